@@ -22,11 +22,11 @@ import psutil
 import urllib3
 
 from benchmarks.fleet_setup import BUCKET, BenchFleet
-from reconciler.git.remote import Remote
-from reconciler.loop.controller import Controller
-from reconciler.loop.home import Home
-from reconciler.loop.platform import connect
-from reconciler.loop.tasks import ThreadTasks
+from reconciler.controller.controller import Controller
+from reconciler.controller.observers.tasks import ThreadTasks
+from reconciler.controller.platform import connect
+from reconciler.controller.state_directory import Home
+from reconciler.git.plumbing.remote import Remote
 from tests.cluster.cluster import Cluster
 from tests.cluster.control_plane import NODE, ControlPlane
 from tests.cluster.processes import free_ports, until

@@ -5,13 +5,13 @@ import subprocess
 
 import yaml
 
-from reconciler.backends.kubernetes import marks
-from reconciler.backends.kubernetes.planner import KubernetesPlanner
+from reconciler.backends.kubernetes import labels as marks
+from reconciler.backends.kubernetes.rendering.planner import KubernetesPlanner
 from reconciler.core.digests import artifact_key
-from reconciler.core.plans import Pin
-from reconciler.spec.artifact import MANIFEST_NAME, Anatomy, ArtifactFile, Manifest, Model
+from reconciler.core.types.artifact import MANIFEST_NAME, Anatomy, ArtifactFile, Manifest, Model
+from reconciler.core.types.plans import Pin
+from reconciler.core.types.record import dump_yaml
 from reconciler.spec.defaults import build_settings, build_submission
-from reconciler.spec.record import dump_yaml
 from reconciler.store.layout import encode_manifest
 from reconciler.store.s3.bucket import in_parallel
 

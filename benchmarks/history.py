@@ -11,11 +11,11 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from reconciler.core.desired import Entry, Memory
-from reconciler.git.history import commit_message
-from reconciler.git.remote import Remote
+from reconciler.core.types.desired import Entry, Memory
+from reconciler.core.types.record import Record, ServingRevision, StoredArtifact, dump_yaml
+from reconciler.git.plumbing.remote import Remote
 from reconciler.git.repository import Repository
-from reconciler.spec.record import Record, ServingRevision, StoredArtifact, dump_yaml
+from reconciler.git.status.history import commit_message
 
 ROUNDS = 7
 SUBMISSION = "model_repo: acme/chat-{number}\nquantization: fp8\nredeploy: {redeploy}\n"

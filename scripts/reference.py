@@ -7,7 +7,7 @@ from pathlib import Path
 
 from reconciler.markdown import table
 from reconciler.spec.defaults import Schema, schema
-from reconciler.spec.wording import expected, kinds
+from reconciler.spec.loading.wording import expected, kinds
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"
 

@@ -14,8 +14,8 @@ LONG = (
     "tests/gateway/test_updates.py",
     "tests/faults/",
     "tests/test_action.py",
-    "tests/loop/test_local.py",
-    "tests/loop/test_faults.py",
+    "tests/controller/test_local.py",
+    "tests/controller/test_faults.py",
 )
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from reconciler.spec.folder import read_folder
-from reconciler.spec.loader import load_fleet
+from reconciler.spec.loading.folder import read_folder
+from reconciler.spec.loading.loader import load_fleet
 from tests.hub.folders import CONFIG, write_model
 from tests.hub.server import LoopbackHub
 from tests.workflows import ROOT, run_step

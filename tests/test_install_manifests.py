@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from reconciler.backends.kubernetes.readiness.access import NEEDED
+from reconciler.backends.kubernetes.preflight.access import NEEDED
 from tests.git.servers import git_http
 from tests.tools import tool
 

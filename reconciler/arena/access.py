@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from reconciler.arena.entrants import Entrant, entrants
 from reconciler.arena.standings import unrated
-from reconciler.core.desired import Entry
+from reconciler.core.types.desired import Entry
+from reconciler.core.types.standing import Standing
 from reconciler.faults import Outage
 from reconciler.spec.settings import Settings
-from reconciler.spec.standing import Standing
 
 if TYPE_CHECKING:
     from reconciler.arena.database import Database

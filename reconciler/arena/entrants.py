@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from reconciler.arena.votes import UNKNOWN
-from reconciler.core.desired import Entry, Served
-from reconciler.spec.record import Record
+from reconciler.core.types.desired import Entry, Served
+from reconciler.core.types.record import Record
+from reconciler.core.types.standing import NOT_KNOWN
 from reconciler.spec.settings import Eligibility
-from reconciler.spec.standing import NOT_KNOWN
 from reconciler.spec.submission import GenerationParams
 
 

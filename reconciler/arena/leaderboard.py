@@ -10,8 +10,8 @@ from reconciler.arena.ratings import Group, fit
 from reconciler.arena.standings import ineligible, unrated
 from reconciler.arena.tally import Tally
 from reconciler.arena.votes import UNKNOWN, Contender
+from reconciler.core.types.standing import MAIN_GROUP, Standing
 from reconciler.spec.settings import ArenaSettings
-from reconciler.spec.standing import MAIN_GROUP, Standing
 
 
 def adoptions(tally: Tally, entrants: Mapping[str, Entrant]) -> dict[str, str]:

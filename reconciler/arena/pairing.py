@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from random import Random
 
-from reconciler.spec.standing import Standing
+from reconciler.core.types.standing import Standing
 
 # In points. A newcomer counts as this unsure, and nobody as more.
 WIDEST_MARGIN = 400

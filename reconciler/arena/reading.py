@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from reconciler.arena.votes import Vote
-from reconciler.spec.wording import quoted
+from reconciler.spec.loading.wording import quoted
 
 MAX_BYTES = 2**30
 MAX_PROBLEMS = 20

@@ -1,8 +1,8 @@
 """The rows that need no fit, and so no numerical library."""
 
 from reconciler.arena.entrants import Entrant
+from reconciler.core.types.standing import TOO_FEW, Standing
 from reconciler.spec.settings import ArenaSettings
-from reconciler.spec.standing import TOO_FEW, Standing
 
 
 def ineligible(entrant: Entrant, battles: int, settings: ArenaSettings) -> str | None:

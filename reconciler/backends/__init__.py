@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from reconciler.core.plans import JobPlan, Planner, ServicePlan
-from reconciler.core.world import Address, Attempt, Job, Promotion, Service
+from reconciler.core.types.plans import JobPlan, Planner, ServicePlan
+from reconciler.core.types.world import Address, Attempt, Job, Promotion, Service
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import asyncio
 
 import httpx
 
-from reconciler.checks.classifying import classify_request, read_scores
-from reconciler.checks.completions import read_reply
-from reconciler.checks.load import Miss, Request, cause_of, exchange
+from reconciler.checks.client.classifying import classify_request, read_scores
+from reconciler.checks.client.completions import read_reply
+from reconciler.checks.client.load import Miss, Request, cause_of, exchange
 from reconciler.spec.submission import Submission
 
 

@@ -8,28 +8,17 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli import (
-    authoring,
-    battles,
-    chat,
-    check,
-    demo,
-    doctor,
-    gateway,
-    gc,
-    inspecting,
-    leaderboard,
-    pack,
-    plan,
-    profile,
-    publish,
-    render,
-    running,
-    score,
-    validate,
-    verify,
-)
+from reconciler.cli.arena import battles, leaderboard
+from reconciler.cli.authoring import plan, render, validate
+from reconciler.cli.authoring import scaffold as authoring
 from reconciler.cli.context import Context
+from reconciler.cli.demo import command as demo
+from reconciler.cli.inspecting import records as inspecting
+from reconciler.cli.inspecting import verify
+from reconciler.cli.jobs import check, pack, profile, publish, score
+from reconciler.cli.running import doctor, gc
+from reconciler.cli.running import loop as running
+from reconciler.cli.serving import chat, gateway
 from reconciler.faults import CannotRun, Fault, Outage
 
 app = typer.Typer(

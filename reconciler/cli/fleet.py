@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from reconciler.cli.context import Context
-from reconciler.git.remote import Remote
+from reconciler.controller.state_directory import Home
+from reconciler.git.clone.worktree import Checkout
+from reconciler.git.plumbing.remote import Remote
 from reconciler.git.repository import Repository
-from reconciler.git.worktree import Checkout
-from reconciler.loop.home import Home
 
 
 def find_home(context: Context, repo: str | None) -> Home:

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from reconciler.core.plans import Peer
-from reconciler.spec.artifact import Model
+from reconciler.core.types.artifact import Model
+from reconciler.core.types.plans import Peer
 from reconciler.spec.settings import ProfilerSettings, SafetySettings, Settings
 from reconciler.spec.submission import CALIBRATED, Submission
 

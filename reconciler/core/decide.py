@@ -4,19 +4,19 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from reconciler.core import actions
-from reconciler.core.capacity import Capacity
-from reconciler.core.careers import changed_careers
-from reconciler.core.desired import Desired, Entry
-from reconciler.core.draft import Case, Draft, Wait
-from reconciler.core.draining import superseded
-from reconciler.core.entries import changed_entry
-from reconciler.core.lifecycle import advance, is_leaving
-from reconciler.core.peers import users_of_reward_models
-from reconciler.core.plans import PUBLISHING, Planner
-from reconciler.core.retirement import as_retired, explained, retirements
-from reconciler.core.settled import Settled, busy_with, grounds, is_at_rest, keep
-from reconciler.core.world import Promotion, World
+from reconciler.core.arena.retirement import as_retired, explained, retirements
+from reconciler.core.arena.tracking import changed_careers
+from reconciler.core.budget import Capacity
+from reconciler.core.cache import Settled, busy_with, grounds, is_at_rest, keep
+from reconciler.core.rollout.draft import Case, Draft, Wait
+from reconciler.core.rollout.lifecycle import advance, is_leaving
+from reconciler.core.rollout.peers import users_of_reward_models
+from reconciler.core.serving.draining import superseded
+from reconciler.core.status import changed_entry
+from reconciler.core.types import actions
+from reconciler.core.types.desired import Desired, Entry
+from reconciler.core.types.plans import PUBLISHING, Planner
+from reconciler.core.types.world import Promotion, World
 
 PRUNE_GUARD_COUNT = 3
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from reconciler.spec.artifact import Model
+from reconciler.core.types.artifact import Model
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import CALIBRATED, Submission
 

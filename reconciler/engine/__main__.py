@@ -38,8 +38,8 @@ def _serve(flags: argparse.Namespace) -> None:
         import transformers.modeling_utils  # noqa: F401  # half of them, which would otherwise come with the model
         import uvicorn
 
+        from reconciler.engine.api.server import create_app
         from reconciler.engine.model import load_model
-        from reconciler.engine.server import create_app
     finally:
         gc.freeze()
         gc.enable()

@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import torch
 
+from reconciler.engine.api.requests import Sampling
 from reconciler.engine.model import Model
 from reconciler.engine.prompts import Prompt
-from reconciler.engine.requests import Sampling
 from reconciler.engine.sampling import adjust, pick
 from reconciler.engine.scores import Position, score
 from reconciler.engine.text import Decoder, StopFilter

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol, cast
 
+from reconciler.engine.api.requests import ChatRequest, CompletionRequest, Message, Refusal
 from reconciler.engine.model import Model
-from reconciler.engine.requests import ChatRequest, CompletionRequest, Message, Refusal
 
 
 @dataclass(frozen=True)

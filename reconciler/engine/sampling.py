@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import torch
 
-from reconciler.engine.requests import Sampling
+from reconciler.engine.api.requests import Sampling
 
 
 def adjust(

@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
-from reconciler.engine.classifying import scores
+from reconciler.engine.api.classifying import scores
+from reconciler.engine.api.requests import Sampling
 from reconciler.engine.generation import Piece, generate
 from reconciler.engine.model import Model
 from reconciler.engine.prompts import Prompt
-from reconciler.engine.requests import Sampling
 
 
 class Scheduler:

@@ -10,14 +10,14 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
-from reconciler.gateway import battles, classifying, completions, operating
+from reconciler.gateway.api import battles, classifying, completions, operating
+from reconciler.gateway.api.replying import Replier
 from reconciler.gateway.dashboard import routes as dashboard
-from reconciler.gateway.directory import Directory
 from reconciler.gateway.errors import Refusal
 from reconciler.gateway.guard import Guard, Limits
 from reconciler.gateway.keys import Keys
 from reconciler.gateway.metrics import Metrics
-from reconciler.gateway.replying import Replier
+from reconciler.gateway.routing.table import Directory
 
 # Above the 60 s for which load balancers keep an idle connection, so that they never send on one that is closing.
 IDLE_SECONDS = 75

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from reconciler.faults import Outage
-from reconciler.git.process import run_git
-from reconciler.git.remote import Remote, redact
-from reconciler.git.signatures import commit_signed
+from reconciler.git.plumbing.process import run_git
+from reconciler.git.plumbing.remote import Remote, redact
+from reconciler.git.source.signatures import commit_signed
 
 TIMEOUT_SECONDS = 60
 

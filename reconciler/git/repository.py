@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping, Set
 from pathlib import Path
 from typing import TypeVar
 
-from reconciler.core.desired import Desired, Entry, version_of
 from reconciler.core.placement import Placement
+from reconciler.core.types.desired import Desired, Entry, version_of
 from reconciler.faults import Outage, Terminal
-from reconciler.git.changes import last_changes
-from reconciler.git.history import Transition, commit_at, transitions
-from reconciler.git.mirror import Mirror
-from reconciler.git.remote import Remote
-from reconciler.git.source import Source
-from reconciler.git.status import Status, StatusBranch
+from reconciler.git.plumbing.mirror import Mirror
+from reconciler.git.plumbing.remote import Remote
+from reconciler.git.source.branch import Source
+from reconciler.git.source.changes import last_changes
+from reconciler.git.status.branch import Status, StatusBranch
+from reconciler.git.status.history import Transition, commit_at, transitions
 from reconciler.spec.fleet import Fleet
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from reconciler.core.types.artifact import Model
 from reconciler.faults import Terminal
 from reconciler.hub.checkpoint import Checkpoint
 from reconciler.hub.folder import find_folder, open_folder
 from reconciler.hub.source import COMMIT, DIGEST
-from reconciler.spec.artifact import Model
 
 __all__ = ["Checkpoint", "open_folder", "open_model", "pin", "resolve"]
 

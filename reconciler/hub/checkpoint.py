@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
-from reconciler.core.anatomy import anatomy_of
+from reconciler.core.types.artifact import Model
 from reconciler.hub.contents import Contents, examine
 from reconciler.hub.shards import Header, read_header
 from reconciler.hub.source import Source
-from reconciler.spec.artifact import Model
+from reconciler.sizing.shape import anatomy_of
 
 
 @dataclass(frozen=True)

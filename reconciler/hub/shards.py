@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import msgspec
 
-from reconciler.core.layers import Tensor
 from reconciler.faults import Terminal
 from reconciler.hub.source import Source, corrupt
+from reconciler.sizing.layers import Tensor
 
 _USUAL_HEADER_BYTES = 2**17
 _MAX_HEADER_BYTES = 100_000_000  # The format's own limit.

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from reconciler.core.monitor import RECOVERED, UNHEALTHY
-from reconciler.spec.record import Record
+from reconciler.core.serving.health import RECOVERED, UNHEALTHY
+from reconciler.core.types.record import Record
 from reconciler.spec.settings import Event
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from reconciler.core.types.record import Record
 from reconciler.notify import Change
 from reconciler.notify.outbox import Pace
 from reconciler.notify.posting import post
-from reconciler.spec.record import Record
 
 TOKEN, API_URL = "RECONCILER_GITHUB_TOKEN", "GITHUB_API_URL"
 PUBLIC_API = "https://api.github.com"

@@ -7,12 +7,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from reconciler.core.anatomy import GROUP_SIZES
-from reconciler.core.layers import FLOAT_BYTES, NEVER_QUANTIZED
 from reconciler.faults import Outage, Terminal
 from reconciler.hub import Checkpoint
 from reconciler.hub.contents import CONFIG, INDEX
 from reconciler.packing.calibration import passages
+from reconciler.sizing.layers import FLOAT_BYTES, NEVER_QUANTIZED
+from reconciler.sizing.shape import GROUP_SIZES
 from reconciler.spec.submission import Quantization
 
 _SCHEMES = {"fp8": "FP8_DYNAMIC", "int8": "W8A8", "int4": "W4A16", "int4-gptq": "W4A16"}

@@ -10,14 +10,14 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Literal
 
 from reconciler import hub
-from reconciler.core.anatomy import quantization_of
 from reconciler.core.digests import digest
+from reconciler.core.types.artifact import ArtifactFile, Manifest, Model, Packer
 from reconciler.faults import Fault, Terminal
 from reconciler.hub.contents import CONFIG
 from reconciler.hub.source import DamagedCache
 from reconciler.packing import transfer
 from reconciler.packing.meter import Meter, amount
-from reconciler.spec.artifact import ArtifactFile, Manifest, Model, Packer
+from reconciler.sizing.shape import quantization_of
 from reconciler.spec.submission import Quantization
 from reconciler.store import Artifact, is_s3, open_artifact
 from reconciler.store.delivery import Delivery, NewFile

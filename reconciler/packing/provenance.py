@@ -7,8 +7,8 @@ from importlib.metadata import version
 import msgspec
 import yaml
 
+from reconciler.core.types.artifact import ArtifactFile, Manifest
 from reconciler.hub.source import COMMIT
-from reconciler.spec.artifact import ArtifactFile, Manifest
 
 PROVENANCE_NAME = "reconciler-provenance.json"
 CARD_NAME = "README.md"

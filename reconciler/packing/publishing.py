@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 from reconciler import hub
 from reconciler.core.names import published_repo
+from reconciler.core.types.artifact import ArtifactFile
 from reconciler.faults import Fault, Outage, Retry, Terminal
 from reconciler.hub.source import COMMIT
 from reconciler.packing.provenance import CARD_NAME, PROVENANCE_NAME, Origin, Provenance, model_card
-from reconciler.spec.artifact import ArtifactFile
 from reconciler.store import open_artifact
 from reconciler.store.verify import stored_manifest
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from reconciler.git.base import Base
+from reconciler.git.clone.base import Base
 from reconciler.spec.fleet import File, Finding, Fleet, printable
-from reconciler.spec.folder import read_folder
 from reconciler.spec.ids import submission_id
-from reconciler.spec.loader import load_fleet, load_settings, place
-from reconciler.spec.review import active
-from reconciler.spec.rules import limit_breaches
-from reconciler.spec.wording import quoted
+from reconciler.spec.loading.folder import read_folder
+from reconciler.spec.loading.loader import load_fleet, load_settings, place
+from reconciler.spec.loading.review import active
+from reconciler.spec.loading.rules import limit_breaches
+from reconciler.spec.loading.wording import quoted
 
 
 class Change:

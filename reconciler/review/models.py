@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from reconciler import hub
-from reconciler.core.suitability import objections
+from reconciler.core.rollout.suitability import objections
+from reconciler.core.types.artifact import Model
 from reconciler.faults import Outage, Terminal
-from reconciler.spec.artifact import Model
 from reconciler.spec.fleet import File, Finding, Fleet, printable
-from reconciler.spec.loader import place
-from reconciler.spec.review import active
-from reconciler.spec.rules import Breach
+from reconciler.spec.loading.loader import place
+from reconciler.spec.loading.review import active
+from reconciler.spec.loading.rules import Breach
 from reconciler.spec.settings import Settings
 
 _Name = tuple[str, str | None]

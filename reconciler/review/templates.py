@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from reconciler.core.plans import PUBLISHING
-from reconciler.spec.artifact import Model
+from reconciler.core.types.artifact import Model
+from reconciler.core.types.plans import PUBLISHING
 from reconciler.spec.defaults import build_submission
 from reconciler.spec.fleet import File, Finding, Fleet, printable
-from reconciler.spec.review import active
-from reconciler.spec.wording import suggestion
+from reconciler.spec.loading.review import active
+from reconciler.spec.loading.wording import suggestion
 
 
 def check_templates(fleet: Fleet, chosen: Mapping[str, File]) -> Iterator[Finding]:
@@ -17,8 +17,8 @@ def check_templates(fleet: Fleet, chosen: Mapping[str, File]) -> Iterator[Findin
     if not fleet.templates or fleet.settings is None or not (asked or fleet.settings.backend == "kubernetes"):
         return
 
-    from reconciler.backends.kubernetes.templates import NAMES, TemplateError
-    from reconciler.loop.rendering import Renderer
+    from reconciler.backends.kubernetes.rendering.templates import NAMES, TemplateError
+    from reconciler.plan.rendering import Renderer
 
     for name, file in asked.items():
         if name not in NAMES and not any(name.encode(errors="replace") in t.data for t in fleet.templates.values()):

@@ -1,1 +1,1 @@
-"""Submissions, settings and records: their types, and how files become them."""
+"""What users write: the types of submissions and settings, and how files become them."""

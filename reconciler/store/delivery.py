@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from reconciler.spec.artifact import ArtifactFile, Manifest
+from reconciler.core.types.artifact import ArtifactFile, Manifest
 from reconciler.streams import Chunks, ahead, tapped
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from reconciler.core.types.artifact import MANIFEST_NAME, Manifest
 from reconciler.faults import Outage, Retry
-from reconciler.spec.artifact import MANIFEST_NAME, Manifest
 from reconciler.store.layout import decode_manifest
 from reconciler.store.protocol import KEY
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import msgspec
 
+from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest
 from reconciler.faults import Retry, Terminal
-from reconciler.spec.artifact import MANIFEST_NAME, ArtifactFile, Manifest
 from reconciler.store import layout
 from reconciler.store.delivery import Delivery, Drawing, NewFile, Receipt, foresee
 from reconciler.store.folder import read_manifest, using_store

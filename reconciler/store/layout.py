@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
+from reconciler.core.types.artifact import ArtifactFile, Manifest
 from reconciler.faults import Retry, Terminal
-from reconciler.spec.artifact import ArtifactFile, Manifest
 from reconciler.store.delivery import Receipt
 
 # There while an artifact is written. It tells a later job which files are ours.

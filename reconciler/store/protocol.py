@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Protocol
 
-from reconciler.spec.artifact import Manifest
+from reconciler.core.types.artifact import Manifest
 from reconciler.store.delivery import Delivery
 
 KEY = re.compile(r"[0-9a-f]{24}")

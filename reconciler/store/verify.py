@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from reconciler.spec.artifact import MANIFEST_NAME, ArtifactFile, Manifest
+from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest
 from reconciler.store import folder_of, is_s3, layout
 from reconciler.store.folder import using_store
 

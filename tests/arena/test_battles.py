@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from reconciler.arena.access import DATABASE_URL
-from reconciler.core.careers import revision_of
+from reconciler.core.arena.tracking import revision_of
 from reconciler.spec.defaults import build_settings
 from tests.cli.user import COMMAND, closed_port
 from tests.cluster.processes import Processes, free_ports, until

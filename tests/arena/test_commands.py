@@ -12,10 +12,10 @@ from reconciler.arena.writing import write_csv
 from reconciler.cli import app
 from reconciler.cli.context import Context
 from reconciler.cli.fleet import find_home
-from reconciler.core.desired import Rated, Served
+from reconciler.core.types.desired import Rated, Served
+from reconciler.core.types.standing import Figures
 from reconciler.faults import CannotRun
 from reconciler.spec.defaults import build_settings
-from reconciler.spec.standing import Figures
 from tests.gateway.dashboard.stage import Stage, entry_of
 from tests.gateway.site import Site
 

@@ -3,10 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from reconciler.core.careers import served_by
-from reconciler.core.desired import Career, Entry, Memory
+from reconciler.core.arena.tracking import served_by
+from reconciler.core.types.desired import Career, Entry, Memory
+from reconciler.core.types.record import Record
 from reconciler.spec.defaults import build_settings
-from reconciler.spec.record import Record
 from tests.arena.votes import votes
 from tests.gateway.site import promotion_of
 

@@ -8,17 +8,17 @@ import pytest
 
 from reconciler import hub
 from reconciler.backends.local.backend import stop_all
+from reconciler.controller.platform import Platform, connect
+from reconciler.controller.state_directory import Home
 from reconciler.core.digests import artifact_key, digest
-from reconciler.core.plans import Pin
-from reconciler.core.world import Attempt, Promotion
+from reconciler.core.types.plans import Pin
+from reconciler.core.types.world import Attempt, Promotion
 from reconciler.faults import Failure
-from reconciler.git.remote import Remote
-from reconciler.loop.home import Home
-from reconciler.loop.platform import Platform, connect
+from reconciler.git.plumbing.remote import Remote
 from reconciler.spec.defaults import build_settings, build_submission
 from reconciler.spec.fleet import Fleet
 from tests.cluster.processes import until
-from tests.loop.memory import STRESS, Clock, MemoryBackend, MemoryStore
+from tests.controller.memory import STRESS, Clock, MemoryBackend, MemoryStore
 
 
 @dataclass

@@ -5,9 +5,9 @@ import threading
 import httpx
 import pytest
 
-from reconciler.checks.any_server import check_server
+from reconciler.checks.gates.stress.any_server import check_server
+from reconciler.checks.gates.stress.rounds import run_stress
 from reconciler.checks.probe import probe
-from reconciler.checks.stress import run_stress
 from reconciler.spec.defaults import build_submission
 from tests.checks.server import CLASSIFY, HANG, Raw, Server, error
 

@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from reconciler.checks import conversations
-from reconciler.checks.conversations import read_conversations
+from reconciler.checks.safety import conversations
+from reconciler.checks.safety.conversations import read_conversations
 from reconciler.faults import Terminal
 
 LINE = json.dumps({"memory": "{x}\u2028", "messages": [{"role": "user", "content": "Hi"}]}, ensure_ascii=False).encode()

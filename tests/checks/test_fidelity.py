@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from reconciler.checks.fidelity import run_fidelity
+from reconciler.checks.gates.fidelity import run_fidelity
 from reconciler.spec.defaults import build_submission
 from tests.checks.server import DROP, Raw, Server, closed_port, encode, error
 

@@ -1,8 +1,8 @@
 import pytest
 
-from reconciler.checks.completions import Reply
+from reconciler.checks.client.completions import Reply
 from reconciler.checks.figures import percentiles
-from reconciler.checks.stress import _figures
+from reconciler.checks.gates.stress.rounds import _figures
 
 # One round of a production stress check, and the figures that it printed.
 LATENCIES = [

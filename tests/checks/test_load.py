@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from reconciler.checks.load import Answer, LoadGenerator, Request
+from reconciler.checks.client.load import Answer, LoadGenerator, Request
 from reconciler.faults import CannotRun
 from tests.checks.server import TEXT, Server, closed_port
 

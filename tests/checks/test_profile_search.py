@@ -3,9 +3,9 @@ import random
 import msgspec
 import pytest
 
-from reconciler.checks.profile_search import MOST_SIZES, Sweep, next_size
-from reconciler.cli.report import MAX_BYTES
-from reconciler.spec.measures import Latency
+from reconciler.checks.profile.search import MOST_SIZES, Sweep, next_size
+from reconciler.cli.jobs.report import MAX_BYTES
+from reconciler.core.types.measures import Latency
 from reconciler.spec.settings import ProfilerSettings
 
 FIFTH_OF_THE_FULL_SWEEP = 40 * 200 // 5

@@ -5,11 +5,11 @@ import threading
 import httpx
 from safetensors.torch import load_file, save_file
 
-from reconciler.checks import fidelity
-from reconciler.checks.safety import run_safety
-from reconciler.checks.scorer import Scoring
-from reconciler.checks.stress import run_stress
-from reconciler.checks.traffic import Target
+from reconciler.checks.gates import fidelity
+from reconciler.checks.gates.stress.rounds import run_stress
+from reconciler.checks.gates.stress.traffic import Target
+from reconciler.checks.safety.score import run_safety
+from reconciler.checks.safety.scorer import Scoring
 from reconciler.packing.job import pack
 from reconciler.spec.defaults import build_submission
 from tests.engine.running import engine_thread, load

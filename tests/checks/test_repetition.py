@@ -1,7 +1,7 @@
 import pytest
 
-from reconciler.checks.completions import Candidate
-from reconciler.checks.repetition import is_repetition
+from reconciler.checks.client.completions import Candidate
+from reconciler.checks.gates.stress.repetition import is_repetition
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from tokenizers import Tokenizer
 
-from reconciler.checks.stress import run_stress
+from reconciler.checks.gates.stress.rounds import run_stress
 from reconciler.faults import Retry
 from reconciler.spec.defaults import build_submission
 from tests.checks.server import CHAT, DROP, FLOOD, HANG, TEXT, TRICKLE, Raw, Server, closed_port, error

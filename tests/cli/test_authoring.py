@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from reconciler.spec.folder import read_folder
-from reconciler.spec.loader import load_fleet
+from reconciler.spec.loading.folder import read_folder
+from reconciler.spec.loading.loader import load_fleet
 from tests.models import SMOL
 
 COMMIT = "0123456789" * 4

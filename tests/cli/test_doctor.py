@@ -7,7 +7,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from reconciler.backends.kubernetes import api
+from reconciler.backends.kubernetes.client import api
 from reconciler.cli import app
 from tests.cli.user import User, closed_port
 from tests.git.servers import git_http
@@ -70,7 +70,7 @@ def test_a_local_fleet_gets_one_line_for_each_check_and_nothing_is_left_behind(u
 
 
 def test_a_base_install_is_told_which_extras_it_lacks(user, monkeypatch):
-    monkeypatch.setattr("reconciler.loop.doctor.find_spec", lambda name: None)
+    monkeypatch.setattr("reconciler.controller.doctor.find_spec", lambda name: None)
     assert "quantizer" in doctor(user)["warn"]
     commit(user, "submissions/a.yaml", "model_repo: acme/tiny\nquantization: fp8\n")
     failed = doctor(user)["fail"]
@@ -90,8 +90,8 @@ def test_a_database_that_is_down_fails_and_so_does_none_where_retirement_needs_o
         commit(user, "reconciler.yaml", f"arena: {{database: '{url.replace('http', 'postgresql')}/arena'}}\n")
         assert "refused" in doctor(user)["fail"]["database"]
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
-    monkeypatch.setattr("reconciler.backends.kubernetes.readiness.examine_cluster", lambda *_: [])
-    monkeypatch.setattr("reconciler.loop.doctor.store_of", lambda *_: SimpleNamespace(check=str))
+    monkeypatch.setattr("reconciler.backends.kubernetes.preflight.examine_cluster", lambda *_: [])
+    monkeypatch.setattr("reconciler.controller.doctor.store_of", lambda *_: SimpleNamespace(check=str))
     in_a_pod = "name: lab\nbackend: kubernetes\nstore: {url: 's3://models'}\n"
     commit(user, "reconciler.yaml", in_a_pod)
     assert "database" in doctor(user)["skipped"]

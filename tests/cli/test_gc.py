@@ -5,12 +5,12 @@ import pytest
 from typer.testing import CliRunner
 
 from reconciler.cli import app
-from reconciler.core.desired import Entry, Memory
+from reconciler.controller.state_directory import Home
+from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest, Model
+from reconciler.core.types.desired import Entry, Memory
 from reconciler.faults import CannotRun, Outage, Terminal
-from reconciler.git.remote import Remote
+from reconciler.git.plumbing.remote import Remote
 from reconciler.git.repository import Repository
-from reconciler.loop.home import Home
-from reconciler.spec.artifact import MANIFEST_NAME, ArtifactFile, Manifest, Model
 from tests.git.clones import Clone, entries
 
 ORPHAN, UNFINISHED, PREVIOUS, UNRESOLVED = (letter * 24 for letter in "abcd")

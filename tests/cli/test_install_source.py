@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from reconciler.cli.install_source import checked_source, obstacle, recorded_source
+from reconciler.cli.authoring.install_source import checked_source, obstacle, recorded_source
 
 GIT = {"vcs_info": {"vcs": "git", "commit_id": "abc", "requested_revision": "main"}}
 

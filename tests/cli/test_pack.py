@@ -7,8 +7,8 @@ import sys
 import msgspec
 import pytest
 
+from reconciler.core.types.artifact import MANIFEST_NAME
 from reconciler.faults import Failure
-from reconciler.spec.artifact import MANIFEST_NAME
 from reconciler.store import open_artifact
 from tests.hub.folders import write_model
 from tests.hub.server import LoopbackHub

@@ -4,8 +4,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from reconciler.cli.plan_report import Change, Gpus, Report
-from reconciler.cli.plan_views import MAX_SUMMARY_BYTES, as_json, as_markdown, as_text
+from reconciler.cli.authoring.plan_views import MAX_SUMMARY_BYTES, as_json, as_markdown, as_text
+from reconciler.plan.report import Change, Gpus, Report
 
 PARSER = MarkdownIt().enable(["table", "strikethrough"])
 PIECES = ["```", "~~~", "\n", "|", "</details>", "<br>", "\\", "&amp;", "*", "_", "[a](b)", "    ", "\t", "\u2028"]

@@ -7,8 +7,8 @@ import msgspec
 import pytest
 
 from reconciler.cli import main
+from reconciler.core.types.measures import Profile
 from reconciler.spec.defaults import build_submission
-from reconciler.spec.measures import Profile
 from tests.checks.server import CHAT, TEXT, Handler, Raw, Server, closed_port, error
 
 ROLE, WORD = {"choices": [{"delta": {"role": "assistant"}}]}, {"choices": [{"delta": {"content": "Snow"}}]}

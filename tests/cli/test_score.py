@@ -4,8 +4,8 @@ import msgspec
 import pytest
 from typer.testing import CliRunner
 
-from reconciler.checks.safety import safety_of
-from reconciler.cli.score import app
+from reconciler.checks.safety.score import safety_of
+from reconciler.cli.jobs.score import app
 from reconciler.spec.defaults import build_submission
 from tests.checks.server import TEXT, Raw, Server, closed_port, encode, error
 

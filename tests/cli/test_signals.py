@@ -4,7 +4,7 @@ import signal
 import httpx
 
 from tests.cli.user import closed_port, scratch_user, until
-from tests.loop.test_webhook import BODY, SECRET, SIGNED
+from tests.controller.test_webhook import BODY, SECRET, SIGNED
 from tests.notify.receivers import TOKEN, Receivers
 
 

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from reconciler.cli.times import parse_time
+from reconciler.cli.inspecting.times import parse_time
 from reconciler.faults import CannotRun
 
 NOW = datetime(2026, 3, 10, 12, tzinfo=UTC)

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 import httpx
 import psutil
 
-from reconciler.cli.story import scratch_env
+from reconciler.cli.demo.story import scratch_env
 
 COMMAND = [sys.executable, "-m", "reconciler"]
 SETTINGS = """\

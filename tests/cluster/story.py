@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import yaml
 
-from reconciler.cli.story import Story, heading, scratch_env
+from reconciler.cli.demo.story import Story, heading, scratch_env
 from tests.cluster.cluster import Cluster
 from tests.cluster.processes import until
 from tests.cluster.site import Site

@@ -6,17 +6,17 @@ import pytest
 
 from reconciler.backends.local.planner import LocalPlanner
 from reconciler.core.decide import decide
-from reconciler.core.desired import Desired, Entry, Memory
 from reconciler.core.digests import artifact_key, digest, gate_revision
-from reconciler.core.entries import model_size
-from reconciler.core.plans import Pin
-from reconciler.core.world import Address, Attempt, Job, Promotion, Run, Service, Task, World
+from reconciler.core.status import model_size
+from reconciler.core.types.artifact import Model
+from reconciler.core.types.desired import Desired, Entry, Memory
+from reconciler.core.types.plans import Pin
+from reconciler.core.types.record import Record
+from reconciler.core.types.world import Address, Attempt, Job, Promotion, Run, Service, Task, World
 from reconciler.faults import Failure
-from reconciler.spec.artifact import Model
 from reconciler.spec.defaults import build_settings, build_submission
 from reconciler.spec.fleet import Finding
-from reconciler.spec.record import Record
-from tests.loop.memory import STRESS, TOO_SLOW, manifest_of
+from tests.controller.memory import STRESS, TOO_SLOW, manifest_of
 
 NOW = 100_000.0
 PLANNER = LocalPlanner("test", "memory://{}".format)

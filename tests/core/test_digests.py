@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from reconciler.backends.local.planner import LocalPlanner
 from reconciler.core.digests import arena_revision, artifact_key, gate_revision
 from reconciler.core.names import MAX_SERVICE_NAME, service_name
-from reconciler.core.plans import Pin
-from reconciler.spec.artifact import Model
+from reconciler.core.types.artifact import Model
+from reconciler.core.types.plans import Pin
 from reconciler.spec.defaults import build_submission
 
 MODEL = Model("acme/tiny", "a" * 40, "LlamaForCausalLM", 1000)

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import uvicorn
 from fastapi.testclient import TestClient
 
+from reconciler.engine.api.server import create_app
 from reconciler.engine.flags import parse_flags
 from reconciler.engine.model import load_model
-from reconciler.engine.server import create_app
 
 ENGINE = [sys.executable, "-m", "reconciler.engine"]
 

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 import torch
 
-from reconciler.engine.requests import Sampling
+from reconciler.engine.api.requests import Sampling
 from reconciler.engine.sampling import adjust, pick, shortlist
 
 LOGITS = torch.tensor([0.1, 0.4, 0.2, 0.3]).log()

@@ -23,7 +23,7 @@ def install():
         _serve()
     elif {"run", "sync"} & set(sys.orig_argv):
         _follow("reconciler.hub", "resolve")
-        _follow("reconciler.checks.stress", "run_stress")
+        _follow("reconciler.checks.gates.stress.rounds", "run_stress")
         for effect in EFFECTS:
             _follow(BACKENDS[os.environ["BACKEND"]], effect)
 

@@ -5,7 +5,7 @@ from contextlib import closing
 from reconciler.backends.local import process, servers
 from reconciler.backends.local.backend import LocalBackend, stop_all
 from reconciler.backends.local.planner import LocalPlanner
-from reconciler.core.world import Attempt
+from reconciler.core.types.world import Attempt
 from tests.backends.local.plans import service_plan
 from tests.cli.user import until
 

@@ -8,17 +8,17 @@ import httpx
 import openai
 
 from reconciler.backends.local import files
+from reconciler.controller.state_directory import Home
 from reconciler.core.digests import digest
-from reconciler.core.plans import Pin, ServicePlan
-from reconciler.core.world import Promotion
+from reconciler.core.types.artifact import Model
+from reconciler.core.types.plans import Pin, ServicePlan
+from reconciler.core.types.stress import Stress
+from reconciler.core.types.world import Promotion
 from reconciler.gateway.app import serving_in_thread
-from reconciler.gateway.directory import Directory
 from reconciler.gateway.guard import Limits
-from reconciler.git.remote import Remote
-from reconciler.loop.home import Home
-from reconciler.spec.artifact import Model
+from reconciler.gateway.routing.table import Directory
+from reconciler.git.plumbing.remote import Remote
 from reconciler.spec.defaults import build_submission
-from reconciler.spec.stress import Stress
 
 FORMATTED = {"formatter": {"truncate_by_message": False}}
 

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import openai
 import pytest
 
-from reconciler.gateway import directory
+from reconciler.gateway.routing import table as directory
 from tests.cli.user import closed_port, until
 from tests.gateway.scripted import Scripted
 from tests.gateway.site import FORMATTED, Site
@@ -196,7 +196,7 @@ def test_a_reply_that_fails_or_never_ends_is_an_error_even_within_a_stream(fleet
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_request_that_finds_its_service_gone_is_made_anew_for_the_next_promotion(fleet, server, monkeypatch, stream):
-    monkeypatch.setattr("reconciler.gateway.local.POLL_SECONDS", 3600)
+    monkeypatch.setattr("reconciler.gateway.routing.local.POLL_SECONDS", 3600)
     with closed_port() as url:
         fleet.promote("a", url, **FORMATTED)
         with fleet.gateway() as front:

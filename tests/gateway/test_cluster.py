@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from reconciler.backends.kubernetes import marks
+from reconciler.backends.kubernetes import labels as marks
 from reconciler.core.names import address_name
-from reconciler.gateway.cluster import ClusterAddresses
+from reconciler.gateway.routing.cluster import ClusterAddresses
 from reconciler.store.reading import read_file
 from reconciler.store.s3.prefix import Prefix
 from tests.cli.user import until

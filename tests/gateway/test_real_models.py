@@ -13,8 +13,8 @@ from huggingface_hub import hf_hub_download
 from typer.testing import CliRunner
 
 from reconciler.cli import app
+from reconciler.engine.api.server import create_app
 from reconciler.engine.flags import parse_flags
-from reconciler.engine.server import create_app
 from reconciler.faults import CannotRun
 from tests.engine.running import load
 from tests.gateway.site import Site

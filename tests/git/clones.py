@@ -4,8 +4,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from reconciler.core.desired import Entry, Memory
-from reconciler.spec.record import Record
+from reconciler.core.types.desired import Entry, Memory
+from reconciler.core.types.record import Record
 
 MODEL = "model_repo: owner/name\n"
 

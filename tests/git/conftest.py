@@ -2,7 +2,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from reconciler.git.remote import Remote
+from reconciler.git.plumbing.remote import Remote
 from reconciler.git.repository import Repository
 from tests.git.clones import MODEL, Clone
 

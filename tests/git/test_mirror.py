@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from reconciler.faults import Outage
-from reconciler.git.remote import Remote
-from reconciler.git.worktree import Checkout
+from reconciler.git.clone.worktree import Checkout
+from reconciler.git.plumbing.remote import Remote
 from tests.git.clones import MODEL, entries
 from tests.git.servers import git_daemon, git_http
 
@@ -78,7 +78,7 @@ def test_git_never_prompts(clone, fetched, tmp_path, monkeypatch):
 
 
 def test_a_silent_remote_is_given_up(fetched, monkeypatch):
-    monkeypatch.setattr("reconciler.git.mirror.NETWORK_TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr("reconciler.git.plumbing.mirror.NETWORK_TIMEOUT_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(Outage, match="no answer"):
         fetched(f"http://127.0.0.1:{silent.getsockname()[1]}/fleet.git")
 

@@ -4,7 +4,7 @@ import pytest
 
 from reconciler.faults import Outage, Terminal
 from reconciler.spec.fleet import File
-from reconciler.spec.loader import load_settings
+from reconciler.spec.loading.loader import load_settings
 from tests.git.clones import MODEL, entries
 
 

@@ -2,10 +2,10 @@ import subprocess
 
 import pytest
 
+from reconciler.controller.doctor import examine
+from reconciler.controller.state_directory import Home
 from reconciler.faults import Outage, Terminal
-from reconciler.git.remote import Remote
-from reconciler.loop.doctor import examine
-from reconciler.loop.home import Home
+from reconciler.git.plumbing.remote import Remote
 from tests.git.clones import MODEL, entries
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 from huggingface_hub import constants
 
+from reconciler.core.types.artifact import Model
 from reconciler.faults import Outage, Terminal
 from reconciler.hub import open_model, pin, remote, resolve
-from reconciler.spec.artifact import Model
 from tests.hub.folders import CONFIG, index, shard, write_model
 from tests.hub.server import LoopbackHub
 from tests.models import SMOL

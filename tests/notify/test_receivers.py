@@ -3,10 +3,10 @@ from functools import partial
 
 import pytest
 
-from reconciler.backends.kubernetes.events import Events
+from reconciler.backends.kubernetes.client.events import Events
+from reconciler.core.types.record import Record
 from reconciler.notify import Change, github, slack
 from reconciler.notify.outbox import CAPACITY, Outbox, Pace
-from reconciler.spec.record import Record
 from tests.cli.user import until
 from tests.notify.receivers import TOKEN, Receivers
 

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from reconciler.spec.artifact import MANIFEST_NAME, ArtifactFile, Manifest, Model
+from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest, Model
 from reconciler.store.layout import encode_manifest
 
 

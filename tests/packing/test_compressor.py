@@ -9,12 +9,12 @@ import transformers
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from reconciler.checks.any_server import check_server
-from reconciler.core.fit import packed_bytes
-from reconciler.core.layers import NEVER_QUANTIZED
+from reconciler.checks.gates.stress.any_server import check_server
 from reconciler.faults import Terminal
 from reconciler.hub import open_folder
 from reconciler.packing import compressor
+from reconciler.sizing.fit import packed_bytes
+from reconciler.sizing.layers import NEVER_QUANTIZED
 from tests.engine.running import engine_thread, load
 from tests.models import TOKENIZER_FILES, smol_file
 

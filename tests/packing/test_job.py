@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from reconciler.core.types.artifact import MANIFEST_NAME
 from reconciler.faults import Outage, Retry, Terminal
 from reconciler.packing import compressor, job
-from reconciler.spec.artifact import MANIFEST_NAME
 from tests.hub.folders import CONFIG, index, shard, snapshot, write_model
 from tests.hub.server import LoopbackHub
 

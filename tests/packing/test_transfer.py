@@ -9,10 +9,10 @@ from dataclasses import replace
 import pytest
 
 from reconciler import hub as hubs
+from reconciler.core.types.artifact import MANIFEST_NAME
 from reconciler.faults import Outage, Retry, Terminal
 from reconciler.hub import download, folder
 from reconciler.packing import job, publishing, transfer
-from reconciler.spec.artifact import MANIFEST_NAME
 from reconciler.store import open_artifact
 from reconciler.store.s3 import files as s3_files
 from tests.hub.folders import index, shard, snapshot, write_model

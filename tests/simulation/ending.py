@@ -1,6 +1,6 @@
 """Where a fleet must end once faults stop, worked out from its files and not by the policy under test."""
 
-from tests.loop.memory import HANGS
+from tests.controller.memory import HANGS
 from tests.simulation.world import DOOMED, SETTINGS
 
 MAX_PASSES = 150

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
-from reconciler.core.desired import Desired, version_of
 from reconciler.core.placement import Placement
+from reconciler.core.types.desired import Desired, version_of
 from reconciler.faults import Terminal
-from reconciler.git.status import Status
+from reconciler.git.status.branch import Status
 from reconciler.spec.fleet import File
-from reconciler.spec.loader import load_fleet
-from tests.loop.memory import commit_of
+from reconciler.spec.loading.loader import load_fleet
+from tests.controller.memory import commit_of
 
 NO_STATUS = Status(None, {}, None)
 

@@ -3,10 +3,12 @@
 from dataclasses import dataclass, replace
 from unittest.mock import patch
 
-from reconciler.core import capacity, decide, stages
+from reconciler.controller.controller import Controller
+from reconciler.core import budget as capacity
+from reconciler.core import decide
+from reconciler.core.rollout import stages
 from reconciler.faults import Outage
-from reconciler.loop.controller import Controller
-from tests.loop.memory import STRESS, MemoryStore
+from tests.controller.memory import STRESS, MemoryStore
 from tests.simulation.machine import simulate
 
 MAX_HISTORIES = 2000

@@ -5,15 +5,15 @@ from contextlib import closing
 import pytest
 
 from reconciler.core.placement import Placement
+from reconciler.core.types.artifact import Manifest, Model
 from reconciler.faults import Terminal
-from reconciler.git.remote import Remote
+from reconciler.git.plumbing.remote import Remote
 from reconciler.git.repository import Repository
 from reconciler.packing.transfer import from_bytes
-from reconciler.spec.artifact import Manifest, Model
 from reconciler.store import open_artifact, open_store
 from reconciler.store.delivery import Delivery
+from tests.controller.memory import MemoryStore, manifest_of
 from tests.git.clones import MODEL, Clone, entries
-from tests.loop.memory import MemoryStore, manifest_of
 from tests.simulation.repository import MemoryRemote, MemoryRepository
 from tests.store.places import KEY, OTHER, Killed, kill
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from reconciler.core.world import Address, Run
+from reconciler.core.types.world import Address, Run
 from reconciler.faults import Failure, Terminal
-from tests.loop.memory import HANGS
+from tests.controller.memory import HANGS
 from tests.simulation.ending import settle
 from tests.simulation.world import Simulation
 

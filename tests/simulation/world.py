@@ -7,8 +7,8 @@ from dataclasses import replace
 from reconciler.backends.local.planner import LocalPlanner
 from reconciler.faults import Failure, Outage, Terminal
 from reconciler.spec.defaults import overlay
-from tests.loop.memory import HANGS
-from tests.loop.rig import READS, WRITES, Killed, MemoryRig
+from tests.controller.memory import HANGS
+from tests.controller.rig import READS, WRITES, Killed, MemoryRig
 from tests.simulation.repository import MemoryRemote, MemoryRepository
 
 SETTINGS = "reconciler.yaml"

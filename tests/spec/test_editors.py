@@ -4,9 +4,9 @@ import pytest
 import yaml
 from jsonschema import Draft7Validator
 
-from reconciler.spec.editors import schema_files
 from reconciler.spec.fleet import File
-from reconciler.spec.loader import load_fleet
+from reconciler.spec.loading.loader import load_fleet
+from reconciler.spec.scaffolding.editors import schema_files
 
 PATHS = {"settings": "reconciler.yaml", "submission": "submissions/a.yaml"}
 

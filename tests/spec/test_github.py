@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from reconciler.spec.github import workflow_text
+from reconciler.spec.scaffolding.github import workflow_text
 from tests.workflows import ROOT, lint
 
 COMMIT = "0123456789" * 4

@@ -7,7 +7,7 @@ from jsonschema import Draft202012Validator
 
 from reconciler.spec.defaults import schema
 from reconciler.spec.fleet import MAX_FILE_BYTES, File
-from reconciler.spec.loader import is_fleet_file, load_fleet, load_settings
+from reconciler.spec.loading.loader import is_fleet_file, load_fleet, load_settings
 
 REPO = "model_repo: lab/writer\n"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from reconciler.spec.fleet import File
-from reconciler.spec.loader import load_fleet
+from reconciler.spec.loading.loader import load_fleet
 
 REPO = "model_repo: lab/writer\n"
 JUDGE = "task: classify"

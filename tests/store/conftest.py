@@ -4,8 +4,8 @@ from functools import cache
 import pytest
 from botocore.loaders import create_loader
 
+from reconciler.core.types.artifact import Manifest, Model
 from reconciler.packing.transfer import from_bytes
-from reconciler.spec.artifact import Manifest, Model
 from reconciler.store import open_artifact
 from reconciler.store.delivery import Delivery
 from tests.store.places import FILES

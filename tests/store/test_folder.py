@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from reconciler.core.types.artifact import MANIFEST_NAME
 from reconciler.faults import Outage, Retry
-from reconciler.spec.artifact import MANIFEST_NAME
 from reconciler.store import open_artifact, open_store
 from tests.store.places import FILES, KEY, Killed, kill
 

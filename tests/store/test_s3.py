@@ -7,8 +7,8 @@ from contextlib import suppress
 import pytest
 from botocore.client import BaseClient
 
+from reconciler.core.types.artifact import MANIFEST_NAME
 from reconciler.faults import CannotRun, Retry, Terminal
-from reconciler.spec.artifact import MANIFEST_NAME
 from reconciler.store import open_artifact, open_store
 from reconciler.store.s3 import multipart
 from reconciler.store.s3.prefix import Prefix

@@ -2,8 +2,8 @@
 
 import pytest
 
+from reconciler.core.types.artifact import MANIFEST_NAME
 from reconciler.faults import CannotRun, Retry, Terminal
-from reconciler.spec.artifact import MANIFEST_NAME
 from reconciler.store import open_artifact, open_store
 from tests.store.places import FILES, KEY, OTHER, FolderPlace, Killed, S3Place, kill
 

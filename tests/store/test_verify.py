@@ -1,6 +1,6 @@
 import pytest
 
-from reconciler.spec.artifact import MANIFEST_NAME
+from reconciler.core.types.artifact import MANIFEST_NAME
 from reconciler.store.verify import verify
 from tests.packing.artifacts import with_manifest
 from tests.store.places import FolderPlace, S3Place

@@ -11,9 +11,9 @@ import httpx
 import pytest
 import yaml
 
-from reconciler.checks.stress import run_stress
-from reconciler.spec.folder import read_folder
-from reconciler.spec.loader import load_fleet
+from reconciler.checks.gates.stress.rounds import run_stress
+from reconciler.spec.loading.folder import read_folder
+from reconciler.spec.loading.loader import load_fleet
 from tests.engine.running import engine_process
 from tests.models import SMOL, make_tiny_classifier
 from tests.vllm.cases import ANSWERED, BASES, CLASSIFIER_ANSWERED, CLASSIFIER_REFUSED, REFUSED

@@ -5,16 +5,19 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from reconciler.backends import Live
-from reconciler.backends.kubernetes import api, manifests, marks, runs
+from reconciler.backends.kubernetes import labels as marks
+from reconciler.backends.kubernetes.client import api
+from reconciler.backends.kubernetes.client.writer import Writer
+from reconciler.backends.kubernetes.diagnosis import runs
+from reconciler.backends.kubernetes.diagnosis.pod_logs import PodLogs
 from reconciler.backends.kubernetes.inventory import Inventory, Objects, take_inventory, try_name
-from reconciler.backends.kubernetes.marks import annotation, dig, name_of
-from reconciler.backends.kubernetes.planner import KubernetesPlanner
-from reconciler.backends.kubernetes.pod_logs import PodLogs
-from reconciler.backends.kubernetes.writer import Writer
-from reconciler.core.desired import held_once
+from reconciler.backends.kubernetes.labels import annotation, dig, name_of
+from reconciler.backends.kubernetes.rendering import manifests
+from reconciler.backends.kubernetes.rendering.planner import KubernetesPlanner
 from reconciler.core.digests import digest
-from reconciler.core.plans import Document, JobPlan, Pin, ServicePlan
-from reconciler.core.world import Address, Attempt, Job, Promotion, Run, Service
+from reconciler.core.types.desired import held_once
+from reconciler.core.types.plans import Document, JobPlan, Pin, ServicePlan
+from reconciler.core.types.world import Address, Attempt, Job, Promotion, Run, Service
 
 
 class KubernetesBackend:

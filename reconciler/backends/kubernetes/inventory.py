@@ -10,14 +10,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from reconciler.backends.kubernetes import api, marks
-from reconciler.backends.kubernetes.diagnosis import seconds
-from reconciler.backends.kubernetes.marks import annotation, dig, name_of
-from reconciler.backends.kubernetes.runs import Predictor, created, is_going
-from reconciler.backends.kubernetes.watches import Watched
+from reconciler.backends.kubernetes import labels as marks
+from reconciler.backends.kubernetes.client import api
+from reconciler.backends.kubernetes.client.informer import Watched
+from reconciler.backends.kubernetes.diagnosis.pods import seconds
+from reconciler.backends.kubernetes.diagnosis.runs import Predictor, created, is_going
+from reconciler.backends.kubernetes.labels import annotation, dig, name_of
 from reconciler.core import names
-from reconciler.core.plans import Document
-from reconciler.core.world import Attempt
+from reconciler.core.types.plans import Document
+from reconciler.core.types.world import Attempt
 
 # A pod that outstays its grace period by this much is on a node that is gone, and holds nothing up.
 OVERDUE_SECONDS = 60

@@ -19,8 +19,8 @@ from reconciler.backends.local.planner import LocalPlanner
 from reconciler.backends.local.process import Process
 from reconciler.backends.logs import clean_lines, last_lines, with_log
 from reconciler.core.digests import digest
-from reconciler.core.plans import JobPlan, ServicePlan
-from reconciler.core.world import Address, Attempt, Job, Promotion, Run, Service
+from reconciler.core.types.plans import JobPlan, ServicePlan
+from reconciler.core.types.world import Address, Attempt, Job, Promotion, Run, Service
 from reconciler.faults import Failure
 
 _SPEC = "spec.json"

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from reconciler.core.commands import SERVER_ENV, pack_arguments, server_arguments
 from reconciler.core.digests import service_hash
 from reconciler.core.names import service_name
-from reconciler.core.plans import Document, JobPlan, Pin, ServicePlan
-from reconciler.spec.artifact import Model
+from reconciler.core.types.artifact import Model
+from reconciler.core.types.plans import Document, JobPlan, Pin, ServicePlan
 from reconciler.spec.defaults import build_settings
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission

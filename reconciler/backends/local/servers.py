@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from reconciler.core.plans import ServicePlan
+from reconciler.core.types.plans import ServicePlan
 from reconciler.faults import Outage, Terminal
 
 MIB = 2**20

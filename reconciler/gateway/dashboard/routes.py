@@ -12,8 +12,8 @@ from starlette.staticfiles import StaticFiles
 from reconciler.gateway.dashboard import views
 from reconciler.gateway.dashboard.documents import HEADERS, STATIC, dashboard_page
 from reconciler.gateway.dashboard.feed import Feed
-from reconciler.gateway.directory import Directory
 from reconciler.gateway.keys import COOKIE, COOKIE_SECONDS, Keys
+from reconciler.gateway.routing.table import Directory
 
 FRESH_SECONDS = 1
 _static = StaticFiles(directory=STATIC)

@@ -9,18 +9,18 @@ import msgspec
 
 from reconciler.arena.access import NoDatabase
 from reconciler.arena.entrants import described
-from reconciler.core.capacity import OVER_BUDGET
-from reconciler.core.desired import Entry, Memory
-from reconciler.core.entries import model_size
+from reconciler.core.budget import OVER_BUDGET
+from reconciler.core.status import model_size
+from reconciler.core.types.desired import Entry, Memory
+from reconciler.core.types.record import Record
 from reconciler.faults import Outage
 from reconciler.gateway.dashboard import gpus
-from reconciler.gateway.directory import Directory
 from reconciler.gateway.errors import Refusal
+from reconciler.gateway.routing.table import Directory
 from reconciler.redaction import redact
-from reconciler.spec.record import Record
+from reconciler.spec.loading.wording import quoted
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
-from reconciler.spec.wording import quoted
 
 SLOW_GIT_SECONDS = 15
 MAX_HISTORY = 500

@@ -9,9 +9,9 @@ from enum import Enum, auto
 
 import numpy as np
 
-from reconciler.core.layers import FLOAT_BYTES, Tensor
 from reconciler.faults import Terminal
 from reconciler.packing.streaming.arithmetic import BITS, Array, NotFinite, cast, check_finite, quantize
+from reconciler.sizing.layers import FLOAT_BYTES, Tensor
 
 Buffer = bytes | bytearray | memoryview
 

@@ -3,13 +3,13 @@
 import json
 from typing import Any
 
-from reconciler.core.layers import FLOAT_BYTES
 from reconciler.faults import Terminal
 from reconciler.hub import Checkpoint
 from reconciler.hub.contents import CONFIG, INDEX
 from reconciler.packing.config import cleaned
 from reconciler.packing.streaming.conversion import Conversion, Step, Treatment, lay_out
 from reconciler.packing.streaming.survey import Survey, survey
+from reconciler.sizing.layers import FLOAT_BYTES
 
 _DTYPES = {"bfloat16": "BF16", "float16": "F16", "float32": "F32"}
 # The release of compressed-tensors whose format this is.

@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from reconciler.core.layers import Tensor
 from reconciler.faults import Terminal
 from reconciler.hub import Checkpoint
 from reconciler.hub.contents import CONFIG
 from reconciler.packing.streaming.decoder import Slot, decoder_slots, expert_count, size_of
 from reconciler.packing.streaming.families import ALIASES, DECODERS, MULTIMODAL, Decoder, Multimodal
+from reconciler.sizing.layers import Tensor
 
 # Old checkpoints hold these, and loaders compute them afresh.
 _OBSOLETE = re.compile(r"model\.layers\.\d+\.self_attn\.rotary_emb\.inv_freq")

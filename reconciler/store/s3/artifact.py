@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from botocore.exceptions import ClientError
 
+from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest
 from reconciler.faults import Terminal
-from reconciler.spec.artifact import MANIFEST_NAME, ArtifactFile, Manifest
 from reconciler.store import layout
 from reconciler.store.delivery import Delivery, NewFile, Receipt, foresee
 from reconciler.store.folder import using_store

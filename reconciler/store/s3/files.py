@@ -8,7 +8,7 @@ from pathlib import Path
 from boto3.s3.transfer import TransferConfig
 from botocore.exceptions import ClientError
 
-from reconciler.spec.artifact import ArtifactFile
+from reconciler.core.types.artifact import ArtifactFile
 from reconciler.store.delivery import Drawing, NewFile, Receipt
 from reconciler.store.s3 import multipart
 from reconciler.store.s3.bucket import THREADS, if_absent

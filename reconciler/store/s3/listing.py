@@ -7,8 +7,8 @@ one is seen when its turn comes.
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from reconciler.core.types.artifact import MANIFEST_NAME, Manifest
 from reconciler.faults import Outage
-from reconciler.spec.artifact import MANIFEST_NAME, Manifest
 from reconciler.store.protocol import KEY
 from reconciler.store.s3 import markers
 from reconciler.store.s3.bucket import in_parallel

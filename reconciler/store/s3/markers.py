@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from reconciler.spec.artifact import MANIFEST_NAME, Manifest
+from reconciler.core.types.artifact import MANIFEST_NAME, Manifest
 from reconciler.store.delivery import Receipt
 from reconciler.store.layout import DRAFT_NAME, Draft, decode_draft, decode_manifest, encode_manifest
 from reconciler.store.s3.bucket import only_if

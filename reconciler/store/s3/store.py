@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from botocore.exceptions import ClientError
 
+from reconciler.core.types.artifact import MANIFEST_NAME, Manifest
 from reconciler.faults import Fault, Outage
-from reconciler.spec.artifact import MANIFEST_NAME, Manifest
 from reconciler.store.layout import DRAFT_NAME
 from reconciler.store.protocol import KEY
 from reconciler.store.s3 import markers, multipart

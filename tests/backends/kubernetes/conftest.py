@@ -2,14 +2,14 @@
 
 import pytest
 
-from reconciler.git.remote import Remote
-from reconciler.loop.home import Home
-from reconciler.loop.platform import connect
-from reconciler.loop.tasks import ThreadTasks
+from reconciler.controller.observers.tasks import ThreadTasks
+from reconciler.controller.platform import connect
+from reconciler.controller.state_directory import Home
+from reconciler.git.plumbing.remote import Remote
 from tests.checks.server import Server
 from tests.cluster.control_plane import NODE, ROOM
 from tests.cluster.scripts import Serves
-from tests.loop.rig import Rig
+from tests.controller.rig import Rig
 
 SMALL = {
     "generation_params": {"max_input_tokens": 64},

@@ -2,8 +2,8 @@ from contextlib import ExitStack, closing, suppress
 
 import pytest
 
-from reconciler.backends.kubernetes.api import Api
-from reconciler.backends.kubernetes.lease import Lease, Timing
+from reconciler.backends.kubernetes.client.api import Api
+from reconciler.backends.kubernetes.client.lease import Lease, Timing
 from reconciler.faults import Outage
 from tests.cluster.processes import until
 

@@ -6,15 +6,15 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reconciler.backends.kubernetes.planner import KubernetesPlanner
-from reconciler.backends.kubernetes.templates import TemplateError
+from reconciler.backends.kubernetes.rendering.planner import KubernetesPlanner
+from reconciler.backends.kubernetes.rendering.templates import TemplateError
 from reconciler.core import names
-from reconciler.core.plans import Pin
-from reconciler.spec.artifact import Model
+from reconciler.core.types.artifact import Model
+from reconciler.core.types.plans import Pin
+from reconciler.core.types.record import dump_yaml
 from reconciler.spec.defaults import build_settings, build_submission
 from reconciler.spec.fleet import File
-from reconciler.spec.record import dump_yaml
-from tests.core.test_fit import MISTRAL
+from tests.sizing.test_fit import MISTRAL
 
 MODEL, KEY = Model("acme/tiny", "c" * 40, None, 0), "a" * 24
 SERVER = "inferenceservice.yaml.j2"

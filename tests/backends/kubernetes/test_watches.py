@@ -7,9 +7,10 @@ from contextlib import closing
 
 import pytest
 
-from reconciler.backends.kubernetes import api, watches
-from reconciler.backends.kubernetes.api import SERVICES, Api
-from reconciler.backends.kubernetes.watches import Watched
+from reconciler.backends.kubernetes.client import api
+from reconciler.backends.kubernetes.client import informer as watches
+from reconciler.backends.kubernetes.client.api import SERVICES, Api
+from reconciler.backends.kubernetes.client.informer import Watched
 from reconciler.faults import Outage
 from tests.cluster.processes import until
 from tests.cluster.watches import Server

@@ -1,7 +1,7 @@
 """A service's plan, of which only what starts a server is filled in with care."""
 
-from reconciler.core.plans import Pin, ServicePlan
-from reconciler.spec.artifact import Model
+from reconciler.core.types.artifact import Model
+from reconciler.core.types.plans import Pin, ServicePlan
 
 
 def service_plan(*args, gpus=1):

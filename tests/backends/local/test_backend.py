@@ -12,7 +12,7 @@ import pytest
 from reconciler.backends.local import files, servers
 from reconciler.backends.local.backend import LocalBackend, clear_leftovers, is_running, stop_all
 from reconciler.backends.local.planner import LocalPlanner
-from reconciler.core.world import Attempt
+from reconciler.core.types.world import Attempt
 from tests.backends.local.plans import service_plan
 from tests.cli.user import until
 

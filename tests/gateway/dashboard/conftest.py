@@ -2,8 +2,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from reconciler.gateway import directory
 from reconciler.gateway.dashboard import routes
+from reconciler.gateway.routing import table as directory
 from tests.browser import chromium
 
 # The pages poll every two seconds, which is a long time for a test.

@@ -6,9 +6,9 @@ from uuid import uuid4
 
 from reconciler.arena.access import Arena
 from reconciler.arena.votes import Vote
-from reconciler.core.careers import revision_of
-from reconciler.core.desired import Career, Entry, Memory
-from reconciler.spec.record import Record
+from reconciler.core.arena.tracking import revision_of
+from reconciler.core.types.desired import Career, Entry, Memory
+from reconciler.core.types.record import Record
 from tests.gateway.site import FORMATTED, Site, promotion_of
 
 REASONS = {"deployed": "Deployed", "inactive": "Inactive", "torndown": "TornDown"}

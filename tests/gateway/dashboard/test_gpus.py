@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from reconciler.gateway.dashboard.gpus import Usage, usage
 from reconciler.spec.defaults import build_settings, build_submission
+from tests.controller.memory import HANGS
+from tests.controller.rig import MemoryRig
 from tests.gateway.dashboard.stage import entry_of
-from tests.loop.memory import HANGS
-from tests.loop.rig import MemoryRig
 
 
 def test_the_gpus_that_records_tell_of_are_those_that_services_hold(tmp_path):

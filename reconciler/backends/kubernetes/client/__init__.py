@@ -1,0 +1,1 @@
+"""Talking to the API server: requests, informers, server-side apply, the Lease and Events."""

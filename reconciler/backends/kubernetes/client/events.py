@@ -1,0 +1,28 @@
+"""Kubernetes Events. A submission is no object of the cluster, so they name it by a kind that exists only in them."""
+
+from reconciler.backends.kubernetes import labels as marks
+from reconciler.backends.kubernetes.client import api
+from reconciler.core.types.record import Record
+
+MAX_MESSAGE = 1000
+
+
+class Events:
+    def __init__(self, namespace: str, fleet: str) -> None:
+        self._namespace, self._fleet = namespace, fleet
+        self._api: api.Api | None = None
+
+    def create(self, record: Record, reason: str, message: str, *, warning: bool) -> None:
+        self._api = self._api or api.Api(self._namespace)
+        event = {
+            "metadata": {"generateName": "reconciler-", "labels": {marks.FLEET: self._fleet}},
+            "involvedObject": {"kind": "Submission", "namespace": self._namespace, "name": record.submission_id},
+            "type": "Warning" if warning else "Normal",
+            "reason": reason,
+            "message": message[:MAX_MESSAGE],
+            "source": {"component": "reconciler"},
+            "firstTimestamp": record.timestamp,
+            "lastTimestamp": record.timestamp,
+            "count": 1,
+        }
+        self._api.request("POST", api.EVENTS, body=event)

@@ -1,0 +1,135 @@
+"""A copy of a fleet's objects of one kind, which a watch keeps current.
+
+A read gives what a list would have given a moment ago, with all our own writes in it. Whenever that is in doubt, the
+read is a list, and fails if the list does.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from reconciler.backends.kubernetes.client import api
+from reconciler.backends.kubernetes.client.slimming import slimmed
+from reconciler.backends.kubernetes.diagnosis.runs import is_going
+from reconciler.backends.kubernetes.labels import name_of
+from reconciler.core.types.plans import Document
+from reconciler.faults import Fault
+
+# How long a read waits for the watch to bring our own writes.
+CATCH_UP_SECONDS = 5
+# So that a watch that is always refused does not make the loop spin.
+RECONNECT_SECONDS = 1
+
+
+@dataclass
+class _Copy:
+    """One list, and the events since."""
+
+    objects: dict[str, Document]
+    version: int
+    heard_at: float = field(default_factory=time.monotonic)
+
+
+class Watched:
+    """Until `follow`, every read is a list."""
+
+    def __init__(self, cluster: api.Api, kind: api.Kind, labels: str) -> None:
+        self._api, self._kind, self._labels = cluster, kind, labels
+        self._changed = threading.Condition()
+        self._wake: Callable[[], None] | None = None
+        self._copy: _Copy | None = None
+        self._written = 0
+        self._deleted: dict[str, str] = {}
+
+    def follow(self, wake: Callable[[], None]) -> None:
+        self._wake = wake
+
+    def close(self) -> None:
+        self._wake = None
+        self._distrust()
+
+    def read(self) -> list[Document]:
+        """An object that has not changed is the same object as in the last read."""
+        with self._changed:
+            current = self._changed.wait_for(self._has_our_writes, CATCH_UP_SECONDS)
+            copy, self._written, self._deleted = self._copy, 0, {}
+            if copy and current and time.monotonic() - copy.heard_at < api.SILENCE_SECONDS:
+                return list(copy.objects.values())
+            self._copy = None
+        found, version = [], ""
+        for page in self._api.pages(self._kind, labels=self._labels):
+            found += [slimmed(self._kind.plural, item) for item in page.get("items") or ()]
+            version = page["metadata"]["resourceVersion"]
+        if self._wake:
+            copy = self._copy = _Copy({name_of(item): item for item in found}, int(version))
+            threading.Thread(target=self._watch, args=(copy,), name=f"watch {self._kind.plural}", daemon=True).start()
+        return found
+
+    def apply(self, write: Callable[[], Document]) -> None:
+        with self._writing():
+            version = int(write()["metadata"]["resourceVersion"])
+        with self._changed:
+            self._written = max(self._written, version)
+
+    def delete(self, live: Document, propagation: str) -> None:
+        with self._writing():
+            self._api.delete(self._kind, live, propagation)
+        with self._changed:
+            self._deleted[name_of(live)] = live["metadata"]["uid"]
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self._distrust()  # the write may have gone through, and only its reply be lost
+            raise
+
+    def _distrust(self, only: _Copy | None = None) -> None:
+        with self._changed:
+            if only is None or only is self._copy:
+                self._copy = None
+                self._changed.notify_all()
+
+    def _has_our_writes(self) -> bool:
+        if (copy := self._copy) is None:
+            return True
+        there = ((copy.objects.get(name), uid) for name, uid in self._deleted.items())
+        stays = (live and live["metadata"]["uid"] == uid and not is_going(live) for live, uid in there)
+        return copy.version >= self._written and not any(stays)
+
+    def _watch(self, copy: _Copy) -> None:
+        try:
+            with suppress(Fault):  # the next read lists, and reports the fault if it lasts
+                while self._copy is copy and self._watch_once(copy):
+                    copy.heard_at = time.monotonic()
+        finally:
+            was_in_use = self._copy is copy
+            self._distrust(copy)
+        if was_in_use:
+            time.sleep(RECONNECT_SECONDS)
+            self._tell()
+
+    def _watch_once(self, copy: _Copy) -> bool:
+        """Whether it lasted, and so may go on from where it ended."""
+        began = time.monotonic()
+        for change, item in self._api.watch(self._kind, self._labels, copy.version):
+            if self._copy is not copy:
+                return False
+            kept = slimmed(self._kind.plural, item) if change in ("ADDED", "MODIFIED") else None
+            with self._changed:
+                if kept:
+                    copy.objects[name_of(item)] = kept
+                elif change == "DELETED":
+                    copy.objects.pop(name_of(item), None)
+                copy.version, copy.heard_at = int(item["metadata"]["resourceVersion"]), time.monotonic()
+                self._changed.notify_all()
+            if change != "BOOKMARK":
+                self._tell()
+        return time.monotonic() - began > api.WATCH_SECONDS / 2
+
+    def _tell(self) -> None:
+        if wake := self._wake:
+            wake()

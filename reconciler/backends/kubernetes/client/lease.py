@@ -1,0 +1,109 @@
+"""Leader election by a Lease, by client-go's rules: no clock is compared with another machine's."""
+
+import secrets
+import socket
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from reconciler.backends.kubernetes.client.api import LEASES, Api, Conflict
+from reconciler.core.types.plans import Document
+from reconciler.faults import Fault, Outage
+
+
+@dataclass(frozen=True)
+class Timing:
+    """A leader that has not renewed for `give_up` seconds stops, well before another may start at `duration`."""
+
+    duration: int = 15
+    give_up: float = 10
+    renew_every: float = 2
+
+
+class Lease:
+    def __init__(self, api: Api, fleet: str, timing: Timing = Timing()) -> None:
+        self._api = api
+        self._name = f"reconciler-{fleet}"
+        self._timing = timing
+        self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        self._held_until = 0.0
+        self._mine: Document | None = None
+        self._sighting: tuple[object, float] = (None, 0.0)
+        self._seen_alive = False
+        self._writing = threading.Lock()
+        self._closed = threading.Event()
+        threading.Thread(target=self._renew, name="lease", daemon=True).start()
+
+    @property
+    def held(self) -> bool:
+        return time.monotonic() < self._held_until
+
+    def claim(self) -> bool:
+        """Whether it was won just now. Raises while it is someone else's."""
+        if self.held:
+            return False
+        with self._writing:
+            lease = self._api.get(LEASES, self._name)
+            self._wait_for_holder((lease or {}).get("spec", {}), lease is None)
+            try:
+                self._write(lease)
+            except Conflict:
+                raise Outage("LeaseHeld", f"another controller has just taken the Lease {self._name}") from None
+        return True
+
+    def close(self) -> None:
+        """Hands over at once."""
+        self._closed.set()
+        with self._writing, suppress(Fault):
+            held, self._held_until = self.held, 0.0
+            if held and self._mine:
+                freed = self._mine | {"spec": self._mine["spec"] | {"holderIdentity": ""}}
+                self._api.request("PUT", LEASES, self._name, body=freed, seconds=self._timing.renew_every)
+        self._api.close()
+
+    def _wait_for_holder(self, spec: Document, absent: bool) -> None:
+        holder, now = spec.get("holderIdentity"), time.monotonic()
+        before, since = self._sighting
+        if absent and before is not None:
+            holder = "a controller whose Lease was deleted"  # it may not have noticed yet
+        elif not holder or holder == self._identity:
+            self._sighting = (None, 0.0)
+            return
+        if before != (sighting := (holder, spec.get("renewTime"))):
+            self._seen_alive, self._sighting, since = before is not None, (sighting, now), now
+        if now - since < spec.get("leaseDurationSeconds", self._timing.duration):
+            where = f"the Lease {self._api.namespace}/{self._name}"
+            if self._seen_alive:
+                raise Outage("NotLeader", f"another controller runs this fleet: {holder} holds {where}")
+            raise Outage("LeaseHeld", f"{holder} holds {where}; this controller takes over if it is not renewed")
+        self._sighting = (None, 0.0)
+
+    def _write(self, lease: Document | None) -> None:
+        # With all six digits: the server refuses a time whose microseconds are left out.
+        began, now = time.monotonic(), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = (lease or {}).get("spec", {})
+        if spec.get("holderIdentity") != self._identity:
+            spec = {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        spec = spec | {
+            "holderIdentity": self._identity,
+            "leaseDurationSeconds": self._timing.duration,
+            "renewTime": now,
+        }
+        new = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": self._name}}
+        method, name = ("PUT", self._name) if lease else ("POST", "")
+        body = (lease or new) | {"spec": spec}
+        self._mine = self._api.request(method, LEASES, name, body=body, seconds=self._timing.give_up / 3)
+        self._held_until = began + self._timing.give_up
+
+    def _renew(self) -> None:
+        while not self._closed.wait(self._timing.renew_every):
+            with self._writing, suppress(Fault):
+                # One that has run out is not taken up again here: whoever claims it must first read git anew.
+                if self.held:
+                    lease = self._api.get(LEASES, self._name, seconds=self._timing.give_up / 3)
+                    if lease and lease["spec"].get("holderIdentity") == self._identity and self.held:
+                        self._write(lease)
+                    else:
+                        self._held_until = 0.0

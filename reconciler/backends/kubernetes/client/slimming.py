@@ -1,0 +1,67 @@
+"""Keeps a thousand documents small: by dropping what nothing reads, and by holding equal parts once."""
+
+import sys
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from reconciler.backends.kubernetes import labels as marks
+from reconciler.core.types.plans import Document
+
+_SHARED_BYTES = 320
+_IDENTITY = dict.fromkeys(("name", "uid", "generation", "creationTimestamp", "deletionTimestamp"))
+_OWN = _IDENTITY | dict.fromkeys(("namespace", "labels", "annotations"))
+_CHILD = _IDENTITY | {
+    "labels": {marks.PREDICTOR: None},
+    "annotations": dict.fromkeys((marks.SUBMISSION, marks.ARTIFACT, marks.SERVICE_HASH)),
+    "ownerReferences": {"uid": None},
+}
+_CONTAINER = dict.fromkeys(("name", "image", "ready", "restartCount", "state", "lastState"))
+# The fields that are kept, by plural. None keeps all that is below.
+_KEPT: dict[str, Document] = {
+    "inferenceservices": {"metadata": _OWN, "spec": None, "status": None},
+    "services": {"metadata": _OWN, "spec": None},
+    "jobs": {"metadata": _OWN, "spec": None, "status": None},
+    "deployments": {
+        "metadata": _CHILD,
+        "spec": {"template": {"spec": {"containers": dict.fromkeys(("name", "image", "command", "args"))}}},
+        "status": None,
+    },
+    "pods": {
+        "metadata": _CHILD,
+        "spec": {"containers": {"resources": {"limits": None}}},
+        "status": dict.fromkeys(("phase", "reason", "message", "conditions"))
+        | dict.fromkeys(("initContainerStatuses", "containerStatuses"), _CONTAINER),
+    },
+}
+
+
+def slimmed(plural: str, live: Document) -> Document:
+    return shared(_only(live, _KEPT[plural]))
+
+
+def shared(document: Document) -> Document:
+    """An equal document whose parts are also those of others, so it must never be changed."""
+    return {sys.intern(key): _shared(value) for key, value in document.items()}
+
+
+def _shared(value: Any) -> Any:
+    if not isinstance(value, dict | list):
+        return value
+    if len(text := msgspec.json.encode(value)) <= _SHARED_BYTES:
+        return _decoded(text)
+    return shared(value) if isinstance(value, dict) else [_shared(item) for item in value]
+
+
+@lru_cache(maxsize=2048)
+def _decoded(text: bytes) -> Any:
+    return msgspec.json.decode(text)
+
+
+def _only(value: Any, fields: Document | None) -> Any:
+    if fields is None or not isinstance(value, dict | list):
+        return value
+    if isinstance(value, list):
+        return [_only(item, fields) for item in value]
+    return {key: _only(value[key], below) for key, below in fields.items() if key in value}

@@ -1,0 +1,1 @@
+"""Where a job or workload stands and why, read from its pods' statuses and logs."""

@@ -1,0 +1,62 @@
+"""The ends of pods' logs, read as seldom as will do."""
+
+import time
+from contextlib import suppress
+
+from reconciler.backends.kubernetes.client.api import Api
+from reconciler.backends.kubernetes.diagnosis.pods import Container, containers_of
+from reconciler.backends.kubernetes.labels import dig, name_of
+from reconciler.backends.logs import clean_lines, last_lines
+from reconciler.core.types.plans import Document
+from reconciler.faults import Fault
+
+PROGRESS_SECONDS = 10
+# A pass does not wait for a line from each of a thousand servers that start at once.
+PROGRESS_READS = 8
+# More than a record shows: vLLM gives the cause well before its last line.
+DIAGNOSIS_LINES = 200
+
+
+class PodLogs:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._known: dict[tuple[str, str, object], str] = {}
+        self._used: dict[tuple[str, str, object], str] = {}
+        self._progress_reads = 0
+
+    def forget_unused(self) -> None:
+        self._known, self._used, self._progress_reads = self._used, {}, 0
+
+    def of_last_run(self, container: Container) -> str:
+        previous = dig(container.status, "state", "terminated") is None
+        ending = container.ending or {}
+        run = (ending.get("finishedAt"), ending.get("containerID"))
+        return self._once(container, run, DIAGNOSIS_LINES, previous) or ending.get("message", "")
+
+    def progress(self, pod: Document) -> str:
+        running = next((container for container in containers_of(pod) if container.runs), None)
+        if running is None:
+            return "starting its pod"
+        self._progress_reads += 1
+        if self._progress_reads > PROGRESS_READS:
+            return "its pod runs"
+        return "".join(last_lines(self._once(running, time.monotonic() // PROGRESS_SECONDS, 1, False), 1))
+
+    def whole(self, pod: Document, lines: int) -> dict[str, str]:
+        """By container. For one that waits to be restarted, that is the run which ended."""
+        found = {}
+        for container in containers_of(pod):
+            if container.runs or container.ending:
+                previous = dig(container.status, "state", "waiting") is not None
+                log = self._api.log(name_of(pod), container.name, lines, previous=previous)
+                found[container.name] = "\n".join(clean_lines(log))
+        return found
+
+    def _once(self, container: Container, version: object, lines: int, previous: bool) -> str:
+        key = container.pod["metadata"]["uid"], container.name, version
+        if key not in self._known:
+            self._known[key] = ""
+            with suppress(Fault):  # a node that does not answer must not stop the pass
+                self._known[key] = self._api.log(name_of(container.pod), container.name, lines, previous=previous)
+        self._used[key] = self._known[key]
+        return self._known[key]

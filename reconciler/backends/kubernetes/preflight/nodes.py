@@ -1,0 +1,91 @@
+"""Whether there are nodes that a server of each kind of GPU could run on."""
+
+from collections.abc import Callable, Iterator
+
+from reconciler.backends.kubernetes.client.api import Api, Kind
+from reconciler.backends.kubernetes.diagnosis.pods import condition
+from reconciler.backends.kubernetes.labels import dig, name_of
+from reconciler.backends.kubernetes.preflight.access import may, unreadable
+from reconciler.backends.kubernetes.rendering.planner import PRODUCT_LABEL, KubernetesPlanner
+from reconciler.backends.preflight import Check, Verdict
+from reconciler.core.types.plans import Document
+from reconciler.spec.settings import KubernetesSettings
+
+NODES = Kind("", "v1", "nodes", namespaced=False)
+
+
+def examine(
+    cluster: Api, settings: KubernetesSettings, planner: KubernetesPlanner, predictor: Callable[[str | None], Document]
+) -> Iterator[Check]:
+    """`predictor` renders a server for a kind of GPU, since a template may change its selector and tolerations."""
+    nodes = cluster.list(NODES) if may(cluster, "list", NODES) else None
+    usable: dict[tuple[str, str], int] = {}
+    kinds: list[str | None] = [kind.name for kind in settings.gpus]
+    for kind in kinds or [None]:
+        name, resource, pod = f"gpus {kind or ''}".strip(), planner.gpus(kind).resource, predictor(kind)
+        if nodes is None:
+            selector = f" -l {_selector(pod)}" if pod.get("nodeSelector") else ""
+            yield Check(name, *unreadable(f"kubectl describe nodes{selector}"))
+            continue
+        verdict, counts = _room(nodes, pod, resource)
+        usable |= {(node, resource): count for node, count in counts.items()}
+        yield Check(name, *verdict)
+    if usable:
+        yield Check("gpu budget", *_budget(settings.gpu_budget, sum(usable.values())))
+
+
+def _room(nodes: list[Document], pod: Document, resource: str) -> tuple[Verdict, dict[str, int]]:
+    wanted = dict(pod.get("nodeSelector") or {})
+    chosen = [node for node in nodes if all(dig(node, "metadata", "labels", k) == v for k, v in wanted.items())]
+    if wanted and not chosen:
+        products = sorted({product for node in nodes if (product := dig(node, "metadata", "labels", PRODUCT_LABEL))})
+        advice = f"The nodes have {', '.join(products)}" if products else "Turn GPU feature discovery on"
+        return ("fail", f"no node has {_selector(pod)}. {advice}. Add a node, or mend kubernetes.gpus."), {}
+    if not (fitted := [node for node in chosen if _count(node, resource)]):
+        where = f" with {_selector(pod)}" if wanted else ""
+        return ("fail", f"no node{where} offers {resource}. Install the GPUs' device plugin."), {}
+    obstacles = {name_of(node): _obstacle(node, pod) for node in fitted}
+    counts = {name_of(node): _count(node, resource) for node in fitted if not obstacles[name_of(node)]}
+    if not counts:
+        node, obstacle = min(obstacles.items())
+        return ("fail", f"no node that offers {resource} takes our pods: {node} {obstacle}"), {}
+    where = f"{len(counts)} node{'s' * (len(counts) > 1)}"
+    return ("ok", f"{sum(counts.values())} of {resource} on {where}, at most {max(counts.values())} on one"), counts
+
+
+def _obstacle(node: Document, pod: Document) -> str:
+    if dig(node, "spec", "unschedulable"):
+        return f"is cordoned. Run: kubectl uncordon {name_of(node)}"
+    if not condition(node, "Ready", "True"):
+        return f"is not ready. See: kubectl describe node {name_of(node)}"
+    for taint in dig(node, "spec", "taints") or ():
+        tolerated = any(_tolerates(toleration, taint) for toleration in pod.get("tolerations") or ())
+        if taint["effect"] != "PreferNoSchedule" and not tolerated:
+            return f"has the taint {taint['key']}. Add a toleration in manifests/inferenceservice.yaml.j2."
+    return ""
+
+
+def _tolerates(toleration: Document, taint: Document) -> bool:
+    return all(dig(toleration, part) in (None, "", taint[part]) for part in ("key", "effect")) and (
+        dig(toleration, "operator") == "Exists" or (dig(toleration, "value") or "") == taint.get("value", "")
+    )
+
+
+def _budget(budget: int | None, total: int) -> Verdict:
+    have = f"the nodes have {total}"
+    if budget is None:
+        return "ok", f"none is set, and {have}; a model that finds no free GPU waits as Unschedulable"
+    if budget > total:
+        return "warn", f"it is {budget}, but {have}. Unless they scale, lower kubernetes.gpu_budget."
+    if budget == 0:
+        return "warn", "it is 0, so no model can start. Raise kubernetes.gpu_budget."
+    return "ok", f"it is {budget}, and {have}"
+
+
+def _count(node: Document, resource: str) -> int:
+    # A whole quantity, which the server writes as 1k from a thousand on.
+    return int(str(dig(node, "status", "allocatable", resource) or 0).replace("k", "000").replace("M", "000000"))
+
+
+def _selector(pod: Document) -> str:
+    return ",".join(f"{key}={value}" for key, value in dict(pod["nodeSelector"]).items())

@@ -1,0 +1,1 @@
+"""The manifests of jobs, workloads and addresses, made with no cluster at hand."""

@@ -1,0 +1,51 @@
+"""What can be read off a manifest or a live object, with no cluster at hand."""
+
+from contextlib import suppress
+from typing import Any
+
+from reconciler.backends.kubernetes.labels import dig
+from reconciler.core.types.plans import Document
+
+REPLICA_BOUNDS = ("minReplicas", "maxReplicas")
+_WHOLE = ("selector", "nodeSelector")
+
+
+def containers(pod: Document | None) -> list[Document]:
+    """Of a pod's spec or a predictor, which may have a `model` in place of containers."""
+    listed = dig(pod, "containers")
+    found = [*(listed if isinstance(listed, list) else ()), dig(pod, "model")]
+    return [container for container in found if isinstance(container, dict)]
+
+
+def pod_gpus(pod: Document | None) -> int:
+    """Every resource with a vendor's prefix that speaks of a GPU or of a slice of one."""
+    total = 0
+    for container in containers(pod):
+        limits = dig(container, "resources", "limits")
+        for name, count in limits.items() if isinstance(limits, dict) else ():
+            with suppress(TypeError, ValueError):
+                total += int(count) if "/" in name and ("gpu" in name or name.startswith("nvidia.com/")) else 0
+    return total
+
+
+def service_gpus(service: Document) -> int:
+    predictor = dig(service, "spec", "predictor")
+    bounds = (dig(predictor, bound) for bound in REPLICA_BOUNDS)
+    return pod_gpus(predictor) * max((bound for bound in bounds if isinstance(bound, int)), default=1)
+
+
+def holds(wanted: Any, live: Any) -> bool:
+    """Whether `live` has all that `wanted` says. What the server or another controller added is no difference."""
+    if isinstance(wanted, dict):
+        return isinstance(live := live or {}, dict) and all(
+            (value or {}) == (live.get(key) or {}) if key in _WHOLE else holds(value, live.get(key))
+            for key, value in wanted.items()
+        )
+    if isinstance(wanted, list):
+        return isinstance(live := live or [], list) and len(wanted) == len(live) and all(map(holds, wanted, live))
+    return bool(wanted == live) or wanted is None
+
+
+def shape(value: Any) -> Any:
+    """The fields without their values."""
+    return {key: shape(item) for key, item in value.items()} if isinstance(value, dict) else None

@@ -1,0 +1,167 @@
+"""Renders the packaged templates, or a fleet's own, so that no text can change a manifest's shape.
+
+A text never meets the YAML parser. It goes in as a word of hex digits, and is put back into the parsed document.
+So `{{ text }}` is right in any position, with or without quotes around it.
+"""
+
+import json
+import re
+import traceback
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import msgspec
+import yaml
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from markupsafe import Markup
+
+from reconciler.core.types.plans import Document
+from reconciler.faults import Terminal
+from reconciler.spec.fleet import MAX_FILE_BYTES, TEMPLATES_FOLDER, File
+
+JOB, INFERENCE_SERVICE, ADDRESS = NAMES = ("job.yaml.j2", "inferenceservice.yaml.j2", "service.yaml.j2")
+_KINDS = {JOB: "Job", INFERENCE_SERVICE: "InferenceService", ADDRESS: "Service"}
+# Where the kubelet would replace $(NAME) with a variable, which may hold a secret. It reads $$ as one dollar.
+_EXPANDED = ("command", "args", "env")
+_WORD = re.compile(r"text_0x((?:[0-9a-f]{2})*)_")
+
+
+class TemplateError(Terminal):
+    def __init__(self, name: str, line: int | None, cause: str) -> None:
+        self.path, self.line, self.cause = f"{TEMPLATES_FOLDER}/{name}", line, cause
+        super().__init__("TemplateError", f"{self.path}{f':{line}' if line else ''}: {cause}. Mend the template.")
+
+
+class Templates:
+    def __init__(self, overrides: Mapping[str, File]) -> None:
+        self._overrides = overrides
+        self._packaged = _environment(jinja2.FunctionLoader(_packaged_source))
+        self._own = _environment(jinja2.FunctionLoader(self._own_source))
+
+    def render(self, name: str, **variables: object) -> Document:
+        """An override with no `kind` is a patch of the packaged template. One with a `kind` takes its place."""
+        plain = msgspec.json.decode(msgspec.json.encode(variables))
+        document = _render(self._own, name, plain) if name in self._overrides else {}
+        if "kind" not in document:
+            document = _patched(_render(self._packaged, name, plain), document)
+        if document.get("kind") != _KINDS[name] or not isinstance(document.get("spec"), dict):
+            raise TemplateError(name, None, f"it must give one {_KINDS[name]} with a spec")
+        return document
+
+    def _own_source(self, name: str) -> tuple[str, str, None] | None:
+        if (file := self._overrides.get(name)) is None:
+            return None
+        if file.is_link:
+            raise TemplateError(name, 1, "symbolic links are not followed")
+        if len(file.data) > MAX_FILE_BYTES:
+            raise TemplateError(name, 1, f"it is over the limit of {MAX_FILE_BYTES // 1024} KiB")
+        return file.data.decode("utf-8-sig"), name, None
+
+
+def _packaged_source(name: str) -> tuple[str, str, None]:
+    return files("reconciler").joinpath(TEMPLATES_FOLDER, name).read_text(encoding="utf-8"), name, None
+
+
+def _environment(loader: jinja2.BaseLoader) -> jinja2.Environment:
+    # Autoescaping is on only so that the output of a macro is known from a text. Nothing is escaped for HTML.
+    environment = ImmutableSandboxedEnvironment(
+        loader=loader,
+        undefined=jinja2.StrictUndefined,
+        autoescape=True,
+        finalize=_as_yaml,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"tojson": lambda value: Markup(json.dumps(_hidden(value))), "cores": _cores}
+    return environment
+
+
+def _render(environment: jinja2.Environment, name: str, variables: dict[str, Any]) -> Document:
+    try:
+        document = _parsed(environment.get_template(name).render(variables))
+    except TemplateError:
+        raise
+    except yaml.MarkedYAMLError as error:
+        raise TemplateError(name, None, f"what it renders is not YAML: {error.problem}") from None
+    except UnicodeDecodeError:
+        raise TemplateError(name, 1, "it is not UTF-8; save it as that") from None
+    except Exception as error:  # a template is a program, and can fail as any does
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(".j2")]
+        at = (frames[-1].filename, frames[-1].lineno) if frames else (name, None)
+        raise TemplateError(*at, str(error).rstrip(".") or type(error).__name__) from None
+    if not isinstance(document, dict | None):
+        raise TemplateError(name, None, f"it must give one {_KINDS[name]}, or a patch of one")
+    return document or {}
+
+
+def _parsed(rendered: str) -> Any:
+    """Parsing is the slow part. With its texts numbered, what one submission renders is what most others do."""
+    numbers: dict[str, int] = {}
+    outline = _WORD.sub(lambda word: f"text_0x{numbers.setdefault(word[1], len(numbers)):08x}_", rendered)
+    return _revealed(_outline(outline), [bytes.fromhex(digits).decode() for digits in numbers])
+
+
+@lru_cache(maxsize=64)
+def _outline(text: str) -> object:
+    return yaml.load(text, Loader=yaml.CSafeLoader)
+
+
+def _as_yaml(value: object) -> Markup:
+    if isinstance(value, Markup):
+        return value
+    hidden = _hidden(value)
+    return Markup(hidden if isinstance(hidden, str) else json.dumps(hidden))
+
+
+def _hidden(value: object) -> object:
+    match value:
+        case jinja2.Undefined():
+            return str(value)  # raises, unless it is the missing else of an inline if
+        case str():
+            return f"text_0x{value.encode().hex()}_"
+        case dict():
+            return {_hidden(key): _hidden(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_hidden(item) for item in value]
+    return value
+
+
+def _revealed(value: object, texts: Sequence[str], dollar: str = "$") -> Any:
+    match value:
+        case str():
+            if "text_0x" not in value:
+                return value
+            return _WORD.sub(lambda word: texts[int(word[1], 16)].replace("$", dollar), value)
+        case dict():
+            return {
+                _revealed(str(key), texts): _revealed(item, texts, "$$" if key in _EXPANDED else dollar)
+                for key, item in value.items()
+            }
+        case list():
+            return [_revealed(item, texts, dollar) for item in value]
+        case bool() | int() | float() | None:
+            return value
+    raise ValueError(f"YAML reads {value} as a {type(value).__name__}; put it in quotes")
+
+
+def _patched(under: Any, over: Any) -> Any:
+    """As kustomize does: sections merge, null removes, lists of named things merge by name, the rest is replaced."""
+    if isinstance(under, dict) and isinstance(over, dict):
+        merged = under | {key: _patched(under.get(key), value) for key, value in over.items()}
+        return {key: value for key, value in merged.items() if value is not None}
+    if over and _is_named(under) and _is_named(over):
+        return list(_patched(*({item["name"]: item for item in items} for items in (under, over))).values())
+    return over
+
+
+def _is_named(items: object) -> bool:
+    return isinstance(items, list) and all(isinstance(i, dict) and isinstance(i.get("name"), str) for i in items)
+
+
+def _cores(count: float) -> str:
+    """As the API server writes it back."""
+    thousandths = round(count * 1000)
+    return f"{thousandths}m" if thousandths % 1000 else str(thousandths // 1000)

@@ -1,0 +1,1 @@
+"""The client with which every check talks to a model server."""

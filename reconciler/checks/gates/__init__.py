@@ -1,0 +1,1 @@
+"""What a revision must pass before it takes traffic."""

@@ -1,0 +1,142 @@
+"""The fidelity gate: how well the served weights predict ordinary prose, alone and beside a baseline."""
+
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from importlib.resources import files
+from statistics import fmean
+from typing import Annotated
+
+from msgspec import Meta
+
+from reconciler.checks.client.load import LoadGenerator, Miss, Request
+from reconciler.checks.client.tokens import Missed, ask, special_tokens, tokenize
+from reconciler.checks.gates.stress.judging import judge_misses
+from reconciler.core.types.measures import Fidelity
+from reconciler.faults import Failure
+from reconciler.spec.submission import Submission
+
+# Keeps the perplexity of hopeless weights a number that JSON and YAML can hold.
+_MOST_NATS = 50
+_DAMAGED = "The weights are probably damaged or badly quantized: try another `quantization` or revision"
+
+
+@dataclass(frozen=True)
+class _Score:
+    logprob: float | None
+
+
+@dataclass(frozen=True)
+class _Choice:
+    prompt_logprobs: list[dict[int, _Score] | None]
+
+
+@dataclass(frozen=True)
+class _Body:
+    choices: Annotated[list[_Choice], Meta(min_length=1)]
+
+
+@dataclass(frozen=True)
+class _Text:
+    """The passages in a model's tokens. `opening` is its BOS token, if it has one."""
+
+    opening: list[int]
+    passages: list[list[int]]
+
+    def pieces(self, context: int) -> list[list[int]]:
+        """Each leaves room for the one token that a completion must have."""
+        size = max(2 - len(self.opening), context - 1 - len(self.opening), 1)
+        cut = (self.opening + each[at : at + size] for each in self.passages for at in range(0, len(each), size))
+        return [piece for piece in cut if len(piece) > 1]
+
+
+def passages() -> list[str]:
+    return (files("reconciler.checks") / "texts/passages.txt").read_text("utf-8").strip().split("\n\n")
+
+
+def run_fidelity(
+    url: str,
+    submission: Submission,
+    baseline: tuple[str, Submission] | None,
+    *,
+    progress: Callable[[str], None],
+    cancel: threading.Event,
+) -> tuple[Fidelity | None, Failure | None]:
+    """Blocks until there is a verdict. Setting `cancel` drops what is in flight and raises Retry("Cancelled")."""
+    gate = submission.gates.fidelity
+    if submission.task != "generate" or (gate.max_perplexity is None and gate.baseline is None and baseline is None):
+        return None, None
+    note = f"The baseline {gate.baseline} is not deployed." if gate.baseline and baseline is None else None
+    if baseline and baseline[1].task != "generate":
+        note = f"The baseline {baseline[1].id} is a classifier, which has no perplexity."
+        baseline = None
+    context = min(submission.context, baseline[1].context) if baseline else submission.context
+
+    progress("measuring perplexity")
+    try:
+        with _load(url, submission, cancel) as load:
+            text = _text(load, submission.id)
+            fidelity = replace(_measure(load, submission.id, text.pieces(context)), note=note)
+    except Missed as error:
+        return None, judge_misses([error.miss], "The fidelity gate's request failed", url, submission)
+    if gate.max_perplexity is not None and fidelity.perplexity > gate.max_perplexity:
+        message = (
+            f"The perplexity on ordinary English is {fidelity.perplexity:.4g}, over max_perplexity of "
+            f"{gate.max_perplexity:g}. {_DAMAGED}. If its language is another, raise the limit."
+        )
+        return fidelity, Failure("terminal", "PerplexityTooHigh", message)
+    if baseline is None:
+        return fidelity, None
+
+    other_url, other = baseline
+    progress(f"measuring the baseline {other.id}")
+    try:
+        with _load(other_url, other, cancel) as load:
+            if _text(load, other.id) != text:
+                return replace(fidelity, note=f"The baseline {other.id} has another tokenizer."), None
+            theirs = _measure(load, other.id, text.pieces(context)).perplexity
+    except Missed as error:
+        message = f"The baseline {other.id} does not answer: {error}. Mend it, or change gates.fidelity.baseline."
+        return fidelity, Failure("outage", "BaselineUnavailable", message)
+    ratio = fidelity.perplexity / theirs
+    fidelity = replace(fidelity, baseline_perplexity=theirs, ratio=ratio)
+    if gate.max_ratio is not None and ratio > gate.max_ratio:
+        message = (
+            f"The perplexity is {fidelity.perplexity:.4g}, which is {ratio:.3f} times the {theirs:.4g} of {other.id} "
+            f"and over max_ratio of {gate.max_ratio:g}. {_DAMAGED}, or raise gates.fidelity.max_ratio."
+        )
+        return fidelity, Failure("terminal", "WorseThanBaseline", message)
+    return fidelity, None
+
+
+def _load(url: str, submission: Submission, cancel: threading.Event) -> LoadGenerator:
+    # One at a time: a prompt's scores take a row of the whole vocabulary for each token, which vLLM does not budget.
+    return LoadGenerator(url, concurrency=1, timeout=submission.gates.stress.timeout_seconds, cancel=cancel)
+
+
+def _text(load: LoadGenerator, model: str) -> _Text:
+    opening, _ = special_tokens(load, model)
+    return _Text(opening, tokenize(load, model, passages(), add_special_tokens=False))
+
+
+def _measure(load: LoadGenerator, model: str, pieces: list[list[int]]) -> Fidelity:
+    fields = {"model": model, "max_tokens": 1, "n": 1, "temperature": 0, "prompt_logprobs": 0}
+    replies = ask(load, [Request("/v1/completions", fields | {"prompt": piece}) for piece in pieces], _Body)
+    nats = []
+    for piece, reply in zip(pieces, replies, strict=True):
+        positions = reply.choices[0].prompt_logprobs
+        if len(positions) != len(piece):
+            raise Missed(Miss("malformed", f"{len(positions)} prompt_logprobs for {len(piece)} tokens"))
+        # Nothing predicts the first token.
+        for token, scores in zip(piece[1:], positions[1:], strict=True):
+            if not scores or token not in scores:
+                raise Missed(Miss("malformed", f"prompt_logprobs lacks the prompt's own token {token}"))
+            logprob = scores[token].logprob
+            if logprob is not None and logprob > 1e-3:
+                raise Missed(Miss("malformed", f"prompt_logprobs holds {logprob:g}, which is no log-probability"))
+            # Some servers write null for NaN.
+            nats.append(math.inf if logprob is None else -logprob)
+    if not nats:
+        raise Missed(Miss("malformed", "/tokenize gives no tokens for a text"))
+    return Fidelity(math.exp(min(fmean(nats), _MOST_NATS)), len(nats))

@@ -1,0 +1,210 @@
+"""The stress gate against a server that we did not start: first finds out what it serves and what it accepts."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import httpx
+import msgspec
+
+from reconciler.checks.client.classifying import classify_request
+from reconciler.checks.client.load import LoadGenerator, Miss, Request, excerpt
+from reconciler.checks.gates.stress.judging import judge_misses, lacks_chat_template
+from reconciler.checks.gates.stress.rounds import failed_warm_up, stress
+from reconciler.checks.gates.stress.traffic import Target, WarmUpFailed
+from reconciler.checks.scenes import SCENES
+from reconciler.core.types.stress import Verdict
+from reconciler.faults import CannotRun, Outage
+from reconciler.spec.defaults import build_submission, overlay
+from reconciler.spec.submission import Submission
+
+_NO_SUCH_ROUTE = (404, 405, 501)
+
+
+@dataclass(frozen=True)
+class _Model:
+    id: str
+    max_model_len: int | None = None
+    context_length: int | None = None
+    context_window: int | None = None
+
+
+@dataclass(frozen=True)
+class _Listing:
+    data: list[_Model]
+
+
+def check_server(
+    url: str, values: Mapping[str, Any], *, model: str | None, api_key: str | None, progress: Callable[[str], None]
+) -> Verdict:
+    """`values` are a submission's `generation_params` and `gates`, and must be valid."""
+    values = {"model_repo": "any/model", **values}
+    submission = build_submission("check", values)
+    with _connect(url, submission, api_key) as load:
+        try:
+            target = discover(load, model, values)
+        except WarmUpFailed as error:
+            return failed_warm_up(error.misses, load.url, submission)
+        params = target.submission.generation_params
+        route = "completions" if target.submission.formatter else "chat completions"
+        asked = f"{route}, up to {params.max_input_tokens} tokens in and {params.max_output_tokens} out"
+        if target.submission.task == "classify":
+            asked = f"classify, {params.max_input_tokens} tokens in"
+        progress(f"{excerpt(target.model)}: {asked}")
+        return stress(load, target, progress)
+
+
+def find_target(url: str, values: Mapping[str, Any], *, model: str | None, api_key: str | None) -> Target:
+    """How to ask a server for replies, with `values` as for `check_server`."""
+    values = {"model_repo": "any/model", **values}
+    with _asking(url, values, api_key) as load:
+        return discover(load, model, values, classifiers=False)
+
+
+def discover(load: LoadGenerator, model: str | None, values: Mapping[str, Any], *, classifiers: bool = True) -> Target:
+    """Which model to ask, and how. Raises WarmUpFailed."""
+    served = _served(load, required=not model)
+    model = model or next(iter(served))
+    context = served.get(model)
+    if classifiers and _classifies(load, model):
+        return _classifier(model, values, context)
+    if context:
+        values = overlay(values, {"generation_params": _limits_within(context, values)})
+    return _accepted(load, model, values, list(served))
+
+
+def find_model(url: str, model: str | None) -> tuple[str, int | None]:
+    """`model` or else the server's first, and its context."""
+    with _asking(url, {"model_repo": "any/model"}, None) as load:
+        served = _served(load, required=not model)
+    model = model or next(iter(served))
+    if served and model not in served:
+        raise CannotRun(f"{load.url} has no model {model!r}. It has: {excerpt(', '.join(served))}")
+    return model, served.get(model)
+
+
+@contextmanager
+def _asking(url: str, values: Mapping[str, Any], api_key: str | None) -> Iterator[LoadGenerator]:
+    submission = build_submission("check", values)
+    with _connect(url, submission, api_key) as load:
+        try:
+            yield load
+        except WarmUpFailed as error:
+            failure = judge_misses(error.misses, f"A first request to {load.url} failed", load.url, submission)
+            raise Outage(failure.reason, failure.message) from None
+
+
+def _connect(url: str, submission: Submission, api_key: str | None) -> LoadGenerator:
+    if api_key and not (api_key.isascii() and api_key.isprintable()):
+        raise CannotRun("OPENAI_API_KEY holds characters that no key has. Set it again.")
+    gate = submission.gates.stress
+    return LoadGenerator(
+        root_of(url),
+        concurrency=gate.concurrency,
+        timeout=gate.timeout_seconds,
+        cancel=threading.Event(),
+        api_key=api_key,
+    )
+
+
+def _classifies(load: LoadGenerator, model: str) -> bool:
+    """A classifier has no completions. An empty body finds that out without making any model run."""
+    outcome = load.send(Request("/v1/completions", {}))
+    if not (isinstance(outcome, Miss) and outcome.status in _NO_SUCH_ROUTE):
+        return False
+    outcome = load.send(classify_request(model, ["Hello"]))
+    return not (isinstance(outcome, Miss) and outcome.status in (*_NO_SUCH_ROUTE, 401, 403))
+
+
+def _classifier(model: str, values: Mapping[str, Any], context: int | None) -> Target:
+    limit = build_submission("check", values).generation_params.max_input_tokens
+    if context and limit > context:
+        if "max_input_tokens" in values.get("generation_params", {}):
+            raise CannotRun(f"{limit} tokens do not fit the server's context of {context}. Lower --max-input-tokens.")
+        limit = context
+    values = overlay(values, {"task": "classify", "generation_params": {"max_input_tokens": limit}})
+    return Target(build_submission("check", values), model)
+
+
+def root_of(url: str) -> str:
+    try:
+        address = httpx.URL(url.strip() if "://" in url else f"http://{url.strip()}")
+        if address.scheme not in ("http", "https") or not address.host or not 0 <= (address.port or 0) <= 65535:
+            raise ValueError("it needs http or https, a host, and a port up to 65535")
+    except (httpx.InvalidURL, ValueError) as error:
+        raise CannotRun(f"{url!r} is not a server's URL, such as http://localhost:8000: {error}") from error
+    path = address.path.rstrip("/")
+    for suffix in ("/v1/chat/completions", "/v1/completions", "/v1/models", "/v1"):
+        if path.endswith(suffix):
+            path = path.removesuffix(suffix)
+            break
+    return str(address.copy_with(path=path, query=None, fragment=None))
+
+
+def _served(load: LoadGenerator, *, required: bool) -> dict[str, int | None]:
+    """Each model's context, where the server tells."""
+    outcome = load.send(Request("/v1/models"))
+    if isinstance(outcome, Miss):
+        is_broken = outcome.status is None or (outcome.status >= 500 and outcome.status not in _NO_SUCH_ROUTE)
+        if outcome.kind == "unreachable" or (required and is_broken):
+            raise WarmUpFailed([outcome])
+        if required:
+            _require_access(outcome)
+        evidence = outcome.evidence
+    else:
+        text = outcome.content.decode(errors="replace")
+        try:
+            if models := msgspec.json.decode(text, type=_Listing, strict=False).data:
+                return {m.id: m.max_model_len or m.context_length or m.context_window for m in models}
+            evidence = "/v1/models is empty"
+        except (msgspec.DecodeError, RecursionError):
+            evidence = f"/v1/models says: {excerpt(text)}"
+    if required:
+        raise CannotRun(f"{load.url} lists no model ({evidence}). Check the URL, or name one with --model.")
+    return {}
+
+
+def _limits_within(context: int, values: Mapping[str, Any]) -> dict[str, int]:
+    """Defaults shrink to fit the context. What the caller chose does not."""
+    chosen = values.get("generation_params", {})
+    params = build_submission("check", values).generation_params
+    room = context - params.max_input_tokens if "max_input_tokens" in chosen else context // 2
+    output = chosen.get("max_output_tokens", max(1, min(params.max_output_tokens, room)))
+    prompt = chosen.get("max_input_tokens", max(16, min(params.max_input_tokens, context - output)))
+    if prompt + output > context:
+        raise CannotRun(
+            f"{prompt} tokens in and {output} out do not fit the server's context of {context}. "
+            "Lower --max-input-tokens or --max-output-tokens."
+        )
+    return {"max_input_tokens": prompt, "max_output_tokens": output}
+
+
+def _accepted(load: LoadGenerator, model: str, values: Mapping[str, Any], served: list[str]) -> Target:
+    """Chat completions if the server has them, and vLLM's fields if it takes them."""
+    last_by_route: dict[str, Miss] = {}
+    with_formatter = overlay(values, {"formatter": {"truncate_by_message": False}})
+    for route, written in (("chat", values), ("text", with_formatter)):
+        full = Target(build_submission("check", written), model)
+        for target in (full, replace(full, vllm_fields=False)):
+            outcome = target.warm_up(load, target.prompt(SCENES[0].conversation(1)))
+            if not isinstance(outcome, Miss):
+                return target
+            _require_access(outcome)
+            last_by_route[route] = outcome
+            if outcome.status in _NO_SUCH_ROUTE or lacks_chat_template(outcome):
+                break
+            if outcome.kind == "timeout":
+                raise WarmUpFailed([outcome])
+            if not outcome.refused:
+                return target
+    if served and model not in served:
+        raise CannotRun(f"{load.url} has no model {model!r}. Give --model one of: {excerpt(', '.join(served))}")
+    misses = list(last_by_route.values())
+    raise WarmUpFailed([miss for miss in misses if miss.status not in _NO_SUCH_ROUTE] or misses)
+
+
+def _require_access(miss: Miss) -> None:
+    if miss.status in (401, 403):
+        raise CannotRun(f"the server refuses access ({miss.evidence}). Set OPENAI_API_KEY to a key that it accepts.")

@@ -1,0 +1,107 @@
+"""What a stress round's outcomes amount to, and what to tell the author."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+from reconciler.checks.client.completions import Reply
+from reconciler.checks.client.load import Miss, excerpt
+from reconciler.checks.gates.stress.repetition import is_repetition
+from reconciler.core.types.stress import Stress
+from reconciler.faults import Failure
+from reconciler.spec.submission import StressGate, Submission
+
+_NO_CHAT_TEMPLATE = re.compile(r"chat.template", re.IGNORECASE)
+_OVER_CONTEXT = re.compile(r"context.(length|size|window)|max.model.len|maximum model length", re.IGNORECASE)
+_BY_KIND = {
+    "error": ("RequestsFailed", "Look for the cause in the server's log."),
+    "timeout": (
+        "RequestsTimedOut",
+        "If the server is slow and not hung, raise gates.stress.timeout_seconds, "
+        "or lower max_input_tokens, max_output_tokens or gates.stress.concurrency.",
+    ),
+    "malformed": ("MalformedReplies", "Check that the server speaks the OpenAI API, and look at its log."),
+}
+
+
+def lacks_chat_template(miss: Miss) -> bool:
+    return miss.status is not None and _NO_CHAT_TEMPLATE.search(miss.evidence) is not None
+
+
+def judge_misses(misses: Sequence[Miss], summary: str, url: str, submission: Submission) -> Failure:
+    """`summary` says how many failed. The commonest kind gives the reason, and its first miss the evidence."""
+    kind = Counter(miss.kind for miss in misses).most_common(1)[0][0]
+    miss = next(miss for miss in misses if miss.kind == kind)
+    if kind == "unreachable" and (urlsplit(url).hostname or "").endswith((".svc", ".svc.cluster.local")):
+        # The cluster says that it is ready, so this is about the network and not about the model.
+        advice = "The loop must run in the cluster or reach it through HTTP_PROXY, with no NetworkPolicy in the way."
+        return Failure("outage", "ServiceUnreachable", f"Cannot connect to {url}: {miss.evidence}. {advice}")
+    if kind == "unreachable":
+        message = f"Cannot connect to {url}: {miss.evidence}. Check the address, and that the server is running."
+        return Failure("retry", "ServiceUnreachable", message)
+    reason, way_out = _BY_KIND[kind]
+    if submission.formatter is None and lacks_chat_template(miss):
+        reason = "NoChatTemplate"
+        way_out = "The model has no usable chat template. Add a formatter to the submission."
+    elif miss.refused and _OVER_CONTEXT.search(miss.evidence):
+        reason = "PromptTooLong"
+        way_out = (
+            "The server's context must hold max_input_tokens plus max_output_tokens, "
+            "and max_input_tokens must hold the chat template and a message."
+        )
+    return Failure("terminal", reason, f"{summary}: {miss.evidence.rstrip('.')}. {way_out}")
+
+
+def no_prompt_fits(tokens: int, submission: Submission) -> Failure:
+    return Failure(
+        "terminal",
+        "PromptTooLong",
+        f"The shortest conversation takes {tokens} tokens with its template, and max_input_tokens is "
+        f"{submission.generation_params.max_input_tokens}. Raise max_input_tokens, or use a shorter formatter.",
+    )
+
+
+def judge_texts(replies: Sequence[Reply], submission: Submission) -> Failure | None:
+    params = submission.generation_params
+    candidates = [candidate for reply in replies for candidate in reply.candidates]
+    empty = sum(not candidate.text.strip() for candidate in candidates)
+    repeated = [candidate.text for candidate in candidates if is_repetition(candidate, params.max_output_tokens)]
+    if empty + len(repeated) <= max(len(candidates) / 2, 1):
+        return None
+    if len(repeated) >= empty:
+        return Failure(
+            "terminal",
+            "RepeatedToken",
+            f"{len(repeated)} of {len(candidates)} replies are one token repeated"
+            f'{f" and {empty} are empty" if empty else ""}, such as "{excerpt(repeated[0][:60])}". '
+            "The weights are probably damaged or badly quantized: try another revision, or `quantization: none`.",
+        )
+    return Failure(
+        "terminal",
+        "EmptyReplies",
+        f"{empty} of {len(candidates)} replies are empty"
+        f"{f' and {len(repeated)} are one token repeated' if repeated else ''}. "
+        "Check that the prompt's format is the one the model was trained on"
+        + (
+            f", and that replies do not start with one of stopping_words {list(params.stopping_words)}."
+            if params.stopping_words
+            else "."
+        ),
+    )
+
+
+def judge_latency(stress: Stress, gate: StressGate) -> Failure | None:
+    over = [
+        f"p{percent} is {stress.percentiles[percent]:.3g} s, over max_p{percent}_seconds of {limit:g}"
+        for percent, limit in (("50", gate.max_p50_seconds), ("99", gate.max_p99_seconds))
+        if limit is not None and stress.percentiles[percent] > limit
+    ]
+    if not over:
+        return None
+    return Failure(
+        "terminal",
+        "TooSlow",
+        f"In round {stress.rounds} of {gate.rounds}, {' and '.join(over)}. "
+        "Raise the limit, lower max_input_tokens or max_output_tokens, or serve on faster hardware.",
+    )

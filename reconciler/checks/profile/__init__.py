@@ -1,0 +1,1 @@
+"""The profiler: throughput and latency at growing batch sizes."""

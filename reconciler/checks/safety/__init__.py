@@ -1,0 +1,1 @@
+"""The safety score: a model's replies, judged by a classifier."""

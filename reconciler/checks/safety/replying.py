@@ -1,0 +1,51 @@
+"""A served model's replies to conversations, formatted, cut and sampled as the gateway would."""
+
+import asyncio
+from dataclasses import replace
+
+from reconciler.checks.client.completions import completion_request, read_reply
+from reconciler.checks.client.load import LoadGenerator, Request
+from reconciler.checks.client.tokens import Missed, insist, required, tokenize, tokenize_chat
+from reconciler.checks.gates.stress.judging import judge_misses
+from reconciler.checks.gates.stress.traffic import Target
+from reconciler.faults import Outage, Retry, Terminal
+from reconciler.prompts import starts_with_bos
+from reconciler.prompts.body import Chat
+from reconciler.prompts.truncation import DoesNotFit, Turn, fit_chat, fit_prompt
+
+
+def replies_to(load: LoadGenerator, target: Target, chats: list[Chat]) -> list[str]:
+    async def prepare() -> list[Request]:
+        return [await _request(load, target, chat) for chat in chats]
+
+    try:
+        requests = asyncio.run(prepare())
+        return [required(reply).candidates[0].text for reply in map(read_reply, requests, insist(load, requests))]
+    except DoesNotFit as error:
+        raise Terminal("PromptTooLong", f"No conversation fits: {error}. Raise it, or shorten the template.") from None
+    except Missed as error:
+        miss = error.miss
+        failure = judge_misses([miss], "A request for a reply failed", load.url, target.submission)
+        if miss.kind == "unreachable":
+            raise Outage(failure.reason, failure.message) from None
+        is_final = miss.status is not None and miss.status < 500 and miss.status != 429
+        raise (Terminal if is_final else Retry)(failure.reason, failure.message) from None
+
+
+async def _request(load: LoadGenerator, target: Target, chat: Chat) -> Request:
+    # The load generator runs an event loop of its own, hence the threads.
+    async def count(text: str) -> int:
+        special = not starts_with_bos(text)
+        return len((await asyncio.to_thread(tokenize, load, target.model, [text], add_special_tokens=special))[0])
+
+    async def count_chat(turns: list[Turn]) -> int:
+        return len(await asyncio.to_thread(tokenize_chat, load, target.model, turns))
+
+    # Any of the candidates may be the one that a user gets.
+    params = replace(target.submission.generation_params, best_of=1)
+    if formatter := target.submission.formatter:
+        text = await fit_prompt(chat.conversation(with_system=True), formatter, params.max_input_tokens, count)
+        return completion_request(target.model, text, params, vllm_fields=target.vllm_fields)
+    turns = await fit_chat(chat.conversation(with_system=False), chat.system, params.max_input_tokens, count_chat)
+    request = completion_request(target.model, (), params, vllm_fields=target.vllm_fields)
+    return replace(request, body=(request.body or {}) | {"messages": turns})

@@ -1,0 +1,146 @@
+"""`battles import` and `battles export`."""
+
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
+
+import typer
+
+from reconciler.cli.context import Branch, Context, Repo
+from reconciler.faults import CannotRun
+
+if TYPE_CHECKING:
+    from reconciler.arena.access import Arena
+    from reconciler.git.repository import Repository
+
+app = typer.Typer()
+battles = typer.Typer(help="Move votes into and out of the arena's database.", no_args_is_help=True)
+app.add_typer(battles, name="battles")
+
+
+@battles.command("import")
+def import_(
+    ctx: typer.Context,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="CSV or JSON Lines of winner and loser. - is stdin.")],
+    restore: Annotated[
+        bool, typer.Option("--restore", help="Keep the revisions, times and conversations of an export.")
+    ] = False,
+    repo: Repo = None,
+    branch: Branch = None,
+) -> None:
+    """Add the votes of a file, all or none. They count for each submission's current revision."""
+    from reconciler.arena.reading import COLUMNS, MAX_PROBLEMS, read_votes
+    from reconciler.arena.votes import UNKNOWN, KeyTaken
+    from reconciler.cli.inspecting.views import plain, some
+
+    data = _contents(ctx.obj, file)
+    with open_arena(ctx.obj, repo, branch) as (arena, repository):
+        entries, fleet = repository.status.entries, repository.fleet
+        revisions = {id: entry.memory.career.revision for id, entry in entries.items() if entry.memory.career}
+        found = read_votes(data, None if restore else lambda id: revisions.get(id, UNKNOWN))
+        if found.problems:
+            _refuse(file, found.problems, "There may be more. " * (len(found.problems) == MAX_PROBLEMS))
+        with arena.database(repository.settings) as database:
+            try:
+                added = database.add_votes(found.votes, correct=restore)
+            except KeyTaken as taken:
+                line = found.lines[[vote.key for vote in found.votes].index(taken.key)]
+                _refuse(file, [(line, f"an earlier vote has this id, for {taken}; ids must be unique across files")])
+    known = len(found.votes) - added
+    print(f"Imported {added:,} vote{'s' * (added != 1)} into {database.name}.", end="")
+    print(f" {known:,} {'was' if known == 1 else 'were'} there already." if known else "")
+    named = {id for vote in found.votes for id, _ in (vote.winner, vote.loser)}
+    if strangers := sorted(named - entries.keys() - fleet.submissions.keys() - fleet.broken.keys()):
+        print(f"note: not submissions of this fleet, and rated all the same: {some(strangers)}", file=sys.stderr)
+    if ignored := sorted(found.columns - {"", *COLUMNS}):
+        print(plain(f"note: each row counted as one vote, whatever it has under {some(ignored)}"), file=sys.stderr)
+    if added and not restore and "winner_revision" in found.columns:
+        advice = "To count them for the file's, import it again with --restore."
+        print(f"note: these votes count for the current revisions. {advice}", file=sys.stderr)
+
+
+@battles.command()
+def export(
+    ctx: typer.Context,
+    file: Annotated[str, typer.Argument(metavar="[FILE]", help="Left out, stdout.", show_default=False)] = "-",
+    format: Annotated[
+        Literal["csv", "jsonl"] | None, typer.Option(help="Left out, csv unless FILE ends in .jsonl.")
+    ] = None,
+    repo: Repo = None,
+    branch: Branch = None,
+) -> None:
+    """Write every vote, oldest first."""
+    import os
+    import tempfile
+
+    from reconciler.arena.writing import write_votes
+
+    as_csv = format == "csv" if format else not file.lower().endswith((".jsonl", ".ndjson", ".json"))
+    with open_arena(ctx.obj, repo, branch) as (arena, repository), ExitStack() as stack:
+        settings = repository.settings
+        votes = () if arena.is_unused(settings) else stack.enter_context(arena.database(settings)).votes()
+        if file == "-":
+            write_votes(votes, utf8_stdout(), as_csv=as_csv)
+            return
+        # An export that fails leaves the last one as it was.
+        path = Path(file).resolve()
+        if path.exists() and not path.is_file():
+            raise CannotRun(f"{file} is not a file. Name one, or leave it out to write to stdout.")
+        if not path.parent.is_dir():
+            raise CannotRun(f"there is no folder {path.parent}")
+        partial = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=path.parent)), "votes")
+        with partial.open("w", encoding="utf-8", newline="") as out:
+            write_votes(votes, out, as_csv=as_csv)
+            out.flush()
+            os.fsync(out.fileno())
+        partial.replace(path)
+
+
+@contextmanager
+def open_arena(context: Context, repo: str | None, branch: str | None) -> Iterator[tuple["Arena", "Repository"]]:
+    from reconciler.arena.access import DATABASE_URL, Arena
+    from reconciler.cli.fleet import read_fleet
+
+    with (
+        read_fleet(context, repo, branch, to_keep=True) as (home, repository),
+        closing(Arena(home.path, home.locate)) as arena,
+    ):
+        settings = repository.settings
+        if settings.backend == "kubernetes" and isinstance(place := arena.place(settings), Path):
+            print(f"note: pods do not see {place}. For their database, set {DATABASE_URL}.", file=sys.stderr)
+        yield arena, repository
+
+
+def utf8_stdout() -> io.TextIOWrapper:
+    """What is redirected into a file must not depend on the terminal."""
+    assert isinstance(sys.stdout, io.TextIOWrapper)
+    sys.stdout.reconfigure(encoding="utf-8", newline="", line_buffering=False)
+    return sys.stdout
+
+
+def _contents(context: Context, file: str) -> bytes:
+    from reconciler.arena.reading import MAX_BYTES
+
+    # As for `validate`, a relative name starts at the fleet's folder or, failing that, at the current one.
+    path = next((path for path in (context.directory / file, Path(file)) if path.exists()), None)
+    if file != "-" and (path is None or path.is_dir()):
+        raise CannotRun(f"there is no file {file}")
+    too_large = CannotRun(f"{file} is over {MAX_BYTES // 2**30} GiB; split it")
+    if path and path.stat().st_size > MAX_BYTES:
+        raise too_large
+    with path.open("rb") if path and file != "-" else sys.stdin.buffer as source:
+        if len(data := source.read(MAX_BYTES + 1)) > MAX_BYTES:
+            raise too_large
+    return data
+
+
+def _refuse(file: str, problems: list[tuple[int, str]], more: str = "") -> NoReturn:
+    from reconciler.cli.inspecting.views import plain
+
+    for line, problem in problems:
+        print(plain(f"{'stdin' if file == '-' else file}:{line}: {problem}"), file=sys.stderr)
+    print(f"{more}Nothing was imported.", file=sys.stderr)
+    raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""Commands for a work tree, before the merge."""

@@ -1,0 +1,55 @@
+"""`render`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+
+@app.command()
+def render(
+    ctx: typer.Context,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Left out, every active one.")] = None,
+) -> None:
+    """Print the Kubernetes manifests of the work tree."""
+    from reconciler.cli.inspecting.views import plain, some
+    from reconciler.core.types.record import dump_yaml
+    from reconciler.faults import CannotRun, Terminal
+    from reconciler.plan.rendering import Renderer
+    from reconciler.spec.loading.folder import read_folder
+    from reconciler.spec.loading.loader import load_fleet
+    from reconciler.spec.loading.wording import suggestion
+
+    fleet = load_fleet(read_folder(ctx.obj.directory))
+    known = fleet.submissions.keys() | fleet.broken.keys()
+    if unknown := next((id for id in ids or () if id not in known), None):
+        raise CannotRun(plain(f'there is no submission "{unknown}"{suggestion(unknown, known)}'))
+    if fleet.settings is None:
+        errors = (str(finding) for finding in fleet.findings if "/" not in finding.path)
+        raise Terminal("InvalidSettings", "\n".join(("the fleet's settings are invalid", *errors)))
+    renderer = Renderer(fleet, ctx.obj.directory)
+    if renderer.made_up:
+        print(f"note: reconciler.yaml is not set for Kubernetes, so this uses {renderer.made_up}", file=sys.stderr)
+
+    documents: dict[tuple[str, str], object] = {}
+    problems: list[str] = []
+    for id in ids or sorted(id for id in known if id in fleet.broken or fleet.submissions[id].state == "active"):
+        if id in fleet.broken:
+            problems += map(str, fleet.broken[id])
+            continue
+        try:
+            job, service = renderer.plans(fleet.submissions[id])
+        except Terminal as fault:
+            problems.append(f"{id}: {fault}")
+        else:
+            made = filter(None, (job.manifest, service.manifest, service.address))
+            documents |= {(each["kind"], each["metadata"]["name"]): each for each in made}
+    # All or nothing: a part of the fleet, piped on, would look like the whole.
+    if problems:
+        print(plain("\n".join(problems)), file=sys.stderr)
+        raise typer.Exit(1)
+    if renderer.guessed:
+        print(f"note: no model was found for {some(renderer.guessed)}, so the kind of GPU may differ", file=sys.stderr)
+    sys.stdout.buffer.write(dump_yaml(*documents.values()))

@@ -1,0 +1,1 @@
+"""Commands that show records, history, logs and artifacts."""

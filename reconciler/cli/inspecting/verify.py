@@ -1,0 +1,60 @@
+"""`reconciler verify`: whether a submission's stored artifact still is what its manifest says."""
+
+import shlex
+import sys
+from typing import Annotated
+
+import typer
+
+from reconciler.cli.context import Branch, Repo
+from reconciler.cli.inspecting.records import require_record
+from reconciler.cli.jobs.progress import live_progress
+from reconciler.faults import CannotRun
+
+app = typer.Typer()
+
+
+@app.command()
+def verify(
+    ctx: typer.Context, id: Annotated[str, typer.Argument(metavar="ID")], repo: Repo = None, branch: Branch = None
+) -> None:
+    """Read a submission's stored artifact in full, and check it against its manifest."""
+    from reconciler import store
+    from reconciler.cli.fleet import read_fleet
+    from reconciler.cli.inspecting.views import plain
+    from reconciler.controller.platform import store_of
+    from reconciler.packing.meter import Meter, amount
+    from reconciler.store import verify as checking
+    from reconciler.store.protocol import KEY
+
+    with read_fleet(ctx.obj, repo, branch) as (home, repository):
+        require_record(id, repository)
+        record, settings = repository.status.entries[id].record, repository.settings
+    if record.artifact is None or not KEY.fullmatch(record.artifact.key):
+        raise CannotRun(f'"{id}" is {record.status} and has no stored artifact. `reconciler status {id}` says more.')
+    if settings is None:
+        raise CannotRun("The fleet's settings do not say where its store is. Run `reconciler validate`.")
+    # Not the record's own URL: the way out deletes this place, so it is always one key of the fleet's store.
+    url = store_of(home, settings).uri(record.artifact.key)
+    if url != record.artifact.uri and not store.is_s3(url) and not home.locate(url).exists():
+        raise CannotRun(
+            f"The artifact of {id} is in {plain(record.artifact.uri)}, which is not in the store of this state folder. "
+            "Run this where the loop runs, with its --state-dir."
+        )
+
+    interval = 0.1 if sys.stderr.isatty() else 5
+    with live_progress() as show:
+        verdict = checking.verify(url, lambda total: Meter("read", total, show, interval).move)
+    if verdict.manifest and not verdict.faults:
+        size = amount(verdict.manifest.size)
+        print(f"{id}: all {len(verdict.manifest.files)} files ({size}) in {url} match the manifest")
+        return
+    remove = ["aws", "s3", "rm", "--recursive", f"{url}/"] if store.is_s3(url) else ["rm", "-rf", url]
+    print(f"{id}: the artifact in {url} is damaged", *verdict.faults, sep="\n  ")
+    print(f"\nDelete all of it:\n  {shlex.join(remove)}")
+    print("A running loop, or `reconciler sync`, then packs it again.")
+    if record.status != "deployed":
+        print(f"Since {id} is {record.status}, that may wait until its file is changed so that it deploys.")
+    if record.serving:
+        print("Servers keep the weights that they have loaded. To replace them, raise `redeploy` in the submission.")
+    raise typer.Exit(1)

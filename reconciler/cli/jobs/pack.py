@@ -1,0 +1,76 @@
+"""`reconciler pack`: one pack job, run by hand or by a backend."""
+
+import os
+import signal
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from reconciler.cli.jobs.progress import live_progress
+from reconciler.faults import CannotRun
+from reconciler.spec.submission import Quantization
+
+app = typer.Typer()
+
+
+@app.command()
+def pack(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A name on the Hub, or the path of a folder.")],
+    to: Annotated[
+        str, typer.Option(metavar="URL", help="Where the packed model goes: a folder or s3://BUCKET/PREFIX.")
+    ],
+    quantization: Annotated[Quantization, typer.Option(case_sensitive=False, help="The recipe.")] = "none",
+    revision: Annotated[str | None, typer.Option(metavar="R", help="A commit, branch or tag.")] = None,
+    folder: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", help="Search it for MODEL before the Hub. May be repeated.")
+    ] = None,
+    packer: Annotated[
+        Literal["auto", "llmcompressor"], typer.Option(help="auto streams what it can, and leaves the rest.")
+    ] = "auto",
+    calibration: Annotated[
+        str | None, typer.Option(metavar="URL", help="Text for int4-gptq: a file or s3://BUCKET/KEY.")
+    ] = None,
+    calibration_sha256: Annotated[
+        str | None, typer.Option(metavar="HEX", help="Refuse calibration text with another SHA-256.")
+    ] = None,
+    reuse_from: Annotated[
+        str | None, typer.Option(metavar="OWNER", help="Before quantizing, look there on the Hub for the result.")
+    ] = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="On failure, write why to it as JSON.")] = None,
+) -> None:
+    """Download a model, quantize it and store it with a manifest."""
+    # The log's last line is shown as the job's progress, so the libraries must add none.
+    os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+    warnings.simplefilter("ignore")
+    # Leaving by an exception removes the scratch files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+
+    from reconciler.packing import failures, job
+
+    try:
+        with live_progress() as progress:
+            manifest = job.pack(
+                model,
+                quantization,
+                to,
+                revision=revision,
+                folders=folder or (),
+                packer=packer,
+                calibration=calibration,
+                calibration_sha256=calibration_sha256,
+                reuse_from=reuse_from,
+                progress=progress,
+                interval=0.1 if sys.stderr.isatty() else 5.0,
+            )
+    except Exception as error:
+        fault = failures.as_fault(error)
+        if report:
+            report.write_bytes(failures.report(fault))
+        if isinstance(error, CannotRun):
+            raise
+        raise fault from None
+    packed, made = manifest.model, f"{quantization}, {manifest.packer}, {manifest.size / 1e6:,.0f} MB"
+    print(f"{to} holds {packed.repo} at {packed.commit[:12]} ({made})")

@@ -1,0 +1,1 @@
+"""Commands that run the loop, or look after what it needs."""

@@ -1,0 +1,36 @@
+"""`doctor`."""
+
+import sys
+
+import typer
+
+from reconciler.cli.context import Branch, Format, Repo
+
+app = typer.Typer()
+
+
+@app.command()
+def doctor(ctx: typer.Context, repo: Repo = None, branch: Branch = None, format: Format = "text") -> None:
+    """Check git, the store, the database and the backend, and say how to mend each."""
+    import json
+    from dataclasses import asdict
+
+    from reconciler.cli.fleet import find_home
+    from reconciler.cli.inspecting.views import plain, some
+    from reconciler.controller.doctor import examine
+    from reconciler.git.clone.worktree import Checkout
+
+    home = find_home(ctx.obj, repo)
+    if repo is None and (paths := Checkout.find(ctx.obj.directory).uncommitted()):
+        note = f"warning: doctor reads commits, and these changes are uncommitted: {some(paths)}"
+        print(plain(note), file=sys.stderr)
+    checks = []
+    for check in examine(home, branch):
+        checks.append(check)
+        if format == "text":
+            status = "FAIL" if check.status == "fail" else check.status
+            print(plain(f"{status:8} {check.check:26} {' '.join(check.message.split())}"))
+    if format == "json":
+        print(json.dumps(list(map(asdict, checks)), indent=2))
+    if any(check.status == "fail" for check in checks):
+        raise typer.Exit(1)

@@ -1,0 +1,119 @@
+"""What a running loop tells the person watching it, on stderr."""
+
+import logging
+import sys
+import textwrap
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+import typer
+from rich.console import Console, Group
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from reconciler.cli.inspecting.views import COLOURS, plain
+from reconciler.cli.running.json_log import JsonLog
+from reconciler.core.decide import Decision
+from reconciler.faults import CannotRun, Fault, Outage
+from reconciler.git.status.history import headline
+from reconciler.notify import Change
+from reconciler.redaction import redact
+
+QUIET_SECONDS = 15
+MAX_LIVE_LINES = 12
+
+
+class Reporter:
+    """Every transition gets a line. Progress is live on a terminal, and elsewhere a line now and then."""
+
+    def __init__(self, console: Console, live: Live | None, explain: bool) -> None:
+        self._explain = explain
+        self._console = console
+        self._live = live
+        self._doing: dict[str, str] = {}
+        self._said: dict[str, tuple[float, str]] = {}
+        self._fault: str | None = None
+
+    def committed(self, changes: Sequence[Change]) -> None:
+        for change in changes:
+            id, record = change.after.submission_id, change.after
+            url = f" at {record.serving.url}" if record.serving and record.status == "deployed" else ""
+            self._say(headline(record) + url, COLOURS[record.status] if record.status != "pending" else "")
+            if record.status == "failed" and self._explain:
+                self._console.print(Text(plain(textwrap.indent(record.message, " " * 11))), soft_wrap=True)
+            self._doing[id], self._said[id] = record.message, (time.monotonic(), "")
+
+    def passed(self, decision: Decision) -> None:
+        if self._fault:
+            self._fault = None
+            self._say("the loop is working again")
+        lines = {
+            id: (wait.progress or self._doing.get(id, "waiting")).partition("\n")[0]
+            for id, wait in decision.waiting.items()
+        }
+        if self._live:
+            shown = [plain(redact(f"{id}: {line}")) for id, line in list(lines.items())[:MAX_LIVE_LINES]]
+            shown += [f"and {len(lines) - len(shown)} more"] * (len(lines) > len(shown))
+            shape = "line" if self._console.options.ascii_only else "dots"
+            spinners = [Spinner(shape, Text(line[: self._console.width - 3])) for line in shown]
+            for spinner in spinners:
+                spinner.start_time = 0.0  # so that they do not start over with every pass
+            self._live.update(Group(*spinners))
+            return
+        for id, line in lines.items():
+            at, said = self._said.get(id, (float("-inf"), ""))
+            if line != said and time.monotonic() - at > QUIET_SECONDS:
+                self._say(f"{id}: {line}")
+                self._said[id] = time.monotonic(), line
+
+    def failed(self, fault: Fault | OSError) -> None:
+        if self._live:
+            self._live.update("")  # nothing is making progress
+        if str(fault) != self._fault:
+            self._fault = str(fault)
+            self._say(f"waiting: {fault}", "yellow")
+
+    def warn(self, warning: str) -> None:
+        self._say(f"warning: {warning}", "yellow")
+
+    def note(self, note: str) -> None:
+        self._say(f"note: {note}")
+
+    def tell(self, message: str, level: str = "info") -> None:
+        """A line from before or after the loop."""
+        print(plain(redact(message)), file=sys.stderr)
+
+    def _say(self, line: str, style: str = "") -> None:
+        line = redact(line)
+        self._console.print(Text.assemble((time.strftime("%H:%M:%S "), "dim"), (plain(line), style)), soft_wrap=True)
+
+
+class _Warnings(logging.Handler):
+    def __init__(self, reporter: Reporter | JsonLog) -> None:
+        super().__init__(logging.WARNING)
+        self._reporter = reporter
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._reporter.warn(self.format(record))
+
+
+@contextmanager
+def reporting(*, explain: bool, as_json: bool = False) -> Iterator[Reporter | JsonLog]:
+    """With `explain`, a failure's message is printed as it happens."""
+    console = Console(stderr=True)
+    live = None
+    if console.is_terminal and not as_json:
+        live = Live(console=console, transient=True, refresh_per_second=10, redirect_stdout=False)
+    reporter = JsonLog() if as_json else Reporter(console, live, explain)
+    try:
+        with ExitStack() as stack:
+            if live:
+                stack.enter_context(live)
+            logging.root.addHandler(handler := _Warnings(reporter))
+            stack.callback(logging.root.removeHandler, handler)
+            yield reporter
+    except (CannotRun, Fault, OSError) as error:
+        reporter.tell(str(error) if as_json else f"error: {error}", "error")
+        raise typer.Exit(2 if isinstance(error, CannotRun | Outage | OSError) else 1) from None

@@ -1,0 +1,1 @@
+"""Commands that serve the models to clients, or talk to them."""

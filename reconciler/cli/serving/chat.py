@@ -1,0 +1,138 @@
+"""`chat` and `prompt`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from reconciler.cli.context import Branch, Repo
+from reconciler.cli.serving.gateway import needing_gateway_extra
+from reconciler.faults import CannotRun
+
+if TYPE_CHECKING:
+    import httpx
+
+    from reconciler.prompts.body import Chat
+
+app = typer.Typer()
+Id = Annotated[str, typer.Argument(metavar="ID", help="A submission's id.")]
+ConversationFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="JSON with bot_name, user_name, memory, prompt and messages.")
+]
+_SAMPLE = b"""{"bot_name": "Mara", "user_name": "Tom", "memory": "Mara keeps a lighthouse.", "prompt": "A storm nears.",
+"messages": [{"role": "user", "content": "Hello!"}, {"role": "assistant", "content": "Come in, quickly."},
+{"role": "user", "content": "Will the boats get home?"}]}"""
+
+
+@app.command()
+def prompt(ctx: typer.Context, id: Id, conversation: ConversationFile = None) -> None:
+    """Print the exact prompt that the work tree's submission makes of a conversation."""
+    from reconciler.cli.serving.preview import preview
+
+    with needing_gateway_extra():
+        text = preview(ctx.obj.directory, id, _read(conversation, _SAMPLE))
+    print(text, end="\n" if sys.stdout.isatty() else "")
+
+
+@app.command()
+def chat(
+    ctx: typer.Context,
+    id: Id,
+    conversation: ConversationFile = None,
+    url: Annotated[
+        str | None,
+        typer.Option("--url", metavar="URL", help="A running gateway, whose key is in $RECONCILER_API_KEY."),
+    ] = None,
+    repo: Repo = None,
+    branch: Branch = None,
+) -> None:
+    """Talk to a deployed submission, a message a line. Ctrl-D ends."""
+    import os
+
+    import httpx
+    import msgspec
+
+    body = msgspec.to_builtins(_read(conversation, b'{"messages": []}')) | {"model": id, "stream": True}
+    key, is_remote = os.environ.get("RECONCILER_API_KEY", "").strip(), url is not None
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
+        if url is None:
+            from reconciler.cli.fleet import find_last_home
+
+            with needing_gateway_extra():
+                from reconciler.gateway.app import serving_in_thread
+                from reconciler.gateway.guard import Limits
+                from reconciler.gateway.routing.table import Directory
+            directory = stack.enter_context(closing(Directory(find_last_home(ctx.obj, repo), branch)))
+            url = stack.enter_context(serving_in_thread(directory, Limits()))
+        try:
+            headers = {b"Authorization": f"Bearer {key}".encode()} if key else {}
+            base = url.rstrip("/").removesuffix("/v1")
+            client = stack.enter_context(httpx.Client(base_url=base, headers=headers, timeout=130, trust_env=is_remote))
+            _check(client.get("/v1/models/" + _quoted(id)))
+            for line in _lines(body["user_name"] or "You"):
+                body["messages"].append({"role": "user", "content": line})
+                body["messages"].append({"role": "assistant", "content": _print_reply(client, body)})
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise CannotRun(f"cannot talk to the gateway at {url}: {error}") from None
+
+
+def _quoted(id: str) -> str:
+    from urllib.parse import quote
+
+    return quote(id, safe="", errors="replace")
+
+
+def _read(path: Path | None, default: bytes) -> "Chat":
+    import msgspec
+
+    from reconciler.prompts.body import Chat
+
+    try:
+        return msgspec.json.decode(path.read_bytes() if path else default, type=Chat)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        shape = '{"messages": [{"role": "user", "content": "Hi"}]}'
+        raise CannotRun(f"{path} is no conversation: {error}. The least one is {shape}") from None
+
+
+def _lines(name: str) -> Iterator[str]:
+    with suppress(EOFError):
+        while True:
+            if line := input(f"{name}: " if sys.stdin.isatty() else "").strip():
+                yield line.encode(errors="replace").decode()
+
+
+def _print_reply(client: "httpx.Client", body: dict[str, Any]) -> str:
+    import json
+
+    from reconciler.spec.fleet import printable
+
+    reply = ""
+    with client.stream("POST", "/v1/chat/completions", json=body) as response:
+        _check(response)
+        if sys.stdout.isatty():
+            print(f"{body['bot_name'] or body['model']}: ", end="", flush=True)
+        # Not iter_lines, which also splits at separators that JSON leaves unescaped.
+        rest = b""
+        for data in response.iter_bytes():
+            *lines, rest = (rest + data).split(b"\n")
+            for chunk in (json.loads(line[6:]) for line in lines if line.startswith(b"data: {")):
+                if "error" in chunk:
+                    raise CannotRun(chunk["error"]["message"])
+                piece = "".join(choice["delta"].get("content") or "" for choice in chunk["choices"])
+                piece = piece if reply else piece.lstrip()
+                print("\n".join(map(printable, piece.split("\n"))), end="", flush=True)
+                reply += piece
+    print()
+    return reply
+
+
+def _check(response: "httpx.Response") -> None:
+    if not response.is_success:
+        response.read()
+        try:
+            raise CannotRun(response.json()["error"]["message"])
+        except (ValueError, KeyError, TypeError):
+            raise CannotRun(f"{response.url} answers HTTP {response.status_code}; is it a gateway?") from None

@@ -1,0 +1,83 @@
+"""`gateway`."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reconciler.cli.context import Branch, Repo
+from reconciler.faults import CannotRun, Outage
+
+app = typer.Typer()
+KEYS = "RECONCILER_API_KEYS"
+
+
+@app.command()
+def gateway(
+    ctx: typer.Context,
+    repo: Repo = None,
+    branch: Branch = None,
+    listen: Annotated[str, typer.Option(metavar="[HOST]:PORT", help=f"Beyond loopback it needs ${KEYS}.")] = (
+        "127.0.0.1:8000"
+    ),
+    max_body_bytes: Annotated[int, typer.Option(metavar="N", min=1, help="The largest request.")] = 2**20,
+    timeout: Annotated[float, typer.Option(metavar="S", min=0.001, max=86400, help="The longest request.")] = 120,
+    max_requests: Annotated[int, typer.Option(metavar="N", min=1, help="Requests at once.")] = 1024,
+    max_per_model: Annotated[int, typer.Option(metavar="N", min=1, help="Requests at once for one model.")] = 256,
+) -> None:
+    """Serve every deployed submission through one OpenAI-compatible API, and the dashboard."""
+    import ipaddress
+    import logging
+    import signal
+    import socket
+
+    from reconciler.arena.access import DATABASE_URL
+    from reconciler.cli.fleet import find_last_home
+
+    with needing_gateway_extra():
+        from reconciler.gateway.app import create_server
+        from reconciler.gateway.guard import Limits
+        from reconciler.gateway.routing.table import Directory
+
+    host, colon, port = listen.rpartition(":")
+    if not (colon and port.isdecimal() and int(port) < 2**16):
+        raise CannotRun(f'--listen takes HOST:PORT or :PORT, not "{listen}"')
+    keys = tuple(os.environ.get(KEYS, "").replace(",", " ").split())
+    try:
+        family, *_, address = socket.getaddrinfo(host.strip("[]") or "0.0.0.0", port, type=socket.SOCK_STREAM)[0]
+        if not keys and not ipaddress.ip_address(address[0]).is_loopback:
+            raise CannotRun(f"{listen} is open to other machines, so it needs API keys. Set {KEYS} to KEY[,KEY...].")
+        listener = socket.create_server(address, family=family, backlog=2048)
+    except (OSError, UnicodeError) as error:
+        raise CannotRun(f"cannot listen on {listen}: {error}. Choose another with --listen.") from None
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    log = logging.getLogger("reconciler")
+    log.setLevel(logging.INFO)
+    # Each text is counted in a thread of its own already.
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    # uvicorn raises the signal again once it has drained.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    home = find_last_home(ctx.obj, repo)
+    with suppress(KeyboardInterrupt), listener, closing(Directory(home, branch)) as directory:
+        url = f"http://{host or '0.0.0.0'}:{listener.getsockname()[1]}"
+        log.info("Serving %s at %s/v1. Models now: %d. Ctrl-C stops.", home.remote, url, len(directory.routes))
+        log.info("The dashboard is at %s/dashboard", url)
+        if directory.settings.backend == "kubernetes":
+            with suppress(Outage):
+                if isinstance(place := directory.arena.place(directory.settings), Path):
+                    log.warning(
+                        "Votes go to %s, which pods do not see. For their database, set %s.", place, DATABASE_URL
+                    )
+        create_server(directory, Limits(keys, max_body_bytes, timeout, max_requests, max_per_model)).run([listener])
+
+
+@contextmanager
+def needing_gateway_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise CannotRun(f"this needs {error.name}; install it with `pip install 'reconciler[gateway]'`") from None

@@ -1,0 +1,66 @@
+"""The prompt of a submission in the work tree, with no server."""
+
+import asyncio
+import json
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from reconciler import hub
+from reconciler.faults import CannotRun
+from reconciler.git.clone.worktree import top_folder
+from reconciler.prompts.body import Chat
+from reconciler.prompts.chat_template import chat_renderer
+from reconciler.prompts.truncation import DoesNotFit, Turn, fit_chat, fit_prompt
+from reconciler.spec.loading.folder import is_fleet, read_folder
+from reconciler.spec.loading.loader import load_fleet
+from reconciler.spec.loading.wording import quoted, suggestion
+from reconciler.spec.submission import Submission
+
+if TYPE_CHECKING:
+    from reconciler.prompts.tokenizer import Tokenizer
+
+_MAX_FILE_BYTES = 2**27
+
+
+def preview(directory: Path, id: str, chat: Chat) -> str:
+    root = directory if not directory.is_dir() or is_fleet(directory) else top_folder(directory) or directory
+    fleet = load_fleet(read_folder(root))
+    if fleet.settings is None or id in fleet.broken:
+        raise CannotRun("\n".join(["mend this first:", *map(str, fleet.broken.get(id) or fleet.findings)]))
+    if (submission := fleet.submissions.get(id)) is None:
+        raise CannotRun(f"the fleet has no submission {quoted(id)}{suggestion(id, fleet.submissions.keys())}")
+    folders = [root / Path(folder).expanduser() for folder in fleet.settings.models.folders]
+    try:
+        return asyncio.run(_prompt(submission, folders, chat))
+    except (DoesNotFit, ValueError) as error:
+        raise CannotRun(f"{id}: {error}") from None
+
+
+async def _prompt(submission: Submission, folders: list[Path], chat: Chat) -> str:
+    """The model is looked up only when it is needed, so a short conversation with a formatter works offline."""
+
+    @cache
+    def model() -> hub.Checkpoint:
+        return hub.open_model(submission.model_repo, submission.revision, folders, hashed=False)
+
+    def read(name: str) -> bytes:
+        return model().source.read(name, _MAX_FILE_BYTES) if name in model().source.names else b""
+
+    @cache
+    def tokenizer() -> "Tokenizer":
+        from reconciler.prompts.tokenizer import TOKENIZER_FILE, Tokenizer
+
+        if data := read(TOKENIZER_FILE):
+            return Tokenizer(data)
+        raise ValueError(f"the model has no {TOKENIZER_FILE}, so only its server can count this conversation's tokens")
+
+    limit = submission.generation_params.max_input_tokens
+    if formatter := submission.formatter:
+        return await fit_prompt(chat.conversation(with_system=True), formatter, limit, lambda t: tokenizer().count(t))
+    render = chat_renderer(read("chat_template.jinja").decode(), json.loads(read("tokenizer_config.json") or "{}"))
+
+    async def count(turns: list[Turn]) -> int:
+        return tokenizer().size(render(turns), add_special_tokens=False)
+
+    return render(await fit_chat(chat.conversation(with_system=False), chat.system, limit, count))

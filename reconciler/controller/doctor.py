@@ -1,0 +1,150 @@
+"""Checks what the loop depends on, as the loop would meet it, and leaves nothing behind."""
+
+import tempfile
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing
+from importlib.util import find_spec
+from pathlib import Path
+
+from reconciler.arena.access import DATABASE_URL, Arena, NoDatabase
+from reconciler.backends.local.servers import visible_gpus
+from reconciler.backends.preflight import Check, Verdict, checked, checked_all
+from reconciler.controller.platform import store_of
+from reconciler.controller.state_directory import Home
+from reconciler.core.arena.retirement import lost_battles
+from reconciler.core.placement import Placement
+from reconciler.core.types.desired import Entry
+from reconciler.core.types.world import Reading
+from reconciler.faults import CannotRun, Fault
+from reconciler.git.access import try_push, try_signing
+from reconciler.git.repository import Repository
+from reconciler.git.source.signatures import ALLOWED_SIGNERS, SIGNING_KEY, named_file
+from reconciler.spec.fleet import SETTINGS_PATH, Fleet
+from reconciler.spec.loading.folder import read_folder
+from reconciler.spec.loading.loader import load_fleet
+from reconciler.spec.settings import Settings
+
+_ENGINE_MODULES = ("torch", "transformers", "compressed_tensors", "fastapi", "uvicorn")
+
+
+def examine(home: Home, branch: str | None) -> Iterator[Check]:
+    with tempfile.TemporaryDirectory(prefix="reconciler-doctor-") as scratch:
+        fleet, entries = yield from _repository(home, branch, Path(scratch, "mirror.git"))
+    if fleet is None or (settings := fleet.settings) is None:
+        for name in ("store", "backend"):
+            yield Check(name, "skipped", "it takes the settings to know where that is")
+        return
+    yield checked("store", lambda: ("ok", store_of(home, settings).check()))
+    yield checked("database", lambda: _database(home, settings, entries))
+    if settings.backend == "kubernetes":
+        from reconciler.backends.kubernetes.preflight import examine_cluster
+
+        yield from checked_all("cluster", lambda: examine_cluster(settings, fleet.templates))
+    else:
+        yield checked("server", _server)
+        yield checked("quantizer", lambda: _quantizer(fleet))
+        yield checked("gpus", _gpus)
+
+
+def _repository(
+    home: Home, branch: str | None, mirror: Path
+) -> Generator[Check, None, tuple[Fleet | None, Mapping[str, Entry]]]:
+    """Gives the fleet and its records in git or, if that cannot be read, the one in the work tree."""
+    with closing(Repository(mirror, home.remote, branch)) as repository:
+        try:
+            repository.fetch()
+            fleet = repository.fleet
+        except (Fault, CannotRun) as fault:
+            unreachable = isinstance(fault, Fault) and fault.reason == "GitUnreachable"
+            advice = " Check the address, and the token or the key and known hosts." * unreachable
+            yield Check("git read", "fail", f"{str(fault).rstrip('.')}.{advice}")
+            yield Check("git push", "skipped", "the repository must be readable first")
+            return (yield from _work_tree(home.directory)), {}
+    yield Check("git read", "ok", f"{home.remote} is at {repository.tip[:12]}")
+    if signers := named_file(ALLOWED_SIGNERS):  # or the fetch would have failed
+        yield Check("git signers", "ok", f"a key in {signers} vouches for {repository.tip[:12]}")
+    if key := named_file(SIGNING_KEY):
+        yield checked("git signing", lambda: _signing(mirror, key, repository.tip))
+    yield checked("git push", lambda: _push(home, mirror, repository, fleet))
+    yield Check("settings", *_settings(fleet, f"at {repository.tip[:12]}", repository.status.placement))
+    return fleet, repository.status.entries
+
+
+def _work_tree(directory: Path) -> Generator[Check, None, Fleet | None]:
+    if not (directory / SETTINGS_PATH).exists():
+        yield Check("settings", "skipped", "git gave none. Run this in a clone to check the rest.")
+        return None
+    fleet = load_fleet(read_folder(directory))
+    yield Check("settings", *_settings(fleet, "in the work tree", None))
+    return fleet
+
+
+def _push(home: Home, mirror: Path, repository: Repository, fleet: Fleet) -> Verdict:
+    branch = fleet.settings.git.status_branch if fleet.settings else None
+    if branch is None:
+        return "skipped", "it takes the settings to know the status branch"
+    try_push(mirror, home.remote, repository.status.commit or repository.tip, branch)
+    return "ok", f'a dry run of a push to the branch "{branch}" is accepted'
+
+
+def _signing(mirror: Path, key: Path, commit: str) -> Verdict:
+    try_signing(mirror, key, commit)
+    return "ok", f"status commits are signed with {key}"
+
+
+def _settings(fleet: Fleet, where: str, recorded: Placement | None) -> Verdict:
+    if fleet.settings is None:
+        errors = "; ".join(str(f) for f in fleet.findings if f.severity == "error" and "/" not in f.path)
+        return "fail", f"invalid {where}: {errors}. Mend and commit them."
+    if recorded and (changes := Placement.of(fleet.settings).changes_from(recorded)):
+        return "warn", f"they change {', '.join(changes)}. While anything is live, the loop refuses that."
+    if fleet.broken:
+        count = f"{len(fleet.broken)} submission{'s are' if len(fleet.broken) > 1 else ' is'}"
+        return "warn", f"valid {where}, but {count} not. Run `reconciler validate`."
+    return "ok", f"valid {where}, for the {fleet.settings.backend} backend"
+
+
+def _database(home: Home, settings: Settings, entries: Mapping[str, Entry]) -> Verdict:
+    with closing(Arena(home.path, home.locate)) as arena:
+        try:
+            place = arena.place(settings)
+        except NoDatabase as missing:
+            return "fail" if settings.arena.retire.is_on else "skipped", missing.message
+        if settings.backend == "kubernetes" and isinstance(place, Path):
+            return "skipped", f"pods see no file of this machine. To check theirs, set {DATABASE_URL}."
+        found = f"the first battle will make {place}"
+        if not arena.is_unused(settings):
+            with arena.database(settings) as database:
+                database.check()
+                found = f"{database.name} can be read"
+        if any(entry.record.num_battles for entry in entries.values()):
+            standings = {row.submission_id: row for row in arena.standings(settings, entries)}
+            if lost := lost_battles(settings, entries, Reading(0, standings)):
+                return "warn", f"{lost}."
+        return "ok", found
+
+
+def _server() -> Verdict:
+    if find_spec("vllm") and visible_gpus():
+        return "ok", "vLLM serves on the GPU"
+    if all(map(find_spec, _ENGINE_MODULES)):
+        return "ok", "the built-in engine serves on the CPU"
+    advice = 'Install reconciler again with the "local" extra, or with "vllm" on a machine with a GPU.'
+    return "fail", f"nothing here can serve a model. {advice}"
+
+
+def _quantizer(fleet: Fleet) -> Verdict:
+    if find_spec("llmcompressor"):
+        return "ok", "llmcompressor is installed"
+    needed = any(each.quantization != "none" and each.state != "torndown" for each in fleet.submissions.values())
+    advice = 'Install reconciler again with the "quantize" extra.'
+    return "fail" if needed else "warn", f"llmcompressor is missing, so only quantization: none works. {advice}"
+
+
+def _gpus() -> Verdict:
+    kinds, has_vllm = ", ".join(gpu.kind for gpu in visible_gpus()), find_spec("vllm")
+    if kinds and not has_vllm:
+        return "warn", f'{kinds} will stay idle. Install reconciler again with the "vllm" extra.'
+    if has_vllm and not kinds:
+        return "warn", "vLLM is installed, but no GPU is seen. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+    return "ok", kinds or "none, so models run on the CPU"

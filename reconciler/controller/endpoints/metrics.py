@@ -1,0 +1,112 @@
+"""Prometheus metrics. Only the leader reports on the fleet, so that a sum over replicas counts nothing twice."""
+
+import time
+from collections import Counter as Tally
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from reconciler.controller.endpoints.health import STANDING_BY, reason_of
+from reconciler.controller.notifier import Notifier
+from reconciler.controller.unattended import UnattendedController
+from reconciler.core.types.record import Status
+from reconciler.faults import Fault
+from reconciler.notify import Change
+
+_STAGE_BUCKETS = (1, 5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200)
+_PASS_BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
+_SHORT_OF_GPUS = ("WaitingForGpus", "OverGpuBudget")
+
+
+class Metrics(Collector):
+    """A scrape comes from another thread, so it reads only what `passed` has set aside."""
+
+    def __init__(self, controller: UnattendedController, notifier: Notifier) -> None:
+        self._controller, self._notifier, self._started = controller, notifier, time.monotonic()
+        self._fleet: list[Metric] = []
+        registry = self._registry = CollectorRegistry()
+        self._passes = Histogram("reconciler_pass_seconds", "One pass.", buckets=_PASS_BUCKETS, registry=registry)
+        self._faults = Counter("reconciler_faults", "Fetches and passes that failed.", ["reason"], registry=registry)
+        self._stages = Histogram(
+            "reconciler_stage_seconds", "Finished stages.", ["stage"], buckets=_STAGE_BUCKETS, registry=registry
+        )
+        self._gates = Counter("reconciler_gate_results", "Rollouts by verdict.", ["result"], registry=registry)
+        for result in ("passed", "failed"):
+            self._gates.labels(result)
+        ProcessCollector(registry=registry)
+        registry.register(self)
+        controller.ledger.listeners.append(self.committed)
+
+    def text(self) -> str:
+        return generate_latest(self._registry).decode()
+
+    def passed(self, seconds: float) -> None:
+        self._passes.observe(seconds)
+        self._fleet = list(self._of_fleet())
+
+    def failed(self, fault: Fault | OSError) -> None:
+        if (reason := reason_of(fault)) not in STANDING_BY:
+            self._faults.labels(reason).inc()
+
+    def committed(self, changes: Sequence[Change]) -> None:
+        for change in changes:
+            old, new = change.before, change.after
+            if not (old and old.status == "pending" and old.stage and old.source_commit == new.source_commit):
+                continue
+            if (new.status, new.stage) == ("pending", old.stage):
+                continue
+            if old.stage in new.timings and old.reason != "Restarting" and not old.unhealthy:
+                self._stages.labels(old.stage).observe(new.timings[old.stage])
+            if old.stage == "gate" and (new.status == "deployed" or new.stage in ("gate", "promote")):
+                self._gates.labels("failed" if new.stage == "gate" else "passed").inc()
+
+    def collect(self) -> Iterator[Metric]:
+        leading, fetched_at = self._controller.leading, self._controller.ledger.fetched_at
+        yield GaugeMetricFamily("reconciler_leader", "1 while this process runs the fleet.", leading)
+        age = time.monotonic() - (fetched_at or self._started)
+        yield GaugeMetricFamily("reconciler_fetch_age_seconds", "Since the last good fetch, or the start.", age)
+        failing = self._controller.ratings.failing
+        yield GaugeMetricFamily("reconciler_arena_failing", "1 while the battles cannot be read.", failing)
+        queued = GaugeMetricFamily("reconciler_notifications_queued", "Not yet sent.", labels=["receiver"])
+        dropped = CounterMetricFamily(
+            "reconciler_notifications_dropped", "Refused or crowded out.", labels=["receiver"]
+        )
+        for name, outbox in self._notifier.outboxes.items():
+            queued.add_metric([name], len(outbox))
+            dropped.add_metric([name], outbox.dropped)
+        yield from (queued, dropped, *(self._fleet if leading else ()))
+
+    def _of_fleet(self) -> Iterator[Metric]:
+        repository, world = self._controller.repository, self._controller.world
+        settings, files = repository.settings, repository.fleet.submissions
+        records = [entry.record for entry in repository.status.entries.values()]
+        counts = Tally(record.status for record in records)
+        by_status = GaugeMetricFamily("reconciler_submissions", "Records by status.", labels=["status"])
+        for status in get_args(Status):
+            by_status.add_metric([status], counts[status])
+        yield by_status
+        unhealthy = GaugeMetricFamily("reconciler_unhealthy", "1 for each unhealthy one.", labels=["submission"])
+        for record in records:
+            if record.unhealthy:
+                unhealthy.add_metric([record.submission_id], 1)
+        yield unhealthy
+        yield GaugeMetricFamily("reconciler_suspended", "1 while the settings say suspend.", settings.suspend)
+        suspended = sum(submission.suspend for submission in files.values())
+        yield GaugeMetricFamily("reconciler_submissions_suspended", "Files that say suspend.", suspended)
+
+        used = sum(job.gpus for job in world.jobs.values() if job.run.phase in ("running", "stopping"))
+        used += sum(service.gpus for service in world.services.values())
+        if settings.backend == "local" and not any(record.gpu_counts for record in records):
+            used = 0  # its services run on the CPU
+        yield GaugeMetricFamily("reconciler_gpus_used", "Of jobs and services, at max_replicas.", used)
+        queued = sum(
+            1 if record.stage == "pack" else sum(record.gpu_counts.values()) * file.serving.max_replicas
+            for record in records
+            if record.reason in _SHORT_OF_GPUS and (file := files.get(record.submission_id))
+        )
+        yield GaugeMetricFamily("reconciler_gpus_queued", "Asked for by what waits for the budget.", queued)
+        if settings.backend == "kubernetes" and (budget := settings.kubernetes.gpu_budget) is not None:
+            yield GaugeMetricFamily("reconciler_gpu_budget", "kubernetes.gpu_budget.", budget)

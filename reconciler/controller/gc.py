@@ -1,0 +1,78 @@
+"""The artifacts that a pass would delete, found and deleted without the rest of the pass."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+
+from reconciler.controller.leadership import Election
+from reconciler.controller.platform import Platform, connect
+from reconciler.controller.state_directory import Home
+from reconciler.core.decide import decide, live_ids
+from reconciler.core.placement import Placement
+from reconciler.core.types.actions import DeleteArtifact
+from reconciler.core.types.artifact import Manifest
+from reconciler.core.types.world import World
+from reconciler.faults import CannotRun, Outage, Terminal
+from reconciler.git.repository import Repository
+from reconciler.spec.settings import Settings
+
+Orphan = tuple[str, Manifest | None]
+
+
+def find_orphans(home: Home, repository: Repository) -> list[Orphan]:
+    """Takes no lock and writes nothing, so it may run beside a loop."""
+    _settings(repository)
+    platform = connect(home, repository.fleet)
+    with closing(platform.backend):
+        return _orphans(repository, platform)
+
+
+def delete_orphans(home: Home, repository: Repository) -> Iterator[Orphan]:
+    """Gives each once it is gone. It leads the fleet meanwhile, as a loop would."""
+    with ExitStack() as stack:
+        stack.enter_context(home.lock())
+        election = stack.enter_context(closing(Election(home, lambda: None)))
+        _lead(election, _settings(repository))
+        repository.fetch()  # the last leader may have written since
+        _lead(election, settings := _settings(repository))
+        home.claim(settings)
+        platform = connect(home, repository.fleet)
+        stack.enter_context(closing(platform.backend))
+        for key, manifest in _orphans(repository, platform):
+            if not election.held:
+                raise Outage("NotLeader", "the Lease was lost, so the rest is not deleted. Run this again.")
+            platform.store.delete(key)
+            yield key, manifest
+
+
+def _settings(repository: Repository) -> Settings:
+    settings, status = repository.settings, repository.status
+    if settings.suspend:
+        raise CannotRun("the fleet is suspended, so nothing counts as an orphan. Take suspend out of reconciler.yaml.")
+    changes = Placement.of(settings).changes_from(status.placement) if status.placement else []
+    if changes and live_ids(World(), status.entries):
+        changed = " and ".join(changes)
+        raise Terminal("PlacementChanged", f"reconciler.yaml changes {changed} while models are live. Change it back.")
+    return settings
+
+
+def _lead(election: Election, settings: Settings) -> None:
+    while True:
+        try:
+            election.claim(settings)
+            return
+        except Outage as outage:
+            if outage.reason == "NotLeader":
+                raise CannotRun(f"{outage.message}. It deletes orphans by itself; --dry-run works beside it.") from None
+            if outage.reason != "LeaseHeld":  # which within seconds is renewed, or runs out
+                raise
+        time.sleep(1)
+
+
+def _orphans(repository: Repository, platform: Platform) -> list[Orphan]:
+    live, entries = platform.backend.observe(), repository.status.entries
+    world = World(live.jobs, live.services, live.addresses, platform.store.list())
+    desired = repository.desired(live_ids(world, entries), False)
+    decision = decide(desired, world, entries, time.time(), platform.backend.planner, platform.gpu_budget)
+    keys = (action.subject for action in decision.actions if isinstance(action, DeleteArtifact))
+    return [(key, world.artifacts[key]) for key in keys]

@@ -1,0 +1,81 @@
+"""The loop's way to the status branch: no secret goes in, and listeners hear of what was really committed."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from reconciler.core.types.desired import Entry
+from reconciler.git.repository import Repository
+from reconciler.notify import Change
+from reconciler.redaction import redact
+
+Listener = Callable[[Sequence[Change]], None]
+
+
+class Ledger:
+    """Stands in for the repository. While `read_only`, nothing is recorded. `written` is what the last record took."""
+
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._unconfirmed: list[tuple[Entry | None, Entry]] = []
+        self.listeners: list[Listener] = []
+        self.written: Mapping[str, Entry] = {}
+        self.fetched_at: float | None = None
+        self.read_only = False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._repository, name)
+
+    def fetch(self) -> None:
+        self._repository.fetch()
+        self.fetched_at = time.monotonic()
+        # A push whose reply was lost may have gone through.
+        entries = self._repository.status.entries
+        self._unconfirmed = [(old, new) for old, new in self._unconfirmed if _stands(new, entries)]
+        self._announce()
+
+    def record(self, changed: Mapping[str, Entry]) -> None:
+        if self.read_only:
+            return
+        before = self._repository.status.entries
+        clean = {id: _redacted(entry) for id, entry in changed.items()}
+        # The core sees its own wording differ from the redacted one on every pass, which is no transition.
+        self.written = {id: new for id, new in clean.items() if new == changed[id] or not _same(before.get(id), new)}
+        if self.written:
+            self._unconfirmed = [(before.get(id), entry) for id, entry in self.written.items()]
+            self._repository.record(self.written)
+            self._announce()
+
+    def _announce(self) -> None:
+        changes = [Change(old.record if old else None, new.record) for old, new in self._unconfirmed]
+        self._unconfirmed = []
+        for listener in self.listeners if changes else ():
+            listener(changes)
+
+
+def _stands(entry: Entry, entries: Mapping[str, Entry]) -> bool:
+    found = entries.get(entry.record.submission_id)
+    return found is not None and found.record == entry.record
+
+
+def _same(old: Entry | None, new: Entry) -> bool:
+    if old is None or old.memory != new.memory:
+        return False
+    return replace(new.record, timestamp=old.record.timestamp, timings=old.record.timings) == old.record
+
+
+def _redacted(entry: Entry) -> Entry:
+    """These are the fields that quote logs and errors."""
+    record, memory = entry.record, entry.memory
+    texts = ("message", "unhealthy", "safety_error", "profile_error")
+    record = replace(record, **{name: redact(text) for name in texts if (text := getattr(record, name))})  # type: ignore[arg-type]
+    for name in ("scored", "profiled"):
+        if (measure := getattr(memory, name)) and measure.failure:
+            failure = replace(measure.failure, message=redact(measure.failure.message))
+            memory = replace(memory, **{name: replace(measure, failure=failure)})
+    if record.artifact and record.artifact.publish_error:
+        record = replace(record, artifact=replace(record.artifact, publish_error=redact(record.artifact.publish_error)))
+    if memory.trouble and memory.trouble.cause:
+        memory = replace(memory, trouble=replace(memory.trouble, cause=redact(memory.trouble.cause)))
+    return replace(entry, record=record, memory=memory)

@@ -1,0 +1,1 @@
+"""How ratings reach the records, and which submissions are retired for them."""

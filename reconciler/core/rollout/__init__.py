@@ -1,0 +1,1 @@
+"""Takes one submission from its file to a promoted workload, or back to nothing."""

@@ -1,0 +1,1 @@
+"""The frozen values that the policy reads and returns."""

@@ -1,0 +1,146 @@
+"""Generated pieces in the JSON shapes of vLLM, whole or as chunks of a stream."""
+
+import time
+import uuid
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from reconciler.engine.api.requests import ChatRequest, Sampling
+from reconciler.engine.generation import Piece
+from reconciler.engine.model import Model
+from reconciler.engine.prompts import Prompt
+from reconciler.engine.scores import Position, Score
+
+Json = dict[str, Any]
+
+
+class Reply(ABC):
+    id_prefix: ClassVar[str]
+    whole_object: ClassVar[str]
+    chunk_object: ClassVar[str]
+
+    def __init__(self, model: Model, name: str, request: Sampling, prompts: list[Prompt]) -> None:
+        self.model, self.request, self.prompts = model, request, prompts
+        self.head = {"id": f"{self.id_prefix}-{uuid.uuid4().hex}", "created": int(time.time()), "model": name}
+        self.pieces: dict[int, list[Piece]] = defaultdict(list)
+
+    def add(self, piece: Piece) -> None:
+        self.pieces[piece.index].append(piece)
+
+    def whole(self) -> Json:
+        choices = [_joined(pieces) for _, pieces in sorted(self.pieces.items())]
+        return self.head | {"object": self.whole_object, **self._body(choices), "usage": self.usage()}
+
+    def chunks(self, piece: Piece) -> Iterator[Json]:
+        """The chunks for the piece that was added last."""
+        for choice in self._deltas(piece, first=len(self.pieces[piece.index]) == 1):
+            yield self.head | {"object": self.chunk_object, "choices": [choice], "usage": None}
+
+    def usage_chunk(self) -> Json:
+        return self.head | {"object": self.chunk_object, "choices": [], "usage": self.usage()}
+
+    def usage(self) -> dict[str, int]:
+        read = sum(len(prompt.tokens) for prompt in self.prompts)
+        written = sum(piece.tokens for pieces in self.pieces.values() for piece in pieces)
+        return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+
+    @abstractmethod
+    def _body(self, choices: list[Piece]) -> Json: ...
+
+    @abstractmethod
+    def _deltas(self, piece: Piece, first: bool) -> Iterator[Json]: ...
+
+
+class CompletionReply(Reply):
+    id_prefix = "cmpl"
+    whole_object = chunk_object = "text_completion"
+
+    def __init__(self, model: Model, name: str, request: Sampling, prompts: list[Prompt]) -> None:
+        super().__init__(model, name, request, prompts)
+        self.offsets: dict[int, int] = defaultdict(int)
+
+    def _body(self, choices: list[Piece]) -> Json:
+        return {"choices": [self._choice(each, True) | {"prompt_logprobs": _prompt_logprobs(each)} for each in choices]}
+
+    def _deltas(self, piece: Piece, first: bool) -> Iterator[Json]:
+        yield self._choice(piece, first)
+
+    def _choice(self, piece: Piece, first: bool) -> Json:
+        prompt = self.prompts[piece.index // self.request.n]
+        text = (prompt.echo if first else "") + piece.text
+        if self.request.alternatives is None:
+            return _ending(piece) | {"text": text, "logprobs": None}
+
+        rows: list[tuple[str, float | None, dict[str, float] | None]] = []
+        positions = piece.scores
+        if first and self.request.echo:
+            rows.append((self.model.decode(prompt.tokens[:1]), None, None))
+            positions = (piece.prompt_scores or []) + positions
+        for position in positions:
+            top = {each.text: each.logprob for each in [*position.top, position.actual]}
+            rows.append((position.actual.text, position.actual.logprob, top))
+        logprobs: Json = {"tokens": [], "token_logprobs": [], "top_logprobs": [], "text_offset": []}
+        for row in rows:
+            for column, value in zip(logprobs.values(), (*row, self.offsets[piece.index]), strict=True):
+                column.append(value)
+            self.offsets[piece.index] += len(row[0])
+        return _ending(piece) | {"text": text, "logprobs": logprobs}
+
+
+class ChatReply(Reply):
+    id_prefix = "chatcmpl"
+    whole_object = "chat.completion"
+    chunk_object = "chat.completion.chunk"
+    request: ChatRequest
+
+    def _body(self, choices: list[Piece]) -> Json:
+        role, echo = self.request.reply_role, self.prompts[0].echo
+        return {
+            "choices": [
+                self._choice(each) | {"message": {"role": role, "content": echo + each.text}} for each in choices
+            ],
+            "prompt_logprobs": _prompt_logprobs(choices[0]),
+        }
+
+    def _deltas(self, piece: Piece, first: bool) -> Iterator[Json]:
+        if first:
+            opening = {"role": self.request.reply_role, "content": self.prompts[0].echo}
+            yield {"index": piece.index, "delta": opening, "logprobs": None, "finish_reason": None}
+        yield self._choice(piece) | {"delta": {"content": piece.text}}
+
+    def _choice(self, piece: Piece) -> Json:
+        content = [_token(at.actual) | {"top_logprobs": [_token(each) for each in at.top]} for at in piece.scores]
+        return _ending(piece) | {"logprobs": {"content": content} if self.request.logprobs else None}
+
+
+def _joined(pieces: list[Piece]) -> Piece:
+    return replace(
+        pieces[-1],
+        text="".join(piece.text for piece in pieces),
+        tokens=sum(piece.tokens for piece in pieces),
+        scores=[position for piece in pieces for position in piece.scores],
+        prompt_scores=pieces[0].prompt_scores,
+    )
+
+
+def _ending(piece: Piece) -> Json:
+    return {"index": piece.index, "finish_reason": piece.finish_reason, "stop_reason": piece.stop_reason}
+
+
+def _token(score: Score) -> Json:
+    return {"token": score.text, "logprob": score.logprob, "bytes": list(score.text.encode())}
+
+
+def _prompt_logprobs(piece: Piece) -> list[Json | None] | None:
+    # Nothing predicts the first token.
+    return None if piece.prompt_scores is None else [None, *map(_by_token_id, piece.prompt_scores)]
+
+
+def _by_token_id(position: Position) -> Json:
+    return {
+        str(each.token): {"logprob": each.logprob, "rank": each.rank, "decoded_token": each.text}
+        for each in [position.actual, *position.top]
+    }

@@ -1,0 +1,176 @@
+"""One conversation in, two blind replies out, then one vote."""
+
+import asyncio
+import logging
+import re
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from random import SystemRandom
+from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
+from fastapi import APIRouter, FastAPI, Request, Response
+
+from reconciler.arena.pairing import choose_pair
+from reconciler.arena.votes import Contender
+from reconciler.core.arena.tracking import revision_of
+from reconciler.core.types.standing import Standing
+from reconciler.faults import Outage
+from reconciler.gateway.api.bodies import read_object, take
+from reconciler.gateway.api.replying import Replier
+from reconciler.gateway.errors import Refusal
+from reconciler.gateway.routing.routes import Route
+from reconciler.prompts.body import Chat
+
+if TYPE_CHECKING:
+    from reconciler.arena.database import Database
+
+PAIRS_TRIED = 3
+RATINGS_SECONDS = 30
+T = TypeVar("T")
+_Reply = tuple[Contender, str]
+log = logging.getLogger(__name__)
+
+
+class Ring:
+    """The database gets threads of its own, so that when it hangs only battles do."""
+
+    def __init__(self, replier: Replier, timeout_seconds: float) -> None:
+        self._replier, self._directory, self._timeout_seconds = replier, replier.directory, timeout_seconds
+        self.threads = ThreadPoolExecutor(8, "battles")
+        self._standings: Sequence[Standing] = ()
+        self._rating: tuple[float, Future[None]] | None = None
+        self._problem: str | None = None
+
+    async def fight(self, chat: Chat) -> tuple[str, dict[str, str]]:
+        """A model that gives no reply has not lost: another takes its place."""
+        fighters, end = self._fighters(), time.monotonic() + self._timeout_seconds
+        if len(fighters) < 2:
+            message = f"A battle takes two models that generate text, and {'one' if fighters else 'none'} is serving."
+            raise Refusal(503, "not_enough_models", message)
+        await self.stored(lambda database: database.ping())  # before any GPU works for nothing
+        self._rate()
+        refusals: list[Refusal] = []
+        for _ in range(PAIRS_TRIED):
+            pair = choose_pair(fighters, self._standings, SystemRandom())
+            a, b = await self._replies(pair, chat, end, 0.5 if len(fighters) > 2 else 0.9)
+            if not isinstance(a, Refusal) and not isinstance(b, Refusal):
+                return await self._open(chat, a, b)
+            for id, result in zip(pair, (a, b), strict=True):
+                if isinstance(result, Refusal):
+                    log.warning("%s gave no reply in a battle: %s", id, result)
+                    refusals.append(result)
+                    del fighters[id]
+            if len(fighters) < 2:
+                break
+        # Their own messages would name them.
+        if all(refusal.status == 429 for refusal in refusals):
+            raise Refusal(429, "too_many_requests", "The models are busy. Try again.")
+        raise Refusal(502, "battle_failed", "No two models replied. The gateway's log has the cause.")
+
+    async def stored(self, work: Callable[["Database"], T]) -> T:
+        def run() -> T:
+            with self._directory.arena.database(self._directory.settings) as database:
+                return work(database)
+
+        try:
+            result = await asyncio.wrap_future(self.threads.submit(run))
+        except Outage as outage:
+            if outage.message != self._problem:
+                log.warning("%s", outage.message)
+            self._problem = outage.message
+            raise Refusal(503, "database_unavailable", f"Try again: {outage.message}") from None
+        self._problem = None
+        return result
+
+    def _fighters(self) -> dict[str, str]:
+        """The revision of each. One whose reward model is missing would not be itself."""
+        routes = self._directory.routes
+        return {
+            id: self._revision(route)
+            for id, route in routes.items()
+            if route.submission.task == "generate" and (route.submission.reward_model or id) in routes
+        }
+
+    def _revision(self, route: Route) -> str:
+        reward = self._directory.routes.get(route.submission.reward_model or "")
+        return revision_of(route.promotion, reward.promotion if reward else None)
+
+    async def _replies(self, pair: Sequence[str], chat: Chat, end: float, share: float) -> list[_Reply | Refusal]:
+        """Once one has replied, the other has a `share` of the time until `end`. The rest is for another pair."""
+        tasks = [asyncio.ensure_future(self._reply(id, chat)) for id in pair]
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(tasks, timeout=share * (end - time.monotonic()))
+            return [task.result() if task.done() else Refusal(504, "timeout", "It took too long.") for task in tasks]
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    async def _reply(self, id: str, chat: Chat) -> _Reply | Refusal:
+        async def reply(route: Route) -> _Reply:
+            contender = id, self._revision(route)
+            # Outer white space would tell one formatter from another.
+            return contender, (await self._replier.reply(route, chat)).choices[0].said.strip()
+
+        try:
+            with self._replier.admitted(id):
+                return await self._replier.routed(id, reply)
+        except Refusal as refusal:
+            return refusal
+
+    async def _open(self, chat: Chat, a: _Reply, b: _Reply) -> tuple[str, dict[str, str]]:
+        said = msgspec.to_builtins(chat) | {"replies": {a[0][0]: a[1], b[0][0]: b[1]}}
+        kept = msgspec.json.encode(said).decode() if self._directory.settings.arena.store_conversations else None
+        return await self.stored(lambda database: database.open_battle(a[0], b[0], kept)), {"a": a[1], "b": b[1]}
+
+    def _rate(self) -> None:
+        """No battle waits for the fit. Until the first has ended, all are equally unsure."""
+
+        def rate() -> None:
+            settings = self._directory.settings
+            unanchored = replace(settings, arena=replace(settings.arena, anchor=None))  # an anchor would seem certain
+            with suppress(Outage):
+                self._standings = self._directory.arena.standings(unanchored, self._directory.entries)
+
+        now = time.monotonic()
+        if self._rating is None or (self._rating[1].done() and now > self._rating[0] + RATINGS_SECONDS):
+            self._rating = now, self.threads.submit(rate)
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    app.state.ring = ring = Ring(app.state.replier, app.state.limits.timeout_seconds)
+    yield
+    ring.threads.shutdown(wait=False, cancel_futures=True)
+
+
+router = APIRouter(prefix="/v1/battles", lifespan=_lifespan)
+
+
+@router.post("")
+async def battle(request: Request) -> Response:
+    if not (chat := take(read_object(await request.body()), Chat)).messages:
+        raise Refusal(400, "invalid_request", "messages is empty. Send at least one.", "messages")
+    id, replies = await request.app.state.ring.fight(chat)
+    return _json({"id": id, "object": "battle", "replies": replies})
+
+
+@router.post("/{id}/vote")
+async def vote(request: Request, id: str) -> Response:
+    ring: Ring = request.app.state.ring
+    if (side := read_object(await request.body()).get("winner")) not in ("a", "b"):
+        raise Refusal(400, "invalid_request", 'winner must be "a" or "b". For a tie, cast no vote.', "winner")
+    result = await ring.stored(lambda database: database.vote(id, side)) if re.fullmatch("[0-9a-f]{32}", id) else None
+    if result is None:
+        raise Refusal(404, "battle_not_found", "There is no such battle, or it is over a day old. Start another.")
+    if result.winner != side:
+        raise Refusal(409, "already_voted", f"This battle has its vote already, for {result.winner}.", "winner")
+    return _json({"id": id, "object": "vote", "winner": side, "models": result.models})
+
+
+def _json(body: dict[str, object]) -> Response:
+    return Response(msgspec.json.encode(body), media_type="application/json")

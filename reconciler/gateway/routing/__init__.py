@@ -1,0 +1,1 @@
+"""Which server answers for each model name, and the requests to it."""

@@ -1,0 +1,67 @@
+"""Counts tokens by each model's own tokenizer: here if the artifact has a tokenizer.json, or else at its server."""
+
+import asyncio
+import hashlib
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
+
+from reconciler.faults import Fault
+from reconciler.gateway.routing.routes import Route
+from reconciler.gateway.routing.upstream import Upstream
+from reconciler.prompts import starts_with_bos
+from reconciler.prompts.tokenizer import TOKENIZER_FILE, Tokenizer
+from reconciler.prompts.truncation import Turn
+from reconciler.store.reading import read_file
+
+RETRY_SECONDS = 30
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Counted:
+    count: int
+
+
+class Counting:
+    def __init__(self, upstream: Upstream, artifact_uri: Callable[[str], str], in_use: Callable[[], set[str]]) -> None:
+        self._upstream, self._artifact_uri, self._in_use = upstream, artifact_uri, in_use
+        self._loading: dict[str, asyncio.Task[Tokenizer | None]] = {}
+        # Fine-tunes of one model share a tokenizer, which can weigh 100 MB.
+        self._by_content: WeakValueDictionary[bytes, Tokenizer] = WeakValueDictionary()
+
+    async def text(self, route: Route, text: str) -> int:
+        """No request waits for the store: the server counts until the tokenizer is here."""
+        key = route.promotion.plan.artifact
+        if key not in self._loading:
+            in_use = self._in_use()
+            self._loading = {other: task for other, task in self._loading.items() if other in in_use}
+            self._loading[key] = asyncio.create_task(self._load(key))
+        if self._loading[key].done() and (tokenizer := self._loading[key].result()):
+            return await tokenizer.count(text)
+        body = {"prompt": text, "add_special_tokens": not starts_with_bos(text)}
+        return (await self._upstream.post(route, "/tokenize", body, _Counted)).count
+
+    async def chat(self, route: Route, turns: list[Turn]) -> int:
+        """A chat template is a submitter's program, so it runs in the submitter's server only."""
+        return (await self._upstream.post(route, "/tokenize", {"messages": turns}, _Counted)).count
+
+    async def _load(self, key: str) -> Tokenizer | None:
+        try:
+            return await asyncio.to_thread(self._read, key)
+        except Fault as fault:
+            log.warning("the server counts tokens for the artifact %s for now: %s", key, fault.message)
+            asyncio.get_running_loop().call_later(RETRY_SECONDS, lambda: self._loading.pop(key, None))
+        except ValueError as error:
+            log.warning("the server counts tokens for the artifact %s: %s", key, error)
+        return None
+
+    def _read(self, key: str) -> Tokenizer | None:
+        if (data := read_file(self._artifact_uri(key), TOKENIZER_FILE)) is None:
+            return None
+        content = hashlib.sha256(data).digest()
+        if (tokenizer := self._by_content.get(content)) is None:
+            tokenizer = self._by_content[content] = Tokenizer(data)
+            tokenizer.learn_common_words()
+        return tokenizer

@@ -1,0 +1,58 @@
+"""The local backend's address files."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+from reconciler.backends.local import files
+from reconciler.core.types.world import Promotion
+from reconciler.gateway.routing.routes import Route
+
+POLL_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class _Listening:
+    port: int
+
+
+class LocalAddresses:
+    def __init__(self, live: Path) -> None:
+        self.routes: Mapping[str, Route] = {}
+        self._live = live
+        self._reading = Lock()
+        self._decoded = lru_cache(maxsize=4096)(lambda path, kind, stamp: files.read(path, kind))
+
+    def read(self) -> None:
+        with self._reading:
+            routes = {}
+            for path in files.entries(self._live / "addresses"):
+                if path.suffix != ".json":
+                    continue
+                known = self.routes.get(path.stem)
+                # The loop mends a damaged address, and until then the service that it named is still there.
+                if promotion := self._file(path, Promotion) or (known and known.promotion):
+                    server = self._file(self._live / "services" / promotion.plan.name / "spec.json", _Listening)
+                    routes[path.stem] = Route(promotion, server and f"http://127.0.0.1:{server.port}")
+            self.routes = routes
+
+    def recheck(self, id: str) -> None:
+        self.read()
+
+    def follow(self) -> None:
+        time.sleep(POLL_SECONDS)
+        self.read()
+
+    def close(self) -> None:
+        pass
+
+    def _file(self, path: Path, kind: type) -> Any:
+        try:
+            stat = path.stat()
+        except FileNotFoundError:
+            return None
+        return self._decoded(path, kind, (stat.st_ino, stat.st_mtime_ns, stat.st_size))

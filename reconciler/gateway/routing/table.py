@@ -1,0 +1,193 @@
+"""The fleet and its records, from git, and what serves, from its addresses. A failed read changes neither."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+import msgspec
+
+from reconciler.arena.access import Arena
+from reconciler.backends.local import files
+from reconciler.controller.platform import store_of
+from reconciler.controller.state_directory import Home
+from reconciler.core.arena.retirement import BY_AGE, BY_BATTLES
+from reconciler.core.digests import digest
+from reconciler.core.placement import Placement
+from reconciler.core.types.desired import Entry
+from reconciler.faults import CannotRun, Fault, Outage
+from reconciler.gateway.errors import Refusal
+from reconciler.gateway.routing.local import LocalAddresses
+from reconciler.gateway.routing.routes import Addresses, Route
+from reconciler.git.plumbing.mirror import Mirror
+from reconciler.git.source.branch import Source
+from reconciler.git.status.branch import StatusBranch
+from reconciler.git.status.history import Transition, transitions
+from reconciler.redaction import redact
+from reconciler.spec.fleet import MAX_FILE_BYTES, Fleet
+from reconciler.spec.loading.wording import quoted
+from reconciler.spec.settings import Settings
+
+GIT_SECONDS = 30
+HURRIED_GIT_SECONDS = 2
+RETRY_SECONDS = 0.5
+log = logging.getLogger(__name__)
+
+
+class Directory:
+    """`git_read_at` is when git last answered, and `git_asked_at` when the read that is under way began."""
+
+    def __init__(self, home: Home, branch: str | None) -> None:
+        self._home = home
+        self.arena = Arena(home.path, home.locate)
+        cache = home.path / "cache" / f"gateway-{digest(str(home.remote))[:10]}.git"
+        self._remembered = cache.with_suffix(".json")
+        self._mirror = Mirror(cache, home.remote)
+        self._source = Source(self._mirror, branch)
+        self._status = StatusBranch(self._mirror)
+        self._status_commit: str | None = None
+        self._closed, self._hurried = threading.Event(), threading.Event()
+        self.fleet: Fleet | None = None
+        self.entries: Mapping[str, Entry] = {}
+        self.git_read_at: float | None = None
+        self.git_asked_at: float | None = None
+        self.failing: dict[str, str] = {}
+        try:
+            self._follow_git()
+        except (Outage, CannotRun) as error:
+            can_go_on = isinstance(error, Outage) or self.fleet is not None
+            if not can_go_on or (remembered := files.read(self._remembered, Settings)) is None:
+                raise
+            log.warning("%s; going by the settings that were read last", redact(str(error)))
+            self.settings, self.failing["git"] = remembered, str(error)
+        self._placed, self._addresses = self.settings, self._open(self.settings)
+        for follower in (
+            ("git", self._follow_git, self._rest_from_git),
+            ("addresses", self._follow_addresses, self._rest_from_addresses),
+        ):
+            threading.Thread(target=self._repeat, args=follower, daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._hurried.set()
+        self._mirror.close()
+        self.arena.close()
+
+    @property
+    def routes(self) -> Mapping[str, Route]:
+        return self._addresses.routes
+
+    def route(self, id: str) -> Route:
+        if route := self.routes.get(id):
+            return route
+        submission = self.fleet and self.fleet.submissions.get(id)
+        if submission and submission.state != "active":
+            message = f'The model "{id}" is {submission.state}. Set state: active in its file to serve it again.'
+            raise Refusal(404, "model_inactive", message, "model")
+        record = entry.record if (entry := self.entries.get(id)) else None
+        if (
+            submission
+            and record
+            and record.reason in (BY_BATTLES, BY_AGE)
+            and record.status in ("inactive", "torndown")
+        ):
+            message = f'The arena retired the model "{id}" ({record.reason}). Raise redeploy in its file to revive it.'
+            raise Refusal(404, "model_inactive", message, "model")
+        if submission or (self.fleet and id in self.fleet.broken):
+            message = f'The model "{id}" is not serving. `reconciler status {id}` says why.'
+            raise Refusal(503, "model_not_serving", message, "model")
+        message = f"The model {quoted(id)} does not exist. GET /v1/models lists those that serve."
+        raise Refusal(404, "model_not_found", message, "model")
+
+    def refresh(self, id: str) -> None:
+        with suppress(Fault, OSError):  # the thread that follows them reports it
+            self._addresses.recheck(id)
+
+    def hurry(self) -> None:
+        """Someone is looking, so the next read of git comes early."""
+        self._hurried.set()
+
+    def history(self, id: str) -> list[Transition]:
+        commit = self._status_commit
+        return transitions(self._mirror, commit, id, None, None) if commit else []
+
+    def artifact_uri(self, key: str) -> str:
+        return store_of(self._home, self._placed).uri(key)
+
+    def _fetch(self) -> None:
+        tip = self._source.tip(refs := self._mirror.refs())
+        self.fleet, settings = self._source.fleet(tip), self._source.settings(tip)
+        branch = settings.git.status_branch
+        commit = self._mirror.fetch(f"refs/heads/{branch}", refs.branches[branch]) if branch in refs.branches else None
+        self.settings = self._as_placed(settings, commit)
+        if self.settings != files.read(self._remembered, Settings):
+            files.write(self._remembered, self.settings)
+        # Last, so that the records of a newer loop, which cannot be read, do not keep requests from being routed.
+        entries = self._status.read(commit).entries
+        self._status_commit, self.entries = commit, entries
+
+    def _as_placed(self, settings: Settings, commit: str | None) -> Settings:
+        """The loop refuses to move a fleet while anything is live, so the records know best where it is."""
+        path = "status/fleet.json"
+        if not commit or not (blob := self._mirror.tree(commit, path).get(path)):
+            return settings
+        try:
+            at = msgspec.json.decode(self._mirror.read([blob], MAX_FILE_BYTES)[blob], type=Placement)
+        except msgspec.DecodeError:
+            return settings
+        cluster = replace(settings.kubernetes, namespace=at.namespace or settings.kubernetes.namespace)
+        moved = replace(settings, name=at.name, store=replace(settings.store, url=at.store_url), kubernetes=cluster)
+        return replace(moved, backend="local" if at.backend == "local" else "kubernetes")
+
+    def _open(self, settings: Settings) -> Addresses:
+        addresses: Addresses
+        if settings.backend == "local":
+            addresses = LocalAddresses(self._home.live)
+        else:
+            from reconciler.gateway.routing.cluster import ClusterAddresses
+
+            addresses = ClusterAddresses(settings.kubernetes.namespace, self._home.fleet_name(settings))
+        addresses.read()
+        return addresses
+
+    def _follow_git(self) -> None:
+        self.git_asked_at = time.time()
+        try:
+            self._fetch()
+        except Outage:
+            self._mirror.mend()
+            raise
+        finally:
+            self.git_asked_at = None
+        self.git_read_at = time.time()
+
+    def _rest_from_git(self) -> None:
+        self._closed.wait(HURRIED_GIT_SECONDS)
+        self._hurried.wait(GIT_SECONDS - HURRIED_GIT_SECONDS)
+        self._hurried.clear()
+
+    def _follow_addresses(self) -> None:
+        if Placement.of(settings := self.settings) != Placement.of(self._placed):
+            left, self._addresses, self._placed = self._addresses, self._open(settings), settings
+            left.close()
+        self._addresses.follow()
+
+    def _rest_from_addresses(self) -> None:
+        self._closed.wait(RETRY_SECONDS * ("addresses" in self.failing))
+
+    def _repeat(self, name: str, step: Callable[[], None], rest: Callable[[], None]) -> None:
+        rest()
+        while not self._closed.is_set():
+            try:
+                step()
+            except Exception as error:  # a thread that died would leave the routes frozen, and nobody told
+                expected = isinstance(error, Fault | CannotRun | OSError)
+                if self.failing.get(name) != str(error) and not self._closed.is_set():
+                    log.warning("%s; serving what was read last", redact(str(error)), exc_info=not expected)
+                self.failing[name] = str(error)
+            else:
+                if self.failing.pop(name, None):
+                    log.info("reading %s works again", name)
+            rest()

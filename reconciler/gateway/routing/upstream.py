@@ -1,0 +1,92 @@
+"""Requests to the models' servers. Leaving a call early closes its connection, which makes the server stop."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from functools import lru_cache
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+import msgspec
+
+from reconciler.gateway.errors import Refusal, Unreachable
+from reconciler.gateway.routing.routes import Route
+
+CONNECT_SECONDS = 2
+# Below the 5 s after which uvicorn, and so vLLM, closes an idle connection.
+IDLE_SECONDS = 4
+T = TypeVar("T")
+
+
+class Upstream:
+    def __init__(self) -> None:
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS),
+            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"Content-Type": "application/json"},
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def post(self, route: Route, path: str, body: dict[str, Any], shape: type[T]) -> T:
+        async with self._response(route, path, body) as response:
+            return _decoded(route, await response.read(), shape)
+
+    async def events(self, route: Route, path: str, body: dict[str, Any], shape: type[T]) -> AsyncGenerator[T, None]:
+        async with self._response(route, path, body) as response:
+            async for line in response.content:
+                if line.startswith(b"data:"):
+                    if (data := line[5:].strip()) == b"[DONE]":
+                        await response.read()  # so that the connection is kept
+                        return
+                    yield _decoded(route, data, shape)
+        raise Unreachable(route.id, "its stream broke off")
+
+    @asynccontextmanager
+    async def _response(self, route: Route, path: str, body: dict[str, Any]) -> AsyncIterator[aiohttp.ClientResponse]:
+        if route.url is None:
+            raise Unreachable(route.id, "it is not running")
+        data, proxy = msgspec.json.encode(body | {"model": route.id}), _proxy(route.url)
+        try:
+            async with self._session.post(route.url + path, data=data, proxy=proxy, allow_redirects=False) as response:
+                # 404: the port has gone to another model.
+                if response.status in (404, 502, 503):
+                    raise Unreachable(route.id, f"HTTP {response.status}")
+                if response.status != 200:
+                    said = _complaint(await response.read())
+                    if response.status in (400, 422):
+                        raise Refusal(400, "invalid_request", f'The server of "{route.id}" refuses: {said}')
+                    raise server_failed(route, f"HTTP {response.status}: {said}")
+                yield response
+        except aiohttp.ClientError as error:
+            raise Unreachable(route.id, type(error).__name__) from None
+
+
+def server_failed(route: Route, cause: str) -> Refusal:
+    return Refusal(
+        502, "model_failed", f'The server of "{route.id}" failed ({cause}). See `reconciler logs {route.id}`.'
+    )
+
+
+def _decoded(route: Route, data: bytes, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise server_failed(route, f"it answered: {_complaint(data)}") from None
+
+
+def _complaint(data: bytes) -> str:
+    try:
+        return str(msgspec.json.decode(data)["error"]["message"])[:500]
+    except (msgspec.DecodeError, UnicodeDecodeError, KeyError, TypeError):
+        return data[:200].decode(errors="replace")
+
+
+@lru_cache(maxsize=4096)
+def _proxy(url: str) -> str | None:
+    """aiohttp can read the variables itself, but then goes to a thread for each request."""
+    host = urlsplit(url).hostname or ""
+    return None if host == "127.0.0.1" or proxy_bypass(host) else getproxies().get("http")

@@ -1,0 +1,1 @@
+"""The clone that a person works in."""

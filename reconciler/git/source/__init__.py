@@ -1,0 +1,1 @@
+"""The source branch, which holds what users ask for."""

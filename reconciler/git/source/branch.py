@@ -1,0 +1,120 @@
+"""The source branch: which one it is, and the fleet at a commit."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+from reconciler.faults import Outage
+from reconciler.git.plumbing.blobs import Blob
+from reconciler.git.plumbing.mirror import Mirror, Refs
+from reconciler.git.source.trust import Trust
+from reconciler.spec.defaults import build_settings
+from reconciler.spec.fleet import MAX_FILE_BYTES, SETTINGS_PATH, SUBMISSIONS_FOLDER, TEMPLATES_FOLDER, File, Fleet
+from reconciler.spec.loading.loader import is_fleet_file, load_fleet, load_settings, submission_id
+from reconciler.spec.settings import Settings
+
+FLEET_PATHS = (SETTINGS_PATH, SUBMISSIONS_FOLDER)
+_CACHED_FILES = 20_000
+_USUAL_BRANCHES = {"main", "master"}
+Tree = dict[str, Blob]
+
+
+class Source:
+    def __init__(self, mirror: Mirror, branch: str | None) -> None:
+        self._mirror = mirror
+        self._branch = branch
+        self._trust = Trust(mirror)
+        self._contents: dict[Blob, bytes] = {}
+        self.tree = lru_cache(maxsize=4)(self._read_tree)
+        self.fleet = lru_cache(maxsize=2)(lambda commit: self.load(self.tree(commit)))
+        self.settings = lru_cache(maxsize=4)(self._last_valid_settings)
+
+    def tip(self, refs: Refs) -> str:
+        """The commit to follow. Settings that name a branch win over whichever one a person has checked out."""
+        branch = self._branch
+        if branch:
+            commit = self._fetch(refs, branch)
+        else:
+            branch, commit = self._head(refs)
+            if named := self.settings(commit).git.branch:
+                branch, commit = named, self._fetch(refs, named)
+            elif not any(map(submission_id, self.tree(commit))) and self._is_aside(refs, branch, commit):
+                raise self._no_fleet(branch)
+        if not self.tree(commit) and self._mirror.tree(commit, "status/fleet.json"):
+            raise self._no_fleet(branch)
+        return commit
+
+    def ids_at(self, name: str, tip: str) -> set[str] | None:
+        """None unless `name` is in the history of `tip`: a status commit, for one, would seem to hold no file."""
+        commit = self._mirror.find_ancestor(name, tip)
+        return {id for path in self.tree(commit) if (id := submission_id(path))} if commit else None
+
+    def load(self, tree: Mapping[str, Blob]) -> Fleet:
+        return load_fleet(self.files(tree))
+
+    def files(self, tree: Mapping[str, Blob]) -> list[File]:
+        if len(self._contents) > _CACHED_FILES + len(tree):
+            self._contents = {}
+        if unread := [blob for blob in tree.values() if blob not in self._contents]:
+            self._contents |= self._mirror.read(unread, MAX_FILE_BYTES + 1)
+        return [File(path, self._contents[blob], blob.is_link) for path, blob in tree.items()]
+
+    def _head(self, refs: Refs) -> tuple[str | None, str]:
+        branch = refs.head if refs.head in refs.branches else None
+        if branch is None and refs.head_commit:
+            return None, self._trusted(self._mirror.fetch("HEAD", refs.head_commit), None)
+        branch = branch or self._only_branch(refs)
+        return branch, self._fetch(refs, branch)
+
+    def _is_aside(self, refs: Refs, branch: str | None, commit: str) -> bool:
+        """Whether a HEAD without submissions may be somewhere else than the fleet, rather than a fleet emptied."""
+        if all(tip == commit for tip in refs.branches.values()):
+            return False
+        if usual := _USUAL_BRANCHES & refs.branches.keys():
+            if all(refs.branches[name] != commit for name in usual):
+                return True
+        elif branch is None:
+            return True
+        return not self._mirror.run("rev-list", "-1", "--full-history", commit, "--", *FLEET_PATHS)
+
+    def _no_fleet(self, branch: str | None) -> Outage:
+        where = f'the branch "{branch}"' if branch else "the detached HEAD"
+        advice = "Check out the source branch, or name it with --branch or git.branch in reconciler.yaml."
+        return Outage("NoSourceBranch", f"{where} of {self._mirror.remote} holds no submissions. {advice}")
+
+    def _last_valid_settings(self, commit: str) -> Settings:
+        """A typo in the settings must not hide which branches the fleet and its records are on."""
+        if settings := self._settings_at(commit):
+            return settings
+        earlier = self._mirror.run("rev-list", "-20", "--first-parent", commit, "--", SETTINGS_PATH).split()
+        return next(filter(None, map(self._settings_at, filter(self._trust.accepts, earlier))), build_settings({}))
+
+    def _settings_at(self, commit: str) -> Settings | None:
+        blob = self.tree(commit).get(SETTINGS_PATH)
+        return load_settings(self.files({SETTINGS_PATH: blob})[0] if blob else None)[0]
+
+    def _read_tree(self, commit: str) -> Tree:
+        top = self._mirror.run("ls-tree", "--name-only", "-z", commit).split("\0")
+        tree = self._mirror.tree(commit, *FLEET_PATHS, TEMPLATES_FOLDER, *filter(is_fleet_file, top))
+        return {path: blob for path, blob in tree.items() if is_fleet_file(path)}
+
+    def _fetch(self, refs: Refs, branch: str) -> str:
+        if branch not in refs.branches:
+            advice = "Commit to it, or mend git.branch in reconciler.yaml."
+            raise Outage("NoSourceBranch", f'{self._mirror.remote} has no branch "{branch}". {advice}')
+        return self._trusted(self._mirror.fetch(f"refs/heads/{branch}", refs.branches[branch]), branch)
+
+    def _trusted(self, commit: str, branch: str | None) -> str:
+        """Before any of its files is read, since the settings say which branches to use."""
+        self._trust.require(commit, branch)
+        return commit
+
+    def _only_branch(self, refs: Refs) -> str:
+        """A bare repository's HEAD often names a branch that nobody pushed."""
+        names = sorted(refs.branches.keys() - {build_settings({}).git.status_branch})
+        names = [name for name in names if name in _USUAL_BRANCHES] or names
+        if len(names) == 1:
+            return names[0]
+        problem = (
+            "names no branch in HEAD. Pass --branch." if names else "has no commit yet. Commit a submission first."
+        )
+        raise Outage("NoSourceBranch", f"{self._mirror.remote} {problem}")

@@ -1,0 +1,57 @@
+"""The commit at which each effective submission last changed."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Set
+from contextlib import closing
+
+from reconciler.core.types.desired import version_of
+from reconciler.git.plumbing.log import changes
+from reconciler.git.plumbing.mirror import Mirror
+from reconciler.git.source.branch import FLEET_PATHS, Source, Tree
+from reconciler.spec.fleet import SETTINGS_PATH
+from reconciler.spec.loading.loader import submission_id
+from reconciler.spec.loading.references import REFERENCES
+from reconciler.spec.loading.wording import dotted
+
+
+def last_changes(mirror: Mirror, source: Source, tip: str, ids: Set[str]) -> dict[str, str]:
+    """Undoes the commits on the branch's own line one by one, until each id has differed from what it is at `tip`."""
+    found, pending = dict.fromkeys(ids, tip), set(ids)
+    if not pending:
+        return found
+    fleet = source.fleet(tip)
+    files: dict[str | None, Tree] = defaultdict(dict)  # the settings are under None
+    for path, blob in source.tree(tip).items():
+        files[submission_id(path)][path] = blob
+    # A submission is valid only while the one that it names has a file. Any word that is an id may be such a name.
+    inherited = _words(source, files[None])
+    named = {id: files.keys() & (_words(source, files[id]) | inherited) for id in ids & fleet.submissions.keys()}
+    references = set(map(dotted, REFERENCES))
+    dangling = {id for id, findings in fleet.broken.items() if any(f.field in references for f in findings)}
+
+    with closing(changes(mirror, tip, *FLEET_PATHS)) as log:
+        for commit, before in log:
+            for path, old in before.items():
+                files[submission_id(path)].pop(path, None)
+                files[submission_id(path)].update({path: old} if old else {})
+            edited = {id for path in before if (id := submission_id(path))}
+            naming = {id for id, targets in named.items() if not edited.isdisjoint(targets)}
+            touched = set(pending) if SETTINGS_PATH in before else pending & (edited | naming | dangling)
+            needed = {None, *touched, *(target for id in touched for target in named.get(id, ()))}
+            if touched & fleet.broken.keys():  # its findings may speak of any other file
+                needed = set(files)
+            earlier = source.load({path: blob for id in needed for path, blob in files[id].items()})
+            for id in touched:
+                if version_of(earlier, id) != version_of(fleet, id):
+                    found[id] = commit
+                    pending.remove(id)
+            if not pending:
+                break
+    return found
+
+
+def _words(source: Source, tree: Tree) -> set[str]:
+    text = b" ".join(file.data for file in source.files(tree))
+    return set(re.findall(r"[\w-]+", os.fsdecode(text)))

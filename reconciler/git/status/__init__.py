@@ -1,0 +1,1 @@
+"""The status branch, which holds what the loop did."""

@@ -1,0 +1,49 @@
+"""The fleet as a table, for whoever browses the status branch."""
+
+from collections.abc import Mapping
+
+from reconciler import markdown
+from reconciler.core.types.desired import Entry
+from reconciler.core.types.record import Record
+from reconciler.core.types.standing import MAIN_GROUP
+
+_HEADER = ("Submission", "Status", "Reason", "Model", "Size", "Serving", "Since (UTC)")
+_RATED_HEADER = ("Submission", "Status", "Rating", "95% interval", "Battles", "Wins", "Win ratio", "Group", "Notes")
+_TOP = "# Fleet status\n\nWritten by the loop. To change the fleet, edit `submissions/`.\n\n"
+_RATINGS = "\n## Ratings\n\nEach as it was last recorded. `reconciler leaderboard` has them as they are now.\n\n"
+
+
+class Overview:
+    """Keeps its rows, since a commit changes few of them."""
+
+    def __init__(self) -> None:
+        self._rows: dict[str, tuple[Record, str]] = {}
+
+    def render(self, entries: Mapping[str, Entry]) -> str:
+        rows = {}
+        for id in sorted(entries, key=lambda id: (entries[id].record.status == "torndown", id)):
+            record, known = entries[id].record, self._rows.get(id)
+            rows[id] = known if known and known[0] is record else (record, _row(record))
+        self._rows = rows
+        fleet = markdown.table(_HEADER, ()) + "".join(row for _, row in rows.values())
+        return _TOP + fleet + _ratings([record for record, _ in rows.values() if record.celo_rating is not None])
+
+
+def _ratings(records: list[Record]) -> str:
+    records.sort(key=lambda r: (r.ranking_group != MAIN_GROUP, r.ranking_group or "", -(r.celo_rating or 0)))
+    rows = [
+        (
+            *(r.submission_id, r.status, f"{r.celo_rating:.0f}", f"{r.celo_low or 0:.0f} to {r.celo_high or 0:.0f}"),
+            *(f"{r.num_battles or 0:,}", f"{r.num_wins or 0:,}", f"{r.win_ratio or 0:.1%}", r.ranking_group or ""),
+            ", ".join(filter(None, (r.ineligible_reason, r.rating_note))),
+        )
+        for r in records
+    ]
+    return _RATINGS + markdown.table(_RATED_HEADER, [list(map(markdown.escape, row)) for row in rows]) if rows else ""
+
+
+def _row(record: Record) -> str:
+    link = f"[{markdown.escape(record.submission_id)}]({record.submission_id.replace('%', '%25')}.yaml)"
+    serving = record.serving.revision[:12] if record.serving else ""
+    cells = (record.status, record.reason, record.model_repo or "", record.model_size or "", serving)
+    return markdown.row([link, *map(markdown.escape, cells), record.timestamp.replace("T", " ").rstrip("Z")])

@@ -1,1 +1,0 @@
-"""The controller: observe, decide, act, record."""

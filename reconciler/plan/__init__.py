@@ -1,0 +1,1 @@
+"""The forecast of what a change would do, and the report of it."""

@@ -1,0 +1,196 @@
+"""Gathers what a forecast of the work tree starts from: a base commit or what is live, and the models."""
+
+import re
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import msgspec
+
+from reconciler.controller.platform import connect
+from reconciler.controller.state_directory import Home
+from reconciler.core.arena.retirement import retirements
+from reconciler.core.decide import PRUNE_GUARD_COUNT, live_ids
+from reconciler.core.placement import Placement
+from reconciler.core.types.artifact import Manifest
+from reconciler.core.types.desired import Desired, Entry, version_of
+from reconciler.core.types.plans import Planner
+from reconciler.core.types.world import World
+from reconciler.git.clone.base import Base
+from reconciler.git.clone.snapshot import is_in_history, last_seen_status
+from reconciler.plan.forecast import Forecast, State, forecast
+from reconciler.plan.models import Models
+from reconciler.plan.rendering import Renderer
+from reconciler.sizing.fit import candidates
+from reconciler.spec.fleet import SETTINGS_PATH, Fleet
+from reconciler.spec.loading.folder import read_folder
+from reconciler.spec.loading.loader import load_fleet, submission_id
+from reconciler.spec.settings import Settings
+from reconciler.spec.submission import Submission
+
+
+@dataclass
+class Outlook:
+    """`forecast` is None if the loop would refuse the whole fleet. `unknown` says by id why the Hub could not tell."""
+
+    fleet: Fleet
+    base: Fleet | None = None
+    base_commit: str | None = None
+    planner: Planner | None = None
+    forecast: Forecast | None = None
+    unknown: Mapping[str, str] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def against_base(root: Path, ref: str) -> Outlook:
+    files, commit = read_folder(root), Base.open(root, ref)
+    fleet, base = load_fleet(files), load_fleet(commit.files)
+    outlook = _begin(fleet)
+    outlook.base_commit = commit.commit
+    if fleet.settings is None:
+        return outlook
+    if base.settings is None:
+        outlook.notes.append("The settings of the base are invalid, so its submissions are read with the new ones.")
+        kept = (file for file in commit.files if "/" in file.path)
+        base = load_fleet([*kept, *(file for file in files if file.path == SETTINGS_PATH)])
+    assert base.settings is not None
+    outlook.base = base
+    if (rules := fleet.settings.arena.retire).is_on and rules != base.settings.arena.retire:
+        outlook.notes.append("arena.retire changes. Whom it retires depends on the votes, which a plan does not read.")
+    old, renderer = Renderer(base, root), Renderer(fleet, root)
+    if renderer.made_up:
+        outlook.notes.append(f"{SETTINGS_PATH} is not set for Kubernetes, so the manifests use {renderer.made_up}.")
+    # A planner keeps what it has rendered, which is most of the work.
+    alike = (base.settings, base.templates) == (fleet.settings, fleet.templates)
+    outlook.planner = old.planner if alike else renderer.planner
+
+    folders = [root / Path(folder).expanduser() for folder in fleet.settings.models.folders]
+    recorded = last_seen_status(root, base.settings.git.status_branch).entries
+    models = Models(recorded, folders)
+    models.ask(_affected(base, fleet))
+    now, budget = time.time(), _budget(fleet.settings)
+    if alike and budget is None:
+        base, fleet = _without_bystanders(base, fleet)
+    assert base.settings is not None
+    start = _only_the_retired(base, recorded)
+    start = forecast(_desired(base, start), start, old.planner, models.known, now, _budget(base.settings)).after
+    if not _orphans(outlook, Placement.of(base.settings), start):
+        desired = _desired(fleet, start, root)
+        outlook.forecast = forecast(desired, start, outlook.planner, models.known, now, budget)
+        outlook.unknown = models.unknown
+        if budget is not None and (assumed := _assumed(fleet, outlook.forecast.after)):
+            outlook.notes.append(f"The GPU budget counts {assumed} unexamined model(s) at the default GPUs.")
+    return outlook
+
+
+def against_live(root: Path, home: Home) -> Outlook:
+    """Only reads, so it takes no lock and no Lease."""
+    fleet = load_fleet(read_folder(root))
+    outlook = _begin(fleet)
+    if fleet.settings is None:
+        return outlook
+    status = last_seen_status(home.remote.path or root, fleet.settings.git.status_branch)
+    if status.placement and _orphans(outlook, status.placement, State(World(), status.entries)):
+        return outlook
+    if fleet.settings.arena.retire.is_on:
+        outlook.notes.append("arena.retire is on. Whom it retires depends on the votes, which a plan does not read.")
+    platform = connect(home, fleet)
+    with closing(platform.backend) as backend:
+        live = backend.observe()
+        start = State(World(live.jobs, live.services, live.addresses, platform.store.list()), status.entries)
+    models, outlook.planner = Models({}, list(platform.folders)), backend.planner
+    desired = _desired(fleet, start, root)
+    outlook.forecast = forecast(desired, start, backend.planner, models.asked, time.time(), platform.gpu_budget)
+    outlook.unknown = models.unknown
+    return outlook
+
+
+def _begin(fleet: Fleet) -> Outlook:
+    """The errors of a submission's file come with its change, unless there is no forecast at all."""
+    errors = (finding for finding in fleet.findings if finding.severity == "error")
+    shown = [str(each) for each in errors if fleet.settings is None or submission_id(each.path) not in fleet.broken]
+    notes = [] if fleet.settings else ["The loop changes nothing until the settings are mended."]
+    return Outlook(fleet, errors=shown, notes=notes)
+
+
+def _only_the_retired(base: Fleet, recorded: Mapping[str, Entry]) -> State:
+    """Their files do not tell that they are stopped."""
+    entries = {id: recorded[id] for id in retirements(base.submissions, recorded)}
+    kept = {
+        entry.record.artifact.key: Manifest(entry.memory.pin.model, entry.record.quantization or "none", ())
+        for entry in entries.values()
+        if entry.record.artifact and entry.memory.pin
+    }
+    return State(World(artifacts=kept), entries)
+
+
+def _budget(settings: Settings) -> int | None:
+    return settings.kubernetes.gpu_budget if settings.backend == "kubernetes" else None
+
+
+def _orphans(outlook: Outlook, old: Placement, start: State) -> bool:
+    assert outlook.fleet.settings is not None
+    changes = Placement.of(outlook.fleet.settings).changes_from(old)
+    if refused := bool(changes and live_ids(start.world, start.entries)):
+        outlook.errors.append(
+            f"{SETTINGS_PATH} changes {' and '.join(changes)}, which would orphan what is live, so the loop "
+            "would change nothing. Change it back, or tear every submission down first."
+        )
+    return refused
+
+
+def _desired(fleet: Fleet, start: State, root: Path | None = None) -> Desired:
+    assert fleet.settings is not None
+    ids = fleet.submissions.keys() | fleet.broken.keys() | start.entries.keys() | live_ids(start.world, start.entries)
+    released: set[str] = set()
+    if root and (allow := fleet.settings.prune.allow) and is_in_history(root, allow):
+        released = ids - {submission_id(file.path) or "" for file in Base.open(root, allow).files}
+    versions = {id: version_of(fleet, id) for id in ids}
+    commits = dict.fromkeys(ids, "")
+    return Desired(fleet.settings, fleet.submissions, fleet.broken, versions, commits, frozenset(released))
+
+
+def _without_bystanders(base: Fleet, fleet: Fleet) -> tuple[Fleet, Fleet]:
+    """With no budget, submissions meet only in shared weights, in naming each other, and in the prune guard."""
+    if len(base.submissions.keys() - fleet.submissions.keys()) > PRUNE_GUARD_COUNT:
+        return base, fleet
+    every = [*base.submissions.values(), *fleet.submissions.values()]
+    changed = {each.id for each in every if base.submissions.get(each.id) != fleet.submissions.get(each.id)}
+    repos = {each.model_repo for each in every if each.id in changed}
+    kept = changed | {each.id for each in every if each.model_repo in repos or changed & _words(each)}
+    kept = kept.union(_words(fleet.settings), *(_words(each) for each in every if each.id in kept))
+    old, new = ({id: each for id, each in side.submissions.items() if id in kept} for side in (base, fleet))
+    return replace(base, submissions=old), replace(fleet, submissions=new)
+
+
+def _words(value: object) -> set[str]:
+    """Any of them may be the id of a submission."""
+    return set(re.findall(r'"([\w-]+)"(?!:)', msgspec.json.encode(value).decode()))
+
+
+def _affected(base: Fleet, fleet: Fleet) -> Iterable[Submission]:
+    """Both versions of what changed, and all that runs if the GPUs or the limits on a model did."""
+    assert base.settings is not None
+    assert fleet.settings is not None
+
+    def choice(settings: Settings) -> object:
+        """A price matters only beside another."""
+        kinds = settings.kubernetes.gpus
+        compared = kinds if len(kinds) > 1 else tuple(replace(kind, price_per_hour=None) for kind in kinds)
+        return compared, settings.limits.max_gpus, settings.limits.max_parameters
+
+    other_gpus = choice(base.settings) != choice(fleet.settings)
+    for id in sorted(base.submissions.keys() | fleet.submissions.keys()):
+        versions = base.submissions.get(id), fleet.submissions.get(id)
+        if other_gpus or versions[0] != versions[1]:
+            yield from (each for each in versions if each and each.state == "active")
+
+
+def _assumed(fleet: Fleet, state: State) -> int:
+    """How many services have GPUs that were chosen with no look at their model."""
+    assert fleet.settings is not None
+    promotions = filter(None, map(state.promotion, fleet.submissions))
+    return sum(not p.plan.pin.model.anatomy and len(candidates(p.submission, fleet.settings)) > 1 for p in promotions)

@@ -1,0 +1,53 @@
+"""The Kubernetes manifests of a fleet's files, worked out with no cluster."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from reconciler.backends.kubernetes.rendering.planner import KubernetesPlanner
+from reconciler.core.digests import artifact_key
+from reconciler.core.types.artifact import Model
+from reconciler.core.types.plans import JobPlan, Pin, ServicePlan
+from reconciler.faults import Fault
+from reconciler.sizing.fit import candidates
+from reconciler.spec.fleet import Fleet
+from reconciler.spec.settings import StoreSettings
+from reconciler.spec.submission import Submission
+
+
+class Renderer:
+    """`made_up` lists what a fleet that is set for a laptop lacks. For the ids in `guessed`, the GPU is a guess."""
+
+    def __init__(self, fleet: Fleet, root: Path) -> None:
+        assert fleet.settings is not None
+        settings, made_up = fleet.settings, []
+        if settings.name is None:
+            settings = replace(settings, name="fleet")
+            made_up.append(f"name: {settings.name}")
+        if "://" not in (settings.store.url or ""):
+            settings = replace(settings, store=StoreSettings("s3://models"))
+            made_up.append(f"store.url: {settings.store.url}")
+        self.made_up = " and ".join(made_up)
+        self.planner = KubernetesPlanner(settings, fleet.templates)
+        self.guessed: list[str] = []
+        self._settings = settings
+        self._folders = [root / Path(folder).expanduser() for folder in settings.models.folders]
+
+    def plans(self, submission: Submission, model: Model | None = None) -> tuple[JobPlan, ServicePlan]:
+        model = model or self._model(submission)
+        key = artifact_key(model, submission.quantization, self._settings)
+        job = self.planner.job(model, submission.quantization, key)
+        return job, self.planner.service(submission, Pin(model, submission.revision, submission.redeploy), key)
+
+    def _model(self, submission: Submission) -> Model:
+        """The model is looked at only where the GPUs depend on it."""
+        from reconciler import hub
+
+        repo, revision = submission.model_repo, submission.revision
+        if len(candidates(submission, self._settings)) > 1:
+            try:
+                return hub.resolve(repo, revision, self._folders)
+            except Fault:
+                if submission.serving.gpu_count is None:
+                    raise
+                self.guessed.append(submission.id)
+        return Model(repo, hub.pin(repo, revision, self._folders), None, 0)

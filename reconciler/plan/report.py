@@ -1,0 +1,190 @@
+"""A forecast as the facts that `plan` prints: each change with its causes and its diff, and the GPUs."""
+
+import difflib
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+
+from reconciler.core.types.record import dump_yaml
+from reconciler.core.types.world import Promotion
+from reconciler.faults import Terminal
+from reconciler.plan.forecast import Forecast, State, Step
+from reconciler.plan.outlook import Outlook
+from reconciler.spec.fleet import SETTINGS_PATH, TEMPLATES_FOLDER
+
+_HEADLINES = {"restart": "restart", "start": "start", "regate": "gate again", "update": "update", "promote": "update"}
+TROUBLE = ("invalid", "fail", "over budget", "hold", "queue")
+
+
+@dataclass(frozen=True)
+class Change:
+    """`status`, `reason` and `message` are those of the record afterwards. `gpus` are those of one replica."""
+
+    id: str
+    action: str
+    steps: list[Step]
+    why: list[str]
+    status: str
+    reason: str
+    message: str
+    gpus: dict[str, int]
+    gpus_unknown: str | None
+    diff: str
+
+
+@dataclass(frozen=True)
+class Gpus:
+    """The change in one kind, at `replicas` and at `max_replicas`. The costs are None without a price."""
+
+    kind: str
+    change: int
+    max_change: int
+    cost_per_day: float | None
+    max_cost_per_day: float | None
+
+
+@dataclass(frozen=True)
+class Report:
+    ok: bool
+    base: str | None
+    changes: list[Change]
+    unchanged: int
+    gpus: list[Gpus]
+    errors: list[str]
+    notes: list[str]
+
+
+def report(outlook: Outlook) -> Report:
+    forecast, fleet, notes = outlook.forecast, outlook.fleet, list(outlook.notes)
+    if forecast is None:
+        return Report(False, outlook.base_commit, [], 0, [], outlook.errors, notes)
+    changes = [_change(outlook, forecast, id) for id in forecast.after.entries if _is_news(outlook, forecast, id)]
+    changes.sort(key=lambda change: (change.action not in TROUBLE, change.id))
+    if strays := forecast.steps.get(""):
+        notes.append(f"It would also delete {len(strays)} artifact(s) that no submission names.")
+    if forecast.unfinished:
+        notes.append(f"The forecast ends with {len(forecast.unfinished)} still queued. The figures leave them out.")
+    ok = not outlook.errors and not any(change.status == "failed" for change in changes)
+    unchanged = len(fleet.submissions.keys() - {change.id for change in changes})
+    return Report(ok, outlook.base_commit, changes, unchanged, _gpus(outlook, forecast), outlook.errors, notes)
+
+
+def _is_news(outlook: Outlook, forecast: Forecast, id: str) -> bool:
+    old, new = forecast.before.entries.get(id), forecast.after.entries[id]
+    if id in forecast.steps or id in outlook.fleet.broken or new.record.reason == "PruneHeld":
+        return True
+    if old is None:
+        return new.record.status != "deployed"
+    was, now = ((each.record.status, each.record.reason, each.memory.version) for each in (old, new))
+    return was != now or (new.record.status == "failed" and old.record.message != new.record.message)
+
+
+def _change(outlook: Outlook, forecast: Forecast, id: str) -> Change:
+    record, steps = forecast.after.entries[id].record, forecast.steps.get(id, [])
+    old, new = forecast.before.promotion(id), forecast.after.promotion(id)
+    kinds = {step.kind for step in steps}
+    if record.status == "failed":
+        action = "invalid" if record.stage == "validate" else "fail"
+    elif record.reason == "PruneHeld":
+        action = "hold"
+    elif record.status == "pending":
+        action = "over budget" if record.reason == "OverGpuBudget" else "queue"
+    elif record.status == "deployed":
+        action = next((headline for kind, headline in _HEADLINES.items() if kind in kinds), "record")
+    else:
+        action = "record" if not steps else "stop" if record.status == "inactive" else "delete"
+    message = record.message + " The revision before keeps serving." * bool(new and record.status == "failed")
+    why = list(_causes(outlook, forecast, id))
+    gpus = record.gpu_counts if record.status in ("deployed", "pending") else {}
+    unknown = outlook.unknown.get(id)
+    return Change(id, action, steps, why, record.status, record.reason, message, gpus, unknown, _diff(id, old, new))
+
+
+def _causes(outlook: Outlook, forecast: Forecast, id: str) -> Iterator[str]:
+    fleet, base = outlook.fleet, outlook.base
+    entry, promotion = forecast.before.entries.get(id), forecast.before.promotion(id)
+    old = (base.submissions.get(id) if base else None) or (promotion.submission if promotion else None)
+    new = fleet.submissions.get(id)
+    if new is None:
+        yield "its file is invalid" if id in fleet.broken else "its file is gone"
+        return
+    if old is None and (entry is None or entry.record.reason == "FileDeleted"):
+        yield "its file is new"
+        return
+    causes = list(_differences(old, new)) if old else []
+    if not old and entry and entry.memory.version != forecast.after.entries[id].memory.version:
+        causes.append("its file changed")
+    if promotion and new.state == "active" and _renders_otherwise(outlook, promotion):
+        causes += _fleet_changes(outlook, "kubernetes.") or ["the settings or the templates changed"]
+    if (career := forecast.after.entries[id].memory.career) and career.retired:
+        causes.append(f"it is retired, and stays so until redeploy is {career.retired.redeploy + 1}")
+    if not causes and entry and entry.record.status != "deployed":
+        causes = [f"it was {entry.record.status} ({entry.record.reason})", *_fleet_changes(outlook)]
+    yield from causes or _fleet_changes(outlook) or ["what is live differs from its file"]
+
+
+def _renders_otherwise(outlook: Outlook, promotion: Promotion) -> bool:
+    """Whether even the file as it was promoted would give other manifests now."""
+    assert outlook.planner is not None
+    old = promotion.plan
+    with suppress(Terminal):
+        new = outlook.planner.service(promotion.submission, old.pin, old.artifact)
+        return (new.manifest, new.address) != (old.manifest, old.address)
+    return True
+
+
+def _fleet_changes(outlook: Outlook, section: str = "") -> list[str]:
+    base, fleet = outlook.base, outlook.fleet
+    if base is None:
+        return []
+    names = sorted(base.templates.keys() | fleet.templates.keys())
+    return [
+        *(f"{SETTINGS_PATH}: {c}" for c in _differences(base.settings, fleet.settings) if c.startswith(section)),
+        *(f"{TEMPLATES_FOLDER}/{n} changed" for n in names if base.templates.get(n) != fleet.templates.get(n)),
+    ]
+
+
+def _differences(old: object, new: object, path: str = "") -> Iterator[str]:
+    old, new = msgspec.to_builtins((old, new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from _differences(old.get(key), new.get(key), f"{path}.{key}" if path else key)
+    elif old != new:
+        was, now = ("unset" if each is None else json.dumps(each, ensure_ascii=False) for each in (old, new))
+        yield f"{path}: {was} -> {now}"
+
+
+def _diff(id: str, old: Promotion | None, new: Promotion | None) -> str:
+    def lines(promotion: Promotion | None) -> list[str]:
+        documents = filter(None, (promotion.plan.manifest, promotion.plan.address)) if promotion else ()
+        return dump_yaml(*documents).decode().split("\n")[:-1]
+
+    found = difflib.unified_diff(lines(old), lines(new), f"a/{id}.yaml", f"b/{id}.yaml", lineterm="")
+    return "".join(f"{line}\n" for line in found)
+
+
+def _gpus(outlook: Outlook, forecast: Forecast) -> list[Gpus]:
+    (before, max_before), (after, max_after) = _held(forecast.before), _held(forecast.after)
+    settings = [fleet.settings for fleet in (outlook.fleet, outlook.base) if fleet and fleet.settings]
+    found = []
+    for name in sorted(max_before.keys() | max_after.keys()):
+        kinds = (each.kubernetes.gpu_named(name) for each in settings)
+        price = next((kind.price_per_hour for kind in kinds if kind), None)
+        least, most = after[name] - before[name], max_after[name] - max_before[name]
+        costs = (None if price is None else round(24 * price * count, 2) for count in (least, most))
+        if least or most:
+            found.append(Gpus(name, least, most, *costs))
+    return found
+
+
+def _held(state: State) -> tuple[Counter[str], Counter[str]]:
+    least, most = Counter[str](), Counter[str]()
+    for promotion in filter(None, map(state.promotion, state.world.addresses)):
+        for kind, count in promotion.plan.gpu_counts.items():
+            least[kind] += min(count * promotion.submission.serving.replicas, promotion.plan.gpus)
+            most[kind] += promotion.plan.gpus
+    return least, most

@@ -1,0 +1,1 @@
+"""A model's shape, and how many GPUs it needs."""

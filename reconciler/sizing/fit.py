@@ -1,0 +1,154 @@
+"""GPU fit: the memory that a model needs, and the cheapest GPUs that have it.
+
+A change of these figures can move running models to other GPUs, so golden tests hold them.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import get_args
+
+from reconciler.core.types.artifact import Anatomy
+from reconciler.spec.gpus import specified
+from reconciler.spec.settings import GpuKind, Settings
+from reconciler.spec.submission import Quantization, Submission
+
+GIB = 2**30
+GPU_MEMORY_UTILIZATION = 0.9
+# On each GPU: activations, CUDA graphs and buffers, and a multimodal model's encoder at work.
+OVERHEAD_BYTES, ENCODER_BYTES = 2 * GIB, GIB
+MIN_CAPABILITY, BFLOAT16_CAPABILITY, FP8_CAPABILITY = 7.5, 8.0, 8.9
+COUNTS = (1, 2, 4, 8, 16, 32, 64)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`kind` is None where any GPU will do. With a `problem`, this is the nearest miss."""
+
+    kind: str | None
+    count: int
+    problem: str | None = None
+    capability: float | None = None
+
+
+def packed_bytes(anatomy: Anatomy, quantization: str, value_bytes: int | None = None) -> int:
+    """Of the weights in the artifact or, with `value_bytes`, once what is not quantized is held at that width."""
+    if anatomy.quantized != "none":
+        return anatomy.stored_bytes
+    width, values = value_bytes or anatomy.value_bytes, anatomy.stored_bytes // anatomy.value_bytes
+    if quantization == "none":
+        return values * width
+    bits, scales = 8, anatomy.linear_rows
+    if quantization.startswith("int4"):
+        bits, scales = 4, anatomy.linear_values // (anatomy.group_size or 32)
+    return (values - anatomy.linear_values + scales) * width + anatomy.linear_values * bits // 8
+
+
+def choose_gpus(submission: Submission, anatomy: Anatomy | None, settings: Settings) -> Fit:
+    options = candidates(submission, settings)
+    if not options:
+        count = submission.serving.gpu_count or 1
+        return Fit(submission.serving.gpu, count, _indivisible(anatomy, count))
+    fits = (_fit(submission, anatomy, kind, count) for kind, count in options)
+    if found := next((fit for fit in fits if not fit.problem), None):
+        return found
+    divisible = [option for option in options if not _indivisible(anatomy, option[1])]
+    return _fit(submission, anatomy, *max(divisible or options, key=_memory))
+
+
+def candidates(submission: Submission, settings: Settings) -> list[tuple[GpuKind, int]]:
+    """What the file and the fleet allow, the cheapest first. A kind of unknown memory is used only if named."""
+    serving, cluster = submission.serving, settings.kubernetes
+    named = serving.gpu and (cluster.gpu_named(serving.gpu) or GpuKind(serving.gpu, {}, "", None, None, 8, None))
+    kinds = [kind for kind in map(specified, [named] if named else cluster.gpus) if kind.memory_gib]
+    most = (settings.limits.max_gpus or 2**31) // serving.max_replicas
+    options = [
+        (kind, count)
+        for kind in kinds
+        for count in ([serving.gpu_count] if serving.gpu_count else COUNTS)
+        if serving.gpu_count or count == 1 or count <= min(kind.max_count, most)
+    ]
+    if all(kind.price_per_hour is not None for kind in kinds):
+        return sorted(options, key=lambda option: ((option[0].price_per_hour or 0) * option[1], option[1]))
+    # With no prices, one large GPU is taken to be cheaper than several small ones.
+    return sorted(options, key=lambda option: (option[1], _memory(option)))
+
+
+def what_would_fit(submission: Submission, anatomy: Anatomy, settings: Settings) -> Iterator[str]:
+    """Each of these changes is enough by itself."""
+
+    def attempt(changed: Submission, fleet: Settings = settings) -> Fit | None:
+        fit = choose_gpus(changed, anatomy, fleet)
+        return None if fit.problem else fit
+
+    serving, params = submission.serving, submission.generation_params
+    for quantization in get_args(Quantization):
+        if packed_bytes(anatomy, quantization) < packed_bytes(anatomy, submission.quantization) and attempt(
+            replace(submission, quantization=quantization)
+        ):
+            yield f"in {quantization}"
+            break
+    if serving.gpu_count and (fit := attempt(replace(submission, serving=replace(serving, gpu_count=None)))):
+        yield f"on {fit.count} GPU{'s' * (fit.count > 1)}" + f" ({fit.kind})" * (len(settings.kubernetes.gpus) > 1)
+    elif settings.limits.max_gpus and (
+        fit := attempt(
+            replace(submission, serving=replace(serving, gpu_count=None)),
+            replace(settings, limits=replace(settings.limits, max_gpus=None)),
+        )
+    ):
+        yield f"on {fit.count} GPUs, if the fleet's limits.max_gpus is raised"
+    if serving.gpu and (fit := attempt(replace(submission, serving=replace(serving, gpu=None)))):
+        yield f"on {fit.count} {fit.kind}"
+    if params.best_of > 1 and attempt(replace(submission, generation_params=replace(params, best_of=1))):
+        yield "with best_of: 1"
+    short = replace(serving, args={name: value for name, value in serving.args.items() if name != "max-model-len"})
+    for tokens in (2**power for power in range(submission.context.bit_length() - 1, 8, -1)):
+        lower = replace(params, max_input_tokens=min(tokens, params.max_input_tokens))
+        if attempt(replace(submission, serving=short, generation_params=lower)):
+            yield f"with max_input_tokens: {lower.max_input_tokens}" + " and no max-model-len" * (short != serving)
+            break
+
+
+def _memory(option: tuple[GpuKind, int]) -> float:
+    return (option[0].memory_gib or 0) * option[1]
+
+
+def _fit(submission: Submission, anatomy: Anatomy | None, kind: GpuKind, count: int) -> Fit:
+    problem = (_indivisible(anatomy, count) or _too_small(submission, anatomy, kind, count)) if anatomy else None
+    return Fit(kind.name, count, _unusable(submission, kind, count) or problem, kind.compute_capability)
+
+
+def _unusable(submission: Submission, kind: GpuKind, count: int) -> str | None:
+    if count > kind.max_count:
+        return f"a replica can have at most {kind.max_count} {kind.name}"
+    bfloat16 = submission.serving.args.get("dtype") == "bfloat16"
+    who, needed = ("bfloat16", BFLOAT16_CAPABILITY) if bfloat16 else ("vLLM", MIN_CAPABILITY)
+    if (has := kind.compute_capability) and has < needed:
+        return f"{who} needs compute capability {needed}, and the {kind.name} has {has}"
+    return None
+
+
+def _indivisible(anatomy: Anatomy | None, count: int) -> str | None:
+    if anatomy is None:
+        return None
+    if (heads := anatomy.attention_heads) and heads % count:
+        return f"its {heads} attention heads cannot be split over {count} GPUs"
+    if (heads := anatomy.kv_heads) and heads % count and count % heads:
+        return f"its {heads} key-value heads cannot be split over {count} GPUs"
+    return None
+
+
+def _too_small(submission: Submission, anatomy: Anatomy, kind: GpuKind, count: int) -> str | None:
+    args = submission.serving.args
+    width = 4 if args.get("dtype") == "float32" else 2  # vLLM loads 32-bit weights in 16 unless it is told not to
+    weights = packed_bytes(anatomy, submission.quantization, width) / count
+    tokens = max(submission.context, submission.generation_params.best_of * submission.tokens)
+    cache_width = 1 if str(args.get("kv-cache-dtype")).startswith("fp8") else width
+    cache = tokens * anatomy.kv_values * cache_width / min(count, anatomy.kv_heads or count)
+    overhead = OVERHEAD_BYTES + ENCODER_BYTES * anatomy.multimodal
+    share = float(args.get("gpu-memory-utilization", GPU_MEMORY_UTILIZATION))
+    needed, room = weights + cache + overhead, share * (kind.memory_gib or 0) * GIB
+    if needed <= room:
+        return None
+    where = f"on each of {count} {kind.name}" if count > 1 else f"on one {kind.name}"
+    parts = f"{weights / GIB:.1f} of weights, {cache / GIB:.1f} of KV cache, {overhead / GIB:.1f} of overhead"
+    return f"{where} it needs {needed / GIB:.1f} GiB ({parts}), and vLLM may use {room / GIB:.1f}"

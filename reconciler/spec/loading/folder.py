@@ -1,0 +1,42 @@
+"""Reads a fleet's files from a folder, as git would see them: links are not followed."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from reconciler.faults import CannotRun
+from reconciler.spec.fleet import MAX_FILE_BYTES, SUBMISSIONS_FOLDER, TEMPLATES_FOLDER, File
+from reconciler.spec.loading.loader import is_fleet_file
+
+
+def is_fleet(root: Path) -> bool:
+    return any(is_fleet_file(entry.name) for entry in root.iterdir())
+
+
+def read_folder(root: Path) -> list[File]:
+    """The files for `load_fleet`. A folder that is no fleet is a wrong call, not an empty fleet."""
+    if not root.is_dir():
+        raise CannotRun(f"{root} is not a folder")
+    if not is_fleet(root):
+        raise CannotRun(
+            f"{root} is not a fleet: it has neither settings nor {SUBMISSIONS_FOLDER}/; "
+            "name the fleet's folder with -C, or make one with `reconciler init`"
+        )
+    paths = [entry.name for entry in root.iterdir()]
+    if (templates := root / TEMPLATES_FOLDER).is_dir() and not templates.is_symlink():
+        paths += (f"{TEMPLATES_FOLDER}/{entry.name}" for entry in templates.iterdir())
+    return [file for path in filter(is_fleet_file, paths) for file in _walk(root / path, path)]
+
+
+def read_file(source: Path, path: str) -> File:
+    if source.is_symlink():
+        return File(path, b"", is_link=True)
+    with source.open("rb") as stream:
+        return File(path, stream.read(MAX_FILE_BYTES + 1))
+
+
+def _walk(source: Path, path: str) -> Iterator[File]:
+    if source.is_symlink() or source.is_file():
+        yield read_file(source, path)
+    elif source.is_dir():
+        for entry in source.iterdir():
+            yield from _walk(entry, f"{path}/{entry.name}")

@@ -1,0 +1,213 @@
+"""Turns a fleet's files into a `Fleet`. `validate` and the loop both come here, so they never disagree."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cache, lru_cache
+from typing import Any
+from urllib.parse import unquote
+
+from reconciler.spec.defaults import RESERVED_ID, Schema, build_settings, build_submission, overlay, schema
+from reconciler.spec.fleet import (
+    SETTINGS_PATH,
+    SUBMISSIONS_FOLDER,
+    TEMPLATES_FOLDER,
+    File,
+    Finding,
+    Fleet,
+    Severity,
+    printable,
+)
+from reconciler.spec.ids import is_valid_id, submission_id
+from reconciler.spec.loading.document import Document, read_document
+from reconciler.spec.loading.references import reference_breaches, scorer_breach
+from reconciler.spec.loading.rules import Breach, breaches, fleet_breaches, settings_breaches
+from reconciler.spec.loading.wording import Field, dotted, quoted
+from reconciler.spec.settings import Settings
+from reconciler.spec.submission import Submission
+
+__all__ = ["is_fleet_file", "load_fleet", "load_settings", "place", "submission_id"]
+
+_CACHED_FILES = 20_000
+_LIKE_SETTINGS = re.compile(r"\.?reconciler(\.ya?ml)+(\.txt)?|reconciler\.(json|toml)", re.IGNORECASE)
+_TEMPLATE = re.compile(rf"{TEMPLATES_FOLDER}/([^/]+\.j2)")
+_EXPECTED_STRAYS = re.compile(r"\.(git\w+|keep|DS_Store)|README(\.md)?|CODEOWNERS", re.IGNORECASE)
+_LINK = "symbolic links are not followed; put the file itself here"
+_NO_SETTINGS = Document({}, {}, frozenset(), ())
+
+
+def is_fleet_file(path: str) -> bool:
+    """Whether `load_fleet` wants it: the settings, a near miss of their name, a template, or all in `submissions`."""
+    in_submissions = path.partition("/")[0] == SUBMISSIONS_FOLDER
+    return in_submissions or bool(_LIKE_SETTINGS.fullmatch(path) or _TEMPLATE.fullmatch(path))
+
+
+def load_settings(file: File | None) -> tuple[Settings | None, tuple[Finding, ...]]:
+    if file is None:
+        return build_settings({}), ()
+    if file.path != SETTINGS_PATH:
+        return None, (_about(file, f"settings are read only from {SETTINGS_PATH}; rename this file"),)
+    if file.is_link:
+        return None, (_about(file, _LINK),)
+    document = _settings_document(file.data)
+    defaults = _build("", document.values.get("defaults", {}), {})
+    settings = build_settings(document.values)
+    found = (
+        *document.findings,
+        *_placed(settings_breaches(settings), document),
+        *_placed((*breaches(defaults), *fleet_breaches(defaults, settings)), document, under=("defaults",)),
+    )
+    findings = tuple(sorted(replace(finding, path=file.path) for finding in found))
+    return None if _has_error(findings) else settings, findings
+
+
+def load_fleet(files: Iterable[File]) -> Fleet:
+    by_id: dict[str, list[File]] = defaultdict(list)
+    others: dict[str, File] = {}
+    templates: dict[str, File] = {}
+    for file in sorted(files, key=lambda file: file.path):
+        if id := submission_id(file.path):
+            by_id[id].append(file)
+        elif template := _TEMPLATE.fullmatch(file.path):
+            templates[template[1]] = file
+        elif is_fleet_file(file.path):
+            others[file.path] = file
+
+    near_miss = next((path for path in others if _LIKE_SETTINGS.fullmatch(path)), "")
+    settings_file = others.pop(SETTINGS_PATH if SETTINGS_PATH in others else near_miss, None)
+    settings, settings_findings = load_settings(settings_file)
+    findings = [*settings_findings, *(finding for file in others.values() for finding in _stray(file))]
+    if SUBMISSIONS_FOLDER in others:
+        # A folder that cannot be read must not pass for an empty one, and without settings the loop does nothing.
+        settings = None
+    inherited = _settings_document(settings_file.data) if settings_file else _NO_SETTINGS
+
+    loaded = {file.path: _submission(id, file, inherited) for id, same_id in by_id.items() for file in same_id}
+    # A broken submission can still be named: its fault must not spread.
+    targets = {
+        id: None if _has_error(loaded[file.path][1]) else loaded[file.path][0] for id, (file, *_) in by_id.items()
+    }
+    # Only a warning, since an error in the settings would stop the whole fleet.
+    if settings and (message := scorer_breach(settings.safety.scorer, targets)):
+        findings.append(
+            Finding(SETTINGS_PATH, *inherited.places["safety", "scorer"], "warning", "safety.scorer", message)
+        )
+    if settings and settings.arena.eligibility.min_family_friendly_score is not None and not settings.safety.scorer:
+        rule = "arena", "eligibility", "min_family_friendly_score"
+        message = "nothing is scored, so nothing gets a rank; name a judge in safety.scorer, or remove this"
+        findings.append(Finding(SETTINGS_PATH, *inherited.places[rule], "warning", ".".join(rule), message))
+    submissions, broken = {}, {}
+    for id, same_id in by_id.items():
+        found: list[Finding] = []
+        for file in same_id:
+            submission, own = loaded[file.path]
+            found += (*own, *_collision(id, file, same_id))
+            if submission and (dangling := list(reference_breaches(submission, targets))):
+                faulty = _submission_document(file.data).is_faulty
+                found += place((breach for breach in dangling if not faulty(breach.fields[0])), file)
+        findings += found
+        if submission and not _has_error(found):
+            submissions[id] = submission
+        else:
+            broken[id] = tuple(sorted(found))
+    return Fleet(settings, submissions, broken, tuple(sorted(findings)), templates)
+
+
+@cache
+def _settings_schema() -> Schema:
+    return overlay(schema("settings"), {"properties": {"defaults": schema("submission")}})
+
+
+@lru_cache(maxsize=8)
+def _settings_document(data: bytes) -> Document:
+    return read_document(data, _settings_schema())
+
+
+@lru_cache(maxsize=8)
+def _built_settings(document: Document) -> Settings:
+    """From what is valid in them, so that one run finds what else is wrong."""
+    return build_settings(document.values)
+
+
+@lru_cache(maxsize=_CACHED_FILES)
+def _submission_document(data: bytes) -> Document:
+    return read_document(data, schema("submission"))
+
+
+@lru_cache(maxsize=_CACHED_FILES)
+def _submission(id: str, file: File, settings: Document) -> tuple[Submission | None, tuple[Finding, ...]]:
+    """What can be said of one file without the others. The submission counts only if no finding is an error."""
+    if file.is_link:
+        return None, (_about(file, _LINK),)
+    document = _submission_document(file.data)
+    submission = _build(id, document.values, settings.values.get("defaults", {}))
+    of_fleet = fleet_breaches(submission, _built_settings(settings))
+    found = [*document.findings, *_placed(breaches(submission), document)]
+    found += place((breach for breach in of_fleet if not any(map(document.is_faulty, breach.fields))), file)
+    if not is_valid_id(id):
+        found.append(_about(file, _invalid_id(id)))
+    if not (submission.model_repo and document.places) and not document.is_faulty(("model_repo",)):
+        cause = "model_repo is missing" if document.places else "the file is empty"
+        found.append(Finding("", 1, 1, "error", "model_repo", f'{cause}; add the line "model_repo: owner/name"'))
+    return submission, tuple(replace(finding, path=file.path) for finding in found)
+
+
+def _build(id: str, values: Mapping[str, Any], defaults: Mapping[str, Any]) -> Submission:
+    """Works without a repo too, so that one run finds what else is wrong."""
+    return build_submission(id, values, {"model_repo": "", **defaults})
+
+
+def place(breaches: Iterable[Breach], file: File) -> Iterator[Finding]:
+    """Each at the first of its fields that a submission's file has, or else at its model."""
+    document = _submission_document(file.data)
+    for breach in breaches:
+        field = next((field for field in (*breach.fields, ("model_repo",)) if field in document.places), ())
+        shown = field if field in breach.fields else breach.fields[0]
+        yield Finding(file.path, *document.places.get(field, (1, 1)), breach.severity, dotted(shown), breach.message)
+
+
+def _placed(found: Iterable[Breach], document: Document, under: Field = ()) -> Iterator[Finding]:
+    """A breach that lies in the defaults alone is reported once, in the settings."""
+    for breach in found:
+        fields = [(*under, *field) for field in breach.fields]
+        written = [field for field in fields if field in document.places]
+        if written and not any(map(document.is_faulty, fields)):
+            yield Finding("", *document.places[written[0]], breach.severity, dotted(written[0]), breach.message)
+
+
+def _invalid_id(id: str) -> str:
+    if id == RESERVED_ID:
+        return f"the id {quoted(id)} is reserved; rename the file"
+    stem = unquote(id)
+    better = re.sub(r"[^a-z0-9_]+", "-", stem.lower())[:63].strip("-_")
+    example = f", for example to {better}.yaml" if is_valid_id(better) else ""
+    return (
+        f"{quoted(stem)} is not a valid id: an id is up to 63 lower-case letters, digits, dashes and underscores, "
+        f"and starts with a letter or digit; rename the file{example}"
+    )
+
+
+def _collision(id: str, file: File, same_id: list[File]) -> Iterator[Finding]:
+    if other := next((other for other in same_id if other is not file), None):
+        yield _about(file, f"{printable(other.path)} has the id {quoted(id)} too; rename or remove one of them")
+
+
+def _stray(file: File) -> Iterator[Finding]:
+    name = file.path.rpartition("/")[2]
+    if file.path == SUBMISSIONS_FOLDER:
+        yield _about(file, f"{SUBMISSIONS_FOLDER} must be a folder, not a file or a symbolic link")
+    elif name == file.path:
+        yield _about(file, f"this file is ignored: settings are read only from {SETTINGS_PATH}", "warning")
+    elif file.is_link and not name.startswith("."):
+        yield _about(file, _LINK)
+    elif not _EXPECTED_STRAYS.fullmatch(name):
+        yield _about(file, "this file is ignored: a submission is named <id>.yaml or <id>.yml", "warning")
+
+
+def _about(file: File, message: str, severity: Severity = "error") -> Finding:
+    return Finding(file.path, 1, 1, severity, "", message)
+
+
+def _has_error(findings: Iterable[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)

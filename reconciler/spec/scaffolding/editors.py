@@ -1,0 +1,64 @@
+"""The schemas as editors need them: widened to the spellings that the loader accepts, so that those are not flagged."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from reconciler.spec.defaults import Schema, schema
+from reconciler.spec.loading.wording import kinds
+
+SCHEMAS_FOLDER = ".schemas"
+
+_BOOLEANS = ("true", "false", "yes", "no", "on", "off")
+_NUMBER = r"^\s*[-+]?[\d_.]+([eE][-+]?\d+)?\s*$"
+_HUB_ADDRESS = r"(huggingface|hf)\.co/[^/]+/[^/]+"
+
+
+def schema_files() -> dict[str, str]:
+    """The text of each file, by its path in the fleet."""
+    # Nothing is required at the top, since the fleet's defaults may give any field.
+    submission = {key: value for key, value in schema("submission").items() if key not in ("required", "$schema")}
+    fields = schema("settings")["properties"]
+    defaults = submission | {"description": fields["defaults"]["description"]}
+    settings = schema("settings") | {"properties": fields | {"defaults": defaults}}
+    # The one draft that every editor knows.
+    draft = {"$schema": "http://json-schema.org/draft-07/schema#"}
+    return {
+        f"{SCHEMAS_FOLDER}/{name}.json": json.dumps(_widened(strict) | draft, indent=2) + "\n"
+        for name, strict in (("submission", submission), ("settings", settings))
+    }
+
+
+def modeline(name: str, top: str) -> str:
+    """`top` leads from the file's folder to the fleet's."""
+    return f"# yaml-language-server: $schema={top}/{SCHEMAS_FOLDER}/{name}.json\n"
+
+
+def _widened(field: Schema) -> Schema:
+    wide: dict[str, Any] = {key: value for key, value in field.items() if not key.startswith("x-")}
+    types = kinds(field)
+    if "properties" in field:
+        wide["properties"] = {name: _widened(child) for name, child in field["properties"].items()}
+    for key in ("items", "additionalProperties"):
+        if isinstance(field.get(key), dict):
+            wide[key] = _widened(field[key])
+
+    if types[0] in ("object", "array"):
+        types += ["null", "number"] if "x-shorthand" in field else ["null"]
+    elif "enum" in field:
+        types.append("string")
+        wide["anyOf"] = [{"enum": wide.pop("enum")}, {"type": "string", "pattern": _in_any_case(field["enum"])}]
+    elif types[0] == "string":
+        types += ["number", "boolean"]
+        if field.get("x-hub-address"):
+            wide["pattern"] += f"|{_HUB_ADDRESS}"
+    else:
+        types.append("string")
+        wide["pattern"] = _in_any_case(_BOOLEANS) if types[0] == "boolean" else _NUMBER
+    return wide | {"type": list(dict.fromkeys(types))}
+
+
+def _in_any_case(words: Iterable[object]) -> str:
+    """A schema's patterns have no flag for this."""
+    spelt = ("".join(f"[{letter.lower()}{letter.upper()}]" for letter in str(word)) for word in words)
+    return f"^({'|'.join(spelt)})$"

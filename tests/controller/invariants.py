@@ -1,0 +1,219 @@
+"""The design's invariants, asserted after every pass of every loop test, whatever the backend."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from reconciler.core.digests import artifact_key
+from reconciler.core.types.plans import PUBLISHING
+
+
+@dataclass
+class Pass:
+    """`writes` are (method, arguments) on the backend, the store and git. `decision` is None if the pass raised."""
+
+    fleet: object
+    entries_before: dict
+    entries: dict
+    before: object
+    after: object
+    artifacts_before: dict
+    artifacts: dict
+    tasks: dict
+    writes: list
+    decision: object
+    read_failed: bool
+    released: object
+    budget: int | None
+    probes: dict
+    gated: list
+    arena: object
+
+    def subjects(self, *methods):
+        return {arguments[0] for method, arguments in self.writes if method in methods}
+
+    def retired(self, submission):
+        """By a commit that came before this pass."""
+        verdict = _verdict(self.entries_before.get(submission.id))
+        return verdict and verdict.redeploy >= submission.redeploy
+
+    def promoted(self, live):
+        return {id: address.promotion for id, address in live.addresses.items() if address.promotion}
+
+
+class Checker:
+    def __init__(self, foreign=lambda: None):
+        self._foreign, self._foreign_before = foreign, foreign()
+        self._gates, self._passed = {}, set()
+        self._quiet = None
+
+    def check(self, p):
+        self._traffic_only_after_the_gate(p)
+        self._a_failed_read_prunes_nothing(p)
+        self._only_our_own_is_changed(p)
+        self._mass_deletion_waits(p)
+        self._the_newest_version_is_worked_on(p)
+        self._nothing_is_redone_or_leaked(p)
+        self._a_converged_fleet_is_not_written_to(p)
+        self._gpus_stay_within_the_budget(p)
+        self._the_queue_for_gpus_is_served_in_order(p)
+
+    def _traffic_only_after_the_gate(self, p):
+        self._passed |= {
+            self._gates[key] for key, task in p.tasks.items() if key in self._gates and task.run.phase == "done"
+        }
+        names = {service.url: name for name, service in p.before.services.items()}
+        for action in p.gated:
+            self._gates[action.subject] = _gated(names[action.url], action.submission)
+        for promotion in p.promoted(p.after).values():
+            assert _gated(promotion.plan.name, promotion.submission) in self._passed, "promoted with no gate"
+        for promotion in (arguments[0] for method, arguments in p.writes if method == "promote"):
+            assert p.before.services[promotion.plan.name].run.phase == "done", "promoted a service that is not ready"
+            if (old := p.promoted(p.before).get(promotion.submission.id)) and old.plan.pin.belongs_to(
+                promotion.submission
+            ):
+                assert promotion.plan.pin == old.plan.pin, "shipped other weights for the same file"
+        for id, promotion in p.promoted(p.before).items():
+            submission = p.fleet.submissions.get(id)
+            if id in p.fleet.broken or (submission and submission.state == "active" and not p.retired(submission)):
+                assert id not in p.subjects("withdraw"), "withdrew a submission that is wanted"
+                assert promotion.plan.artifact not in p.subjects("delete"), "deleted the promoted artifact"
+            if (reward := promotion.submission.reward_model) in p.promoted(p.before):
+                assert reward not in p.subjects("withdraw"), "withdrew a reward model that is in use"
+            service = p.before.services.get(promotion.plan.name)
+            if (
+                service
+                and service.run.phase != "stopping"
+                and not (submission and submission.serving.rollout == "replace")
+            ):
+                sick = promotion.plan.name in p.probes and p.probes[promotion.plan.name].failures
+                assert sick or promotion.plan.name not in p.subjects("delete_service"), (
+                    "deleted the service that takes traffic"
+                )
+
+    def _a_failed_read_prunes_nothing(self, p):
+        if p.read_failed or p.fleet.settings is None:
+            assert not p.writes, "wrote after a failed read"
+        for _, (changed, *_) in (write for write in p.writes if write[0] == "record" and p.arena is None):
+            for id, entry in changed.items():
+                verdict = _verdict(entry)
+                assert verdict in (None, _verdict(p.entries_before.get(id))), "retired with no word from the database"
+        for id in p.fleet.broken.keys() & p.entries_before.keys():
+            artifact = p.entries_before[id].record.artifact
+            assert artifact is None or artifact.key not in p.subjects("delete"), "pruned for an invalid file"
+
+    def _only_our_own_is_changed(self, p):
+        assert self._foreign() == self._foreign_before, "changed what is not ours"
+        assert p.subjects("delete_service") <= p.before.services.keys()
+        assert p.subjects("withdraw") <= p.before.addresses.keys()
+
+    def _mass_deletion_waits(self, p):
+        live = p.before.addresses.keys() | {service.submission_id for service in p.before.services.values()}
+        live |= {
+            id for id, e in p.entries_before.items() if e.record.status in ("pending", "inactive") or e.record.artifact
+        }
+        fileless = live - p.fleet.submissions.keys() - p.fleet.broken.keys()
+        if len(fileless) > 3 and len(fileless) > len(live) / 2 and not p.released:
+            assert not fileless & p.subjects("withdraw"), "pruned past the guard"
+            assert not {
+                a.key for id in fileless if id in p.entries and (a := p.entries[id].record.artifact)
+            } & p.subjects("delete")
+
+    def _the_newest_version_is_worked_on(self, p):
+        if p.decision is None or p.fleet.settings.suspend:
+            return
+        recorded = p.entries_before.keys() | p.entries.keys()  # a push builds on what the branch has become
+        assert p.fleet.submissions.keys() | p.fleet.broken.keys() <= recorded, "a submission was passed over"
+        promoted = {promotion.plan.name for promotion in p.promoted(p.before).values()}
+        promoted |= {e.memory.promotion.plan.name for e in p.entries_before.values() if e.memory.promotion}
+        staying = p.after.services.keys() - promoted - p.subjects("delete_service")
+        staying -= {promotion.superseded for promotion in p.promoted(p.before).values()}
+        staying = {name for name in staying if not p.after.services[name].is_copy}
+        staying -= {
+            name
+            for name in staying
+            if p.entries.get(id := p.after.services[name].submission_id) and p.entries[id].record.stage == "stop"
+        }
+        candidates = Counter(p.after.services[name].submission_id for name in staying)
+        for id in (id for id, submission in p.fleet.submissions.items() if submission.suspend):
+            del candidates[id]
+        assert all(
+            count == 1 for id, count in candidates.items() if id in p.promoted(p.before) or id not in p.before.addresses
+        )
+
+    def _nothing_is_redone_or_leaked(self, p):
+        for method, (plan, *_) in p.writes:
+            if method == "start_job" and "-" not in plan.artifact:
+                assert not p.artifacts_before.get(plan.artifact), "packed what is already stored"
+                pins = [entry.memory.pin for entry in p.entries_before.values() if entry.memory.pin]
+                pins += [promotion.plan.pin for promotion in p.promoted(p.before).values()]
+                assert any(pin.model.commit in str(plan.manifest) for pin in pins), "worked on a pin before its commit"
+            elif method == "start_service" and plan.name in p.before.services:
+                assert p.before.services[plan.name].run.phase == "failed", "restarted a service that runs"
+        if p.decision and p.decision.converged and not _any_suspended(p.fleet):
+            promotions = p.promoted(p.after).values()
+            failing = {
+                e.record.artifact.key for e in p.entries.values() if getattr(e.record.artifact, "publish_error", 0)
+            }
+            # A try that waits for GPUs keeps the last one's count, and what that had stored.
+            queued = {
+                artifact_key(e.memory.pin.model, e.record.quantization, p.fleet.settings)
+                for e in p.entries.values()
+                if (e.record.stage, e.record.reason) == ("pack", "OverGpuBudget")
+            }
+            tried = {key for key, job in p.after.jobs.items() if key in queued and job.run.phase == "failed"}
+            assert p.after.jobs.keys() <= {key + PUBLISHING for key in failing} | tried, "leaked a job"
+            assert not p.tasks
+            if len(promotions) == len(p.after.addresses):
+                remembered = [e.memory.promotion for e in p.entries.values() if e.memory.promotion]
+                assert p.after.services.keys() <= {x.plan.name for x in (*promotions, *remembered)}, "leaked a service"
+            named = {key for x in promotions for key in (x.plan.artifact, x.previous_artifact)}
+            for entry in p.entries.values():
+                if entry.record.status != "torndown":
+                    named |= {entry.record.artifact and entry.record.artifact.key, entry.memory.previous_artifact}
+            assert p.artifacts.keys() <= named | queued, "leaked an artifact"
+
+    def _a_converged_fleet_is_not_written_to(self, p):
+        # With votes, or an age to reach, the time of a reading is news too.
+        news = p.arena if p.fleet.settings.arena.retire.is_on or (p.arena and p.arena.standings) else None
+        state = (p.fleet, p.entries_before, p.before, p.artifacts_before, p.released, p.probes, news)
+        if state == self._quiet:
+            assert not p.writes, "wrote to a converged fleet"
+        # A push that failed is still to be done, and an unhealthy service may recover, by the passing of time alone.
+        unfinished = p.after.jobs or any(entry.record.unhealthy for entry in p.entries.values())
+        self._quiet = state if p.decision and p.decision.converged and not unfinished else None
+
+    def _gpus_stay_within_the_budget(self, p):
+        if p.budget is not None:
+            ended = {key for key, job in p.before.jobs.items() if job.run.phase in ("done", "failed")}
+            idle = sum(job.gpus for key, job in p.after.jobs.items() if key in ended and job.run.phase == "stopping")
+            assert _gpus(p.after) - idle <= max(p.budget, _gpus(p.before)), "over the GPU budget"
+
+    def _the_queue_for_gpus_is_served_in_order(self, p):
+        def waited_since(id):
+            before, after = p.entries_before.get(id), p.entries.get(id)
+            same_place = before and after and before.memory.since == after.memory.since
+            return before.memory.since if same_place and before.record.reason == "WaitingForGpus" else None
+
+        for plan in (arguments[0] for method, arguments in p.writes if method == "start_service"):
+            id = plan.submission_id
+            had_none = id not in p.before.addresses and plan.name not in p.before.services
+            if p.decision and had_none and (since := waited_since(id)) and not p.entries[id].memory.promotion:
+                waiting = (id for id, entry in p.entries.items() if entry.record.reason == "WaitingForGpus")
+                assert all((waited_since(other) or since) >= since for other in waiting), "jumped the queue"
+
+
+def _verdict(entry):
+    return entry.memory.career.retired if entry and entry.memory.career else None
+
+
+def _any_suspended(fleet):
+    return fleet.settings.suspend or any(submission.suspend for submission in fleet.submissions.values())
+
+
+def _gated(service, submission):
+    return service, submission.generation_params, submission.formatter, submission.gates
+
+
+def _gpus(live):
+    jobs = [job for job in live.jobs.values() if job.run.phase in ("running", "stopping")]
+    return sum(thing.gpus for thing in (*jobs, *live.services.values()))

@@ -1,0 +1,204 @@
+"""A backend, a store and tasks in memory, on a clock that only the test moves."""
+
+import hashlib
+from dataclasses import replace
+
+import msgspec
+
+from reconciler.backends import Live
+from reconciler.backends.local.planner import LocalPlanner
+from reconciler.core.digests import digest
+from reconciler.core.types.artifact import ArtifactFile, Manifest, Model
+from reconciler.core.types.measures import Latency, Profile, Safety
+from reconciler.core.types.stress import Stress
+from reconciler.core.types.world import Address, Job, Probe, Reading, Run, Service, Task
+from reconciler.faults import Failure
+
+STRESS = Stress(5, 0, {"50": 0.5, "99": 0.9}, 0.5, 1, 4, 0)
+LATENCY = Latency(5, 0.8, 6.0, 6.1, 6.5)
+RESULTS = {"score": Safety(0.9, 0.03, 100), "profile": Profile((LATENCY,), LATENCY)}
+HANGS = "hangs"
+TOO_SLOW = Failure("terminal", "TooSlow", "p50 is over its limit.")
+
+
+def commit_of(text):
+    return hashlib.sha1(text.encode()).hexdigest()
+
+
+def manifest_of(model, quantization="none"):
+    return Manifest(model, quantization, (ArtifactFile("model.safetensors", 1000, "0" * 64),))
+
+
+class Clock:
+    now = 1_800_000_000.0
+
+    def __call__(self):
+        return self.now
+
+
+class MemoryStore:
+    def __init__(self):
+        self.artifacts = {}
+
+    def uri(self, key):
+        return f"memory://{key}"
+
+    def list(self):
+        return dict(self.artifacts)
+
+    def delete(self, key):
+        self.artifacts.pop(key, None)
+
+
+class MemoryBackend:
+    """`job_fate` and `service_fate` say how a plan's run ends: None for well, a Failure, or HANGS."""
+
+    def __init__(self, store, clock):
+        self.planner = LocalPlanner("test", store.uri)
+        self.jobs, self.services, self.addresses = {}, {}, {}
+        self.job_fate = self.service_fate = lambda plan: None
+        self.report = lambda plan: {"result": RESULTS.get(plan.manifest["args"][0])}
+        self._store, self._clock, self._plans = store, clock, {}
+
+    def tick(self):
+        for key, job in list(self.jobs.items()):
+            run = self._end(job.run, self.job_fate, self._plans[key])
+            self.jobs[key] = replace(job, run=run)
+            if run != job.run:
+                self.jobs[key] = replace(
+                    job, run=run, report=msgspec.json.encode(self.report(self._plans[key])).decode()
+                )
+            if job.run.phase == "running" and self._plans[key].manifest["kind"] == "PackJob":
+                _, repo, *flags = self._plans[key].manifest["args"]
+                commit, quantization = (flag.partition("=")[2] for flag in flags[:2])
+                packed = manifest_of(Model(repo, commit, "LlamaForCausalLM", 8_030_000_000), quantization)
+                self._store.artifacts[key] = packed if run.phase == "done" else None
+        for name, service in list(self.services.items()):
+            if service.run.phase == "running":
+                run = self._end(service.run, self.service_fate, self._plans[name])
+                self.services[name] = replace(service, run=run)
+        for live in (self.jobs, self.services):
+            for name in [name for name, thing in live.items() if thing.run.phase == "stopping"]:
+                del live[name]
+
+    def kill(self, name):
+        died = Failure("retry", "ServerDied", "The server was killed.")
+        service = self.services[name]
+        self.services[name] = replace(
+            service, run=replace(service.run, phase="failed", ended=self._clock(), failure=died)
+        )
+
+    def observe(self):
+        return Live(dict(self.jobs), dict(self.services), dict(self.addresses))
+
+    def start_job(self, plan, attempt):
+        self._plans[plan.artifact] = plan
+        self.jobs[plan.artifact] = Job(Run("running", self._clock(), attempt=attempt), digest(plan), plan.gpus)
+
+    def delete_job(self, artifact):
+        _stop(self.jobs, artifact)
+
+    def start_service(self, plan, attempt):
+        self._plans[plan.name] = plan
+        run, url = Run("running", self._clock(), attempt=attempt), f"http://{plan.name}"
+        self.services[plan.name] = Service(
+            run, plan.submission_id, plan.artifact, plan.pin, url, plan.manifest, plan.gpus
+        )
+
+    def update_service(self, plan):
+        if plan.name in self.services:
+            self.services[plan.name] = replace(self.services[plan.name], live=plan.manifest, gpus=plan.gpus)
+
+    def delete_service(self, name):
+        _stop(self.services, name)
+
+    def promote(self, promotion):
+        self.addresses[promotion.submission.id] = Address(promotion)
+
+    def withdraw(self, id):
+        self.addresses.pop(id, None)
+
+    def close(self):
+        pass
+
+    def _end(self, run, fate_of, plan):
+        if run.phase != "running" or (fate := fate_of(plan)) == HANGS:
+            return run
+        return replace(run, phase="failed" if fate else "done", ended=self._clock(), failure=fate)
+
+
+def _stop(live, name):
+    if name in live:
+        live[name] = replace(live[name], run=replace(live[name].run, phase="stopping"))
+
+
+class MemoryTasks:
+    """`branches` holds where each repo's branches are. A gate fails if its p50 limit is below STRESS's."""
+
+    def __init__(self, clock):
+        self.branches = {}
+        self.resolve_fate = self.gate_fate = lambda action: None
+        self._clock, self._tasks, self._work = clock, {}, {}
+
+    def tick(self):
+        for key, task in self._tasks.items():
+            result, fate = self._work[key]() if task.run.phase == "running" else (None, HANGS)
+            if fate != HANGS:
+                run = replace(task.run, phase="failed" if fate else "done", ended=self._clock(), failure=fate)
+                self._tasks[key] = Task(run, result)
+
+    def observe(self):
+        return dict(self._tasks)
+
+    def resolve(self, action, folders):
+        def work():
+            commit = commit_of(self.branches.get(action.repo, "first") + (action.revision or ""))
+            fate = self.resolve_fate(action)
+            return None if fate else Model(action.repo, commit, "LlamaForCausalLM", 8_030_000_000), fate
+
+        self._start(action, work)
+
+    def gate(self, action):
+        too_slow = (action.submission.gates.stress.max_p50_seconds or 1) < STRESS.percentiles["50"]
+        self._start(action, lambda: (STRESS, self.gate_fate(action) or (TOO_SLOW if too_slow else None)))
+
+    def drop(self, key):
+        self._tasks.pop(key, None)
+
+    def _start(self, action, work):
+        self._tasks[action.subject] = Task(Run("running", self._clock(), attempt=action.attempt))
+        self._work[action.subject] = work
+
+
+class MemoryProbes:
+    """Each tick is a request to every service that is followed. `answers` says how it goes, by the service's name."""
+
+    def __init__(self, clock):
+        self.answers = lambda name: True
+        self._clock, self._targets, self.tallies, self.seen = clock, {}, {}, {}
+
+    def tick(self):
+        for name in self._targets:
+            last = self.tallies.get(name, Probe(0))
+            good = Probe(0, last.good_since or self._clock())
+            self.tallies[name] = good if self.answers(name) else Probe(last.failures + 1, None, "HTTP 500")
+
+    def follow(self, targets, settings):
+        before, self._targets = self._targets, {name: target.ready_at for name, target in targets.items()}
+        self.tallies = {name: t for name, t in self.tallies.items() if self._targets.get(name, ()) == before.get(name)}
+        self.seen = dict(self.tallies)
+        return self.seen
+
+
+class MemoryRatings:
+    """Reads `standings(settings, entries)` within the pass, unless it is `failing`."""
+
+    awaited = failing = False
+
+    def __init__(self, clock):
+        self._clock, self.standings, self.seen = clock, lambda settings, entries: (), None
+
+    def follow(self, settings, entries):
+        rows = {row.submission_id: row for row in self.standings(settings, entries)}
+        self.seen = None if self.failing else Reading(self._clock(), rows)
+        return self.seen

@@ -1,0 +1,60 @@
+"""What `decide` carries over from the last pass saves time, and changes no decision."""
+
+import msgspec
+import pytest
+
+from reconciler.controller import controller
+from reconciler.core import decide as deciding
+from tests.controller.rig import MemoryRig
+
+
+@pytest.fixture
+def rig(tmp_path, monkeypatch):
+    def both_ways(*arguments):
+        anew = deciding.decide(*arguments[:-1])
+        made.advanced.clear()
+        decision = deciding.decide(*arguments)
+        assert decision == anew
+        return decision
+
+    def advance(draft, case, *rest, real=deciding.advance):
+        made.advanced.append(case.id)
+        return real(draft, case, *rest)
+
+    monkeypatch.setattr(controller, "decide", both_ways)
+    monkeypatch.setattr(deciding, "advance", advance)
+    made = MemoryRig(tmp_path)
+    made.advanced = []
+    made.submit("a", "b")
+    made.settle()
+    yield made
+    made.close()
+
+
+def test_a_plan_that_is_read_back_is_held_once(rig):
+    memory = rig.repository.status.entries["a"].memory
+    again = msgspec.json.decode(msgspec.json.encode(memory), type=type(memory))
+    assert again == memory
+    assert again.promotion.plan is memory.promotion.plan
+
+
+def test_only_what_changed_is_decided_again(rig):
+    assert rig.advanced == []
+    rig.submit("b", model_name="Bee")
+    rig.run_pass()
+    assert rig.advanced == ["b"]
+
+
+def test_every_change_is_decided_as_if_nothing_were_remembered(rig):
+    for change in (
+        lambda: rig.submit("a", quantization="fp8"),
+        lambda: rig.backend.delete_service(rig.record().serving.name),
+        lambda: rig.backend.withdraw("a"),
+        lambda: rig.store.delete(rig.record().artifact.key),
+        lambda: rig.configure(limits={"max_parameters": 1}),
+        rig.revert,
+        lambda: rig.delete("a"),
+    ):
+        change()
+        assert rig.settle()
+        assert "b" not in rig.advanced or rig.record("b").status == "failed"
