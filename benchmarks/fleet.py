@@ -25,7 +25,7 @@ from benchmarks.fleet_setup import BUCKET, BenchFleet
 from reconciler.controller.controller import Controller
 from reconciler.controller.observers.tasks import ThreadTasks
 from reconciler.controller.platform import connect
-from reconciler.controller.state_directory import Home
+from reconciler.controller.state_directory import StateDirectory
 from reconciler.git.plumbing.remote import Remote
 from tests.cluster.cluster import Cluster
 from tests.cluster.control_plane import NODE, ControlPlane
@@ -158,7 +158,7 @@ def _await_deployed(fleet, total, controller, folder):
 
 def _converged(fleet, folder):
     """In this process, where a pass can be timed and its requests counted. Both clients send through urllib3."""
-    home, requests = Home(folder / "state", Remote(str(fleet.remote)), folder), []
+    home, requests = StateDirectory(folder / "state", Remote(str(fleet.remote)), folder), []
     send = urllib3.HTTPConnectionPool.urlopen
 
     def counted(pool, method, url, *arguments, **options):

@@ -5,19 +5,20 @@ import subprocess
 
 import yaml
 
-from reconciler.backends.kubernetes import labels as marks
+from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.rendering.planner import KubernetesPlanner
 from reconciler.core.digests import artifact_key
-from reconciler.core.types.artifact import MANIFEST_NAME, Anatomy, ArtifactFile, Manifest, Model
+from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest, Model
 from reconciler.core.types.plans import Pin
 from reconciler.core.types.record import dump_yaml
+from reconciler.sizing.shape import ModelShape
 from reconciler.spec.defaults import build_settings, build_submission
 from reconciler.store.layout import encode_manifest
 from reconciler.store.s3.bucket import in_parallel
 
 BUCKET, NAME = "models", "bench"
 FILES = ("config.json", "model.safetensors")
-ANATOMY = Anatomy(16 * 10**9, 2, 7 * 10**9, 10**6, 128, "none", 32, 8, 65536, 8192, "generate", True, False)
+ANATOMY = ModelShape(16 * 10**9, 2, 7 * 10**9, 10**6, 128, "none", 32, 8, 65536, 8192, "generate", True, False)
 # A short gate: the loop is measured here, not the load generator.
 DEFAULTS = {"gates": {"stress": {"requests": 2, "concurrency": 1}, "fidelity": {"max_perplexity": None}}}
 
@@ -80,7 +81,7 @@ class BenchFleet:
             model = _model(number)
             submission, pin = build_submission(f"chat{number}", _values(number), DEFAULTS), Pin(model, model.commit, 0)
             plan = planner.service(submission, pin, artifact_key(model, "none"))
-            documents.append(marks.annotated(plan.manifest, {marks.PIN: pin}))
+            documents.append(labels.annotated(plan.manifest, {labels.PIN: pin}))
         return dump_yaml(*documents)
 
 

@@ -11,7 +11,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from reconciler.core.types.desired import Entry, Memory
+from reconciler.core.types.desired import ControllerState, StoredStatus
 from reconciler.core.types.record import Record, ServingRevision, StoredArtifact, dump_yaml
 from reconciler.git.plumbing.remote import Remote
 from reconciler.git.repository import Repository
@@ -81,7 +81,7 @@ def _commit(branch: str, message: str, files: dict[str, str], parent: str | None
     return head + (f"from {parent}\n" if parent else "") + changes
 
 
-def _entries(repository: Repository) -> dict[str, Entry]:
+def _entries(repository: Repository) -> dict[str, StoredStatus]:
     desired, entries = repository.desired(set(), False), {}
     for id, submission in desired.submissions.items():
         record = Record(
@@ -97,7 +97,9 @@ def _entries(repository: Repository) -> dict[str, Entry]:
             artifact=StoredArtifact("a" * 24, f"s3://models/{id}", 10**9),
             serving=ServingRevision(id, f"http://{id}", id, "b" * 40, "c" * 24),
         )
-        entries[id] = Entry(record, Memory(desired.versions[id], rendered="d"), ({"kind": "Service", "name": id},))
+        entries[id] = StoredStatus(
+            record, ControllerState(desired.versions[id], rendered="d"), ({"kind": "Service", "name": id},)
+        )
     return entries
 
 

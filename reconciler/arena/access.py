@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from reconciler.arena.entrants import Entrant, entrants
 from reconciler.arena.standings import unrated
-from reconciler.core.types.desired import Entry
+from reconciler.core.types.desired import StoredStatus
 from reconciler.core.types.standing import Standing
 from reconciler.faults import Outage
 from reconciler.spec.settings import Settings
@@ -70,7 +70,7 @@ class Arena:
             message = f"battles need {error.name}; install it with `pip install 'reconciler[gateway]'`"
             raise Outage("DatabaseUnavailable", message) from None
 
-    def standings(self, settings: Settings, entries: Mapping[str, Entry]) -> list[Standing]:
+    def standings(self, settings: Settings, entries: Mapping[str, StoredStatus]) -> list[Standing]:
         """The main group first, and in each the best first. Last come those that serve and have no battle yet."""
         known = entrants(entries, settings.arena.eligibility)
         with self._rating:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from reconciler.arena.votes import UNKNOWN
-from reconciler.core.types.desired import Entry, Served
+from reconciler.core.types.desired import Served, StoredStatus
 from reconciler.core.types.record import Record
 from reconciler.core.types.standing import NOT_KNOWN
 from reconciler.spec.settings import Eligibility
@@ -23,7 +23,7 @@ class Entrant:
     counted_from: float = 0.0
 
 
-def entrants(entries: Mapping[str, Entry], rules: Eligibility) -> dict[str, Entrant]:
+def entrants(entries: Mapping[str, StoredStatus], rules: Eligibility) -> dict[str, Entrant]:
     return {id: _entrant(entry, rules) for id, entry in entries.items()}
 
 
@@ -32,12 +32,12 @@ def stranger(rules: Eligibility) -> Entrant:
     return Entrant(_breach(rules, None, None))
 
 
-def described(entry: Entry) -> Served | Record:
+def described(entry: StoredStatus) -> Served | Record:
     """What the rating is of: the revision that served last or, until one has, the file's."""
     return (entry.memory.career and entry.memory.career.served) or entry.record
 
 
-def _entrant(entry: Entry, rules: Eligibility) -> Entrant:
+def _entrant(entry: StoredStatus, rules: Eligibility) -> Entrant:
     record, promotion, career, model = entry.record, entry.memory.promotion, entry.memory.career, described(entry)
     breach = _breach(rules, model, model if isinstance(model, Served) else model.generation_params)
     if career is None:

@@ -4,31 +4,33 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from reconciler.cli.context import Context
-from reconciler.controller.state_directory import Home
+from reconciler.controller.state_directory import StateDirectory
 from reconciler.git.clone.worktree import Checkout
 from reconciler.git.plumbing.remote import Remote
 from reconciler.git.repository import Repository
 
 
-def find_home(context: Context, repo: str | None) -> Home:
+def find_state_dir(context: Context, repo: str | None) -> StateDirectory:
     remote = Remote.parse(repo, context.directory) if repo else Remote(str(Checkout.find(context.directory).root))
-    return Home.of(remote, context.directory, context.state_dir)
+    return StateDirectory.of(remote, context.directory, context.state_dir)
 
 
-def find_last_home(context: Context, repo: str | None) -> Home:
+def find_last_state_dir(context: Context, repo: str | None) -> StateDirectory:
     """For commands that follow a `sync`: a state folder that is named says which repository it was for."""
-    return find_home(context, repo or (Home.last_source(context.state_dir) if context.state_dir else None))
+    return find_state_dir(
+        context, repo or (StateDirectory.last_source(context.state_dir) if context.state_dir else None)
+    )
 
 
 @contextmanager
 def read_fleet(
     context: Context, repo: str | None, branch: str | None, *, to_keep: bool = False
-) -> Iterator[tuple[Home, Repository]]:
+) -> Iterator[tuple[StateDirectory, Repository]]:
     """In a clone that no loop has run on, the records are those of its origin.
 
     If that has none either, what is `to_keep` belongs with the clone, which is what a plain `sync` will run.
     """
-    home = find_last_home(context, repo)
+    home = find_last_state_dir(context, repo)
     with closing(home.open_repository(branch)) as repository:
         repository.fetch()
         clone = home.remote.path if not repo and not repository.status.commit else None

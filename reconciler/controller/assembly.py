@@ -13,49 +13,49 @@ from reconciler.controller.observers.probes import ThreadProbes
 from reconciler.controller.observers.ratings import ThreadRatings
 from reconciler.controller.observers.tasks import ThreadTasks
 from reconciler.controller.platform import Platform, connect
-from reconciler.controller.runner import Driver, Observer, Signals
-from reconciler.controller.state_directory import Home
-from reconciler.controller.status_writer import Ledger
+from reconciler.controller.runner import Observer, Runner, Signals
+from reconciler.controller.state_directory import StateDirectory
+from reconciler.controller.status_writer import StatusWriter
 from reconciler.controller.unattended import UnattendedController
 from reconciler.git.repository import Repository
 from reconciler.spec.fleet import Fleet
 
 
 @contextmanager
-def open_loop(home: Home, branch: str | None, observer: Observer) -> Iterator[Driver]:
+def open_loop(state_dir: StateDirectory, branch: str | None, observer: Observer) -> Iterator[Runner]:
     def claim_and_connect(fleet: Fleet) -> Platform:
         settings = repository.settings
-        home.claim(settings)
+        state_dir.claim(settings)
         if settings.backend == "local":
             adopt_processes()
-        return connect(home, fleet)
+        return connect(state_dir, fleet)
 
     def adopt_processes() -> None:
-        clear_leftovers(home.live)
-        if not home.live.exists() and any(entry.record.serving for entry in repository.status.entries.values()):
+        clear_leftovers(state_dir.live)
+        if not state_dir.live.exists() and any(entry.record.serving for entry in repository.status.entries.values()):
             observer.warn(
-                f"the records say that models are serving, but the state folder {home.path} knows of none, so they "
-                "start anew. If the fleet also runs from another state folder, run `reconciler down` with that one."
+                f"the records say that models are serving, but the state folder {state_dir.path} knows of none, so "
+                "they start anew. If the fleet also runs from another state folder, run `reconciler down` with it."
             )
 
     def check_lock() -> None:
         """On Kubernetes the state folder is only a cache."""
         if not election.has_lease:
-            home.check_lock()
+            state_dir.check_lock()
 
     signals = Signals()
     with ExitStack() as stack:
         stack.enter_context(_stop_on_signals(signals))
-        stack.enter_context(home.lock())
-        repository = stack.enter_context(closing(home.open_repository(branch)))
+        stack.enter_context(state_dir.lock())
+        repository = stack.enter_context(closing(state_dir.open_repository(branch)))
         # Closed after the Lease is given up, so that a slow receiver does not delay the next leader.
-        notifier = stack.enter_context(closing(Notifier(repository, home.fleet_name, observer.warn)))
-        ledger = Ledger(repository)
+        notifier = stack.enter_context(closing(Notifier(repository, state_dir.fleet_name, observer.warn)))
+        ledger = StatusWriter(repository)
         ledger.listeners += [observer.committed, notifier.committed]
         tasks = ThreadTasks(signals.wake)
-        election = stack.enter_context(closing(Election(home, signals.wake)))
+        election = stack.enter_context(closing(Election(state_dir, signals.wake)))
         probes = stack.enter_context(closing(ThreadProbes(signals.wake)))
-        arena = stack.enter_context(closing(Arena(home.path, home.locate)))
+        arena = stack.enter_context(closing(Arena(state_dir.path, state_dir.locate)))
         controller = UnattendedController(
             cast(Repository, ledger),
             claim_and_connect,
@@ -65,7 +65,7 @@ def open_loop(home: Home, branch: str | None, observer: Observer) -> Iterator[Dr
             probes=probes,
             ratings=ThreadRatings(arena, signals.wake, observer.warn),
         )
-        yield Driver(stack.enter_context(closing(controller)), signals, observer, notifier, check_lock)
+        yield Runner(stack.enter_context(closing(controller)), signals, observer, notifier, check_lock)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
-from reconciler.controller.debouncer import Pacing
+from reconciler.controller.debouncer import Debouncer
 from reconciler.controller.leadership import Leadership, Unopposed
 from reconciler.controller.observers.probes import NoProbes, Probes, targets_of
 from reconciler.controller.observers.ratings import NoRatings, Ratings
@@ -43,7 +43,7 @@ class Controller:
     ratings: Ratings = field(default_factory=NoRatings)
     _connected: tuple[object, Platform] | None = None
     _refusals: dict[str, tuple[Failure, str, float]] = field(default_factory=dict)
-    _pacing: Pacing | None = None
+    _debouncer: Debouncer | None = None
     _settled: Settled = field(default_factory=dict)
 
     def run_pass(self, *, allow_prune: bool = False) -> Decision:
@@ -51,11 +51,11 @@ class Controller:
 
         A read that fails raises before anything is decided, so it is never taken for an empty answer.
         """
-        if self._pacing and any(task.run.started is None for task in self.tasks.observe().values()):
-            self._pacing.rest()  # tasks are queueing, and they share the interpreter with the passes
+        if self._debouncer and any(task.run.started is None for task in self.tasks.observe().values()):
+            self._debouncer.rest()  # tasks are queueing, and they share the interpreter with the passes
         self._lead()
         platform = self._platform(self.repository.settings)
-        with self._pacing.passing() if self._pacing else nullcontext():
+        with self._debouncer.passing() if self._debouncer else nullcontext():
             return self._pass(platform, allow_prune)
 
     def _pass(self, platform: Platform, allow_prune: bool) -> Decision:
@@ -154,8 +154,8 @@ class Controller:
             self._disconnect()
             self._connected = (settings, fleet.templates), self.connect(fleet)
             if follow := self._connected[1].follow:
-                self._pacing = Pacing(self.leadership.wake)
-                follow(self._pacing.wake)
+                self._debouncer = Debouncer(self.leadership.wake)
+                follow(self._debouncer.wake)
         return self._connected[1]
 
     def _refuse_to_orphan(self, settings: Settings) -> None:

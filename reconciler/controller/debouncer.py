@@ -8,7 +8,7 @@ from contextlib import contextmanager
 MAX_REST_SECONDS = 2.0
 
 
-class Pacing:
+class Debouncer:
     """Passes a wake-up on once the loop has rested for as long as its last pass took. None is lost."""
 
     def __init__(self, wake: Callable[[], None]) -> None:

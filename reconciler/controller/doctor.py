@@ -10,10 +10,10 @@ from reconciler.arena.access import DATABASE_URL, Arena, NoDatabase
 from reconciler.backends.local.servers import visible_gpus
 from reconciler.backends.preflight import Check, Verdict, checked, checked_all
 from reconciler.controller.platform import store_of
-from reconciler.controller.state_directory import Home
+from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.arena.retirement import lost_battles
 from reconciler.core.placement import Placement
-from reconciler.core.types.desired import Entry
+from reconciler.core.types.desired import StoredStatus
 from reconciler.core.types.world import Reading
 from reconciler.faults import CannotRun, Fault
 from reconciler.git.access import try_push, try_signing
@@ -27,15 +27,15 @@ from reconciler.spec.settings import Settings
 _ENGINE_MODULES = ("torch", "transformers", "compressed_tensors", "fastapi", "uvicorn")
 
 
-def examine(home: Home, branch: str | None) -> Iterator[Check]:
+def examine(state_dir: StateDirectory, branch: str | None) -> Iterator[Check]:
     with tempfile.TemporaryDirectory(prefix="reconciler-doctor-") as scratch:
-        fleet, entries = yield from _repository(home, branch, Path(scratch, "mirror.git"))
+        fleet, entries = yield from _repository(state_dir, branch, Path(scratch, "mirror.git"))
     if fleet is None or (settings := fleet.settings) is None:
         for name in ("store", "backend"):
             yield Check(name, "skipped", "it takes the settings to know where that is")
         return
-    yield checked("store", lambda: ("ok", store_of(home, settings).check()))
-    yield checked("database", lambda: _database(home, settings, entries))
+    yield checked("store", lambda: ("ok", store_of(state_dir, settings).check()))
+    yield checked("database", lambda: _database(state_dir, settings, entries))
     if settings.backend == "kubernetes":
         from reconciler.backends.kubernetes.preflight import examine_cluster
 
@@ -47,10 +47,10 @@ def examine(home: Home, branch: str | None) -> Iterator[Check]:
 
 
 def _repository(
-    home: Home, branch: str | None, mirror: Path
-) -> Generator[Check, None, tuple[Fleet | None, Mapping[str, Entry]]]:
+    state_dir: StateDirectory, branch: str | None, mirror: Path
+) -> Generator[Check, None, tuple[Fleet | None, Mapping[str, StoredStatus]]]:
     """Gives the fleet and its records in git or, if that cannot be read, the one in the work tree."""
-    with closing(Repository(mirror, home.remote, branch)) as repository:
+    with closing(Repository(mirror, state_dir.remote, branch)) as repository:
         try:
             repository.fetch()
             fleet = repository.fleet
@@ -59,13 +59,13 @@ def _repository(
             advice = " Check the address, and the token or the key and known hosts." * unreachable
             yield Check("git read", "fail", f"{str(fault).rstrip('.')}.{advice}")
             yield Check("git push", "skipped", "the repository must be readable first")
-            return (yield from _work_tree(home.directory)), {}
-    yield Check("git read", "ok", f"{home.remote} is at {repository.tip[:12]}")
+            return (yield from _work_tree(state_dir.directory)), {}
+    yield Check("git read", "ok", f"{state_dir.remote} is at {repository.tip[:12]}")
     if signers := named_file(ALLOWED_SIGNERS):  # or the fetch would have failed
         yield Check("git signers", "ok", f"a key in {signers} vouches for {repository.tip[:12]}")
     if key := named_file(SIGNING_KEY):
         yield checked("git signing", lambda: _signing(mirror, key, repository.tip))
-    yield checked("git push", lambda: _push(home, mirror, repository, fleet))
+    yield checked("git push", lambda: _push(state_dir, mirror, repository, fleet))
     yield Check("settings", *_settings(fleet, f"at {repository.tip[:12]}", repository.status.placement))
     return fleet, repository.status.entries
 
@@ -79,11 +79,11 @@ def _work_tree(directory: Path) -> Generator[Check, None, Fleet | None]:
     return fleet
 
 
-def _push(home: Home, mirror: Path, repository: Repository, fleet: Fleet) -> Verdict:
+def _push(state_dir: StateDirectory, mirror: Path, repository: Repository, fleet: Fleet) -> Verdict:
     branch = fleet.settings.git.status_branch if fleet.settings else None
     if branch is None:
         return "skipped", "it takes the settings to know the status branch"
-    try_push(mirror, home.remote, repository.status.commit or repository.tip, branch)
+    try_push(mirror, state_dir.remote, repository.status.commit or repository.tip, branch)
     return "ok", f'a dry run of a push to the branch "{branch}" is accepted'
 
 
@@ -104,8 +104,8 @@ def _settings(fleet: Fleet, where: str, recorded: Placement | None) -> Verdict:
     return "ok", f"valid {where}, for the {fleet.settings.backend} backend"
 
 
-def _database(home: Home, settings: Settings, entries: Mapping[str, Entry]) -> Verdict:
-    with closing(Arena(home.path, home.locate)) as arena:
+def _database(state_dir: StateDirectory, settings: Settings, entries: Mapping[str, StoredStatus]) -> Verdict:
+    with closing(Arena(state_dir.path, state_dir.locate)) as arena:
         try:
             place = arena.place(settings)
         except NoDatabase as missing:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 
 from reconciler.controller.leadership import Election
 from reconciler.controller.platform import Platform, connect
-from reconciler.controller.state_directory import Home
+from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.decide import decide, live_ids
 from reconciler.core.placement import Placement
 from reconciler.core.types.actions import DeleteArtifact
@@ -19,24 +19,24 @@ from reconciler.spec.settings import Settings
 Orphan = tuple[str, Manifest | None]
 
 
-def find_orphans(home: Home, repository: Repository) -> list[Orphan]:
+def find_orphans(state_dir: StateDirectory, repository: Repository) -> list[Orphan]:
     """Takes no lock and writes nothing, so it may run beside a loop."""
     _settings(repository)
-    platform = connect(home, repository.fleet)
+    platform = connect(state_dir, repository.fleet)
     with closing(platform.backend):
         return _orphans(repository, platform)
 
 
-def delete_orphans(home: Home, repository: Repository) -> Iterator[Orphan]:
+def delete_orphans(state_dir: StateDirectory, repository: Repository) -> Iterator[Orphan]:
     """Gives each once it is gone. It leads the fleet meanwhile, as a loop would."""
     with ExitStack() as stack:
-        stack.enter_context(home.lock())
-        election = stack.enter_context(closing(Election(home, lambda: None)))
+        stack.enter_context(state_dir.lock())
+        election = stack.enter_context(closing(Election(state_dir, lambda: None)))
         _lead(election, _settings(repository))
         repository.fetch()  # the last leader may have written since
         _lead(election, settings := _settings(repository))
-        home.claim(settings)
-        platform = connect(home, repository.fleet)
+        state_dir.claim(settings)
+        platform = connect(state_dir, repository.fleet)
         stack.enter_context(closing(platform.backend))
         for key, manifest in _orphans(repository, platform):
             if not election.held:

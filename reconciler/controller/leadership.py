@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Protocol
 
-from reconciler.controller.state_directory import Home
+from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.placement import Placement
 from reconciler.spec.settings import Settings
 
@@ -32,8 +32,8 @@ class Unopposed:
 
 
 class Election:
-    def __init__(self, home: Home, wake: Callable[[], None]) -> None:
-        self._home, self._wake = home, wake
+    def __init__(self, state_dir: StateDirectory, wake: Callable[[], None]) -> None:
+        self._state_dir, self._wake = state_dir, wake
         self._stack = ExitStack()
         self._placement: Placement | None = None
         self._claim: Callable[[], bool] = lambda: False
@@ -63,13 +63,13 @@ class Election:
 
     def _stand(self, settings: Settings) -> None:
         if settings.backend == "local":
-            self._stack.enter_context(self._home.repository_lock())
+            self._stack.enter_context(self._state_dir.repository_lock())
             self._claim, self._held = lambda: False, lambda: True
             return
 
         from reconciler.backends.kubernetes.client.api import Api
         from reconciler.backends.kubernetes.client.lease import Lease
 
-        fleet, cluster = self._home.fleet_name(settings), Api(settings.kubernetes.namespace)
+        fleet, cluster = self._state_dir.fleet_name(settings), Api(settings.kubernetes.namespace)
         lease = self._stack.enter_context(closing(Lease(cluster, fleet)))
         self._claim, self._held = lease.claim, lambda: lease.held

@@ -8,7 +8,7 @@ from reconciler.backends import Backend
 from reconciler.backends.local.backend import LocalBackend
 from reconciler.backends.local.planner import LocalPlanner
 from reconciler.backends.local.servers import usable_gpus
-from reconciler.controller.state_directory import Home
+from reconciler.controller.state_directory import StateDirectory
 from reconciler.spec.fleet import Fleet
 from reconciler.spec.settings import Settings
 from reconciler.store import Store, open_store
@@ -30,17 +30,19 @@ class Platform:
     writers: int = 1
 
 
-def store_of(home: Home, settings: Settings) -> Store:
+def store_of(state_dir: StateDirectory, settings: Settings) -> Store:
     # Under the fleet's name, so that fleets can share a store and never collect each other's artifacts.
     url = settings.store.url
-    root = str(home.path / "store") if url is None else url if "://" in url else str(home.locate(url))
-    return open_store(f"{root.rstrip('/')}/{home.fleet_name(settings)}")
+    root = str(state_dir.path / "store") if url is None else url if "://" in url else str(state_dir.locate(url))
+    return open_store(f"{root.rstrip('/')}/{state_dir.fleet_name(settings)}")
 
 
-def _located(home: Home, settings: Settings) -> Settings:
-    models = replace(settings.models, folders=tuple(str(home.locate(folder)) for folder in settings.models.folders))
+def _located(state_dir: StateDirectory, settings: Settings) -> Settings:
+    models = replace(
+        settings.models, folders=tuple(str(state_dir.locate(folder)) for folder in settings.models.folders)
+    )
     calibration, conversations = (
-        replace(file, url=str(home.locate(file.url))) if file.url and "://" not in file.url else file
+        replace(file, url=str(state_dir.locate(file.url))) if file.url and "://" not in file.url else file
         for file in (settings.packing.calibration, settings.safety.conversations)
     )
     packing, safety = (
@@ -50,16 +52,16 @@ def _located(home: Home, settings: Settings) -> Settings:
     return replace(settings, models=models, packing=packing, safety=safety)
 
 
-def connect(home: Home, fleet: Fleet) -> Platform:
+def connect(state_dir: StateDirectory, fleet: Fleet) -> Platform:
     settings = fleet.settings
     assert settings is not None
-    store, folders = store_of(home, settings), tuple(map(home.locate, settings.models.folders))
+    store, folders = store_of(state_dir, settings), tuple(map(state_dir.locate, settings.models.folders))
     if settings.backend == "local":
         gpus = usable_gpus()
         planner = LocalPlanner(
-            home.fleet_name(settings), store.uri, _located(home, settings), gpus[0].kind if gpus else None
+            state_dir.fleet_name(settings), store.uri, _located(state_dir, settings), gpus[0].kind if gpus else None
         )
-        local = LocalBackend(home.live, planner, lambda key: found.size if (found := store.list().get(key)) else 0)
+        local = LocalBackend(state_dir.live, planner, lambda key: found.size if (found := store.list().get(key)) else 0)
         return Platform(local, store, folders)
 
     from reconciler.backends.kubernetes.backend import KubernetesBackend

@@ -76,7 +76,7 @@ class Signals:
 
 
 @dataclass
-class Driver:
+class Runner:
     """`check_lock` raises once this loop may no longer change the fleet."""
 
     controller: UnattendedController

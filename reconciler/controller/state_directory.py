@@ -23,14 +23,14 @@ class _Owner:
 
 
 @dataclass(frozen=True)
-class Home:
+class StateDirectory:
     path: Path
     remote: Remote
     directory: Path
 
     @staticmethod
-    def of(remote: Remote, directory: Path, state_dir: Path | None) -> "Home":
-        return Home(state_dir or _default_folder(remote), remote, directory)
+    def of(remote: Remote, directory: Path, state_dir: Path | None) -> "StateDirectory":
+        return StateDirectory(state_dir or _default_folder(remote), remote, directory)
 
     @staticmethod
     def last_source(state_dir: Path) -> str | None:

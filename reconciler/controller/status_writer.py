@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from reconciler.core.types.desired import Entry
+from reconciler.core.types.desired import StoredStatus
 from reconciler.git.repository import Repository
 from reconciler.notify import Change
 from reconciler.redaction import redact
@@ -13,14 +13,14 @@ from reconciler.redaction import redact
 Listener = Callable[[Sequence[Change]], None]
 
 
-class Ledger:
+class StatusWriter:
     """Stands in for the repository. While `read_only`, nothing is recorded. `written` is what the last record took."""
 
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
-        self._unconfirmed: list[tuple[Entry | None, Entry]] = []
+        self._unconfirmed: list[tuple[StoredStatus | None, StoredStatus]] = []
         self.listeners: list[Listener] = []
-        self.written: Mapping[str, Entry] = {}
+        self.written: Mapping[str, StoredStatus] = {}
         self.fetched_at: float | None = None
         self.read_only = False
 
@@ -35,7 +35,7 @@ class Ledger:
         self._unconfirmed = [(old, new) for old, new in self._unconfirmed if _stands(new, entries)]
         self._announce()
 
-    def record(self, changed: Mapping[str, Entry]) -> None:
+    def record(self, changed: Mapping[str, StoredStatus]) -> None:
         if self.read_only:
             return
         before = self._repository.status.entries
@@ -54,18 +54,18 @@ class Ledger:
             listener(changes)
 
 
-def _stands(entry: Entry, entries: Mapping[str, Entry]) -> bool:
+def _stands(entry: StoredStatus, entries: Mapping[str, StoredStatus]) -> bool:
     found = entries.get(entry.record.submission_id)
     return found is not None and found.record == entry.record
 
 
-def _same(old: Entry | None, new: Entry) -> bool:
+def _same(old: StoredStatus | None, new: StoredStatus) -> bool:
     if old is None or old.memory != new.memory:
         return False
     return replace(new.record, timestamp=old.record.timestamp, timings=old.record.timings) == old.record
 
 
-def _redacted(entry: Entry) -> Entry:
+def _redacted(entry: StoredStatus) -> StoredStatus:
     """These are the fields that quote logs and errors."""
     record, memory = entry.record, entry.memory
     texts = ("message", "unhealthy", "safety_error", "profile_error")

@@ -7,7 +7,7 @@ from typing import cast
 
 from reconciler.controller.controller import Controller
 from reconciler.controller.platform import Platform
-from reconciler.controller.status_writer import Ledger
+from reconciler.controller.status_writer import StatusWriter
 from reconciler.core.decide import Decision
 from reconciler.core.types import actions
 from reconciler.core.types.world import World
@@ -16,15 +16,15 @@ from reconciler.faults import Fault
 
 @dataclass
 class UnattendedController(Controller):
-    """Its `repository` must be a `Ledger`. `world` is what the last pass saw."""
+    """Its `repository` must be a `StatusWriter`. `world` is what the last pass saw."""
 
     world: World = field(default_factory=World)
     _led: bool = False
     _unrecorded_restarts: Counter[str] = field(default_factory=Counter)
 
     @property
-    def ledger(self) -> Ledger:
-        return cast(Ledger, self.repository)
+    def ledger(self) -> StatusWriter:
+        return cast(StatusWriter, self.repository)
 
     @property
     def leading(self) -> bool:

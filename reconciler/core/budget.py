@@ -20,7 +20,7 @@ class Denial:
     hopeless: bool = False
 
 
-class Capacity:
+class Budget:
     def __init__(
         self,
         world: World,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from reconciler.core.arena.retirement import as_retired, explained, retirements
 from reconciler.core.arena.tracking import changed_careers
-from reconciler.core.budget import Capacity
+from reconciler.core.budget import Budget
 from reconciler.core.cache import Settled, busy_with, grounds, is_at_rest, keep
 from reconciler.core.rollout.draft import Case, Draft, Wait
 from reconciler.core.rollout.lifecycle import advance, is_leaving
@@ -14,7 +14,7 @@ from reconciler.core.rollout.peers import users_of_reward_models
 from reconciler.core.serving.draining import superseded
 from reconciler.core.status import changed_entry
 from reconciler.core.types import actions
-from reconciler.core.types.desired import Desired, Entry
+from reconciler.core.types.desired import Desired, StoredStatus
 from reconciler.core.types.plans import PUBLISHING, Planner
 from reconciler.core.types.world import Promotion, World
 
@@ -26,7 +26,7 @@ class Decision:
     """`entries` holds only those that changed. Given to the next `decide`, `settled` saves time and no more."""
 
     actions: tuple[actions.Action, ...]
-    entries: Mapping[str, Entry]
+    entries: Mapping[str, StoredStatus]
     waiting: Mapping[str, Wait]
     settled: Settled = field(default_factory=dict, compare=False, repr=False)
 
@@ -38,7 +38,7 @@ class Decision:
 def decide(
     desired: Desired,
     world: World,
-    entries: Mapping[str, Entry],
+    entries: Mapping[str, StoredStatus],
     now: float,
     planner: Planner,
     gpu_budget: int | None = None,
@@ -51,7 +51,7 @@ def decide(
     desired = as_retired(desired, retirements(desired.submissions, entries))
     loop = desired.settings.loop
     draining = {name for promotion in promotions.values() if (name := superseded(promotion, world, loop, now))}
-    capacity = Capacity(world, promotions, loop, gpu_budget, draining)
+    capacity = Budget(world, promotions, loop, gpu_budget, draining)
     draft = Draft(desired, world, planner, capacity, now, entries, promotions, users_of_reward_models(promotions))
     live = live_ids(world, entries)
     held = _held_by_guard(desired, live)
@@ -87,7 +87,7 @@ def decide(
     return Decision((*draft.actions, *_clean_up(draft)), changed, waiting, at_rest)
 
 
-def live_ids(world: World, entries: Mapping[str, Entry]) -> set[str]:
+def live_ids(world: World, entries: Mapping[str, StoredStatus]) -> set[str]:
     """The submissions that have something to lose."""
     recorded = {
         id
@@ -97,7 +97,7 @@ def live_ids(world: World, entries: Mapping[str, Entry]) -> set[str]:
     return recorded | world.addresses.keys() | {service.submission_id for service in world.services.values()}
 
 
-def _promotions(world: World, entries: Mapping[str, Entry]) -> dict[str, Promotion]:
+def _promotions(world: World, entries: Mapping[str, StoredStatus]) -> dict[str, Promotion]:
     """The addresses say what is promoted. The copy in git stands in for one that someone deleted or damaged."""
     remembered = {
         id: promotion

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from reconciler.core.arena.tracking import with_measures
 from reconciler.core.digests import contender, digest
 from reconciler.core.rollout.draft import Case, Draft, Outcome
-from reconciler.core.types.desired import Entry, Memory
+from reconciler.core.types.desired import ControllerState, StoredStatus
 from reconciler.core.types.plans import Document
 from reconciler.core.types.record import Record, ServingRevision, StoredArtifact
 
@@ -27,7 +27,7 @@ _DESCRIPTION = (
 )
 
 
-def changed_entry(draft: Draft, case: Case, outcome: Outcome, leaving: bool) -> Entry | None:
+def changed_entry(draft: Draft, case: Case, outcome: Outcome, leaving: bool) -> StoredStatus | None:
     # A promotion is one write, which the next pass sees. What is recorded is that it happened.
     if outcome.reason == "Promoting" and case.record:
         return None
@@ -40,7 +40,7 @@ def changed_entry(draft: Draft, case: Case, outcome: Outcome, leaving: bool) -> 
             return None
     if old and _standing(record) == _standing(old):
         record = replace(record, timestamp=old.timestamp)  # new figures are no transition
-    return Entry(record, memory, rendered)
+    return StoredStatus(record, memory, rendered)
 
 
 def _standing(record: Record) -> tuple[object, ...]:
@@ -146,7 +146,7 @@ def _serving(draft: Draft, case: Case) -> ServingRevision | None:
     return ServingRevision(plan.name, url, case.id, plan.pin.model.commit, case.promotion.gate_revision)
 
 
-def _memory(draft: Draft, case: Case, outcome: Outcome, leaving: bool, rendered: str | None) -> Memory:
+def _memory(draft: Draft, case: Case, outcome: Outcome, leaving: bool, rendered: str | None) -> ControllerState:
     old, promotion, version = case.memory, case.promotion, draft.desired.versions[case.id]
     pin = case.pin or old.pin
     previous_artifact = old.previous_artifact
@@ -154,7 +154,7 @@ def _memory(draft: Draft, case: Case, outcome: Outcome, leaving: bool, rendered:
         promoted = promotion.plan.artifact
         previous_artifact = promoted if promoted != case.artifact else promotion.previous_artifact
     still_queued = case.record is not None and case.record.status == "pending" and old.version == version
-    return Memory(
+    return ControllerState(
         version=version,
         since=(old.since if still_queued else draft.now) if outcome.status == "pending" else 0.0,
         pin=pin,

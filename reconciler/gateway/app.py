@@ -17,22 +17,22 @@ from reconciler.gateway.errors import Refusal
 from reconciler.gateway.guard import Guard, Limits
 from reconciler.gateway.keys import Keys
 from reconciler.gateway.metrics import Metrics
-from reconciler.gateway.routing.table import Directory
+from reconciler.gateway.routing.table import RouteTable
 
 # Above the 60 s for which load balancers keep an idle connection, so that they never send on one that is closing.
 IDLE_SECONDS = 75
 
 
-def create_app(directory: Directory, limits: Limits) -> FastAPI:
+def create_app(table: RouteTable, limits: Limits) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        app.state.replier = replier = Replier(directory, app.state.metrics, limits.max_per_model)
+        app.state.replier = replier = Replier(table, app.state.metrics, limits.max_per_model)
         yield
         await replier.upstream.close()
 
     app = FastAPI(openapi_url=None, lifespan=lifespan)
-    app.state.directory, app.state.limits, app.state.keys = directory, limits, Keys(limits.keys)
-    app.state.metrics = Metrics(lambda source: source in directory.failing)
+    app.state.table, app.state.limits, app.state.keys = table, limits, Keys(limits.keys)
+    app.state.metrics = Metrics(lambda source: source in table.failing)
     app.add_middleware(Guard, limits, app.state.metrics)
     for routes in (completions, classifying, battles, operating, dashboard):
         app.include_router(routes.router)
@@ -45,10 +45,10 @@ def create_app(directory: Directory, limits: Limits) -> FastAPI:
     return app
 
 
-def create_server(directory: Directory, limits: Limits) -> uvicorn.Server:
+def create_server(table: RouteTable, limits: Limits) -> uvicorn.Server:
     """On SIGTERM or SIGINT it takes no more requests, and ends those that it has."""
     config = uvicorn.Config(
-        create_app(directory, limits),
+        create_app(table, limits),
         log_config=None,
         access_log=False,
         server_header=False,
@@ -60,9 +60,9 @@ def create_server(directory: Directory, limits: Limits) -> uvicorn.Server:
 
 
 @contextmanager
-def serving_in_thread(directory: Directory, limits: Limits) -> Iterator[str]:
+def serving_in_thread(table: RouteTable, limits: Limits) -> Iterator[str]:
     """The URL of a gateway on a free loopback port."""
-    server = create_server(directory, limits)
+    server = create_server(table, limits)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener.dup()],), daemon=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from reconciler.core.placement import Placement
-from reconciler.core.types.desired import Desired, Entry, version_of
+from reconciler.core.types.desired import Desired, StoredStatus, version_of
 from reconciler.faults import Outage, Terminal
 from reconciler.git.plumbing.mirror import Mirror
 from reconciler.git.plumbing.remote import Remote
@@ -71,7 +71,7 @@ class Repository:
         source_commits = self._changed_at | unchanged
         return Desired(settings, fleet.submissions, fleet.broken, versions, source_commits, frozenset(released))
 
-    def record(self, changed: Mapping[str, Entry]) -> None:
+    def record(self, changed: Mapping[str, StoredStatus]) -> None:
         settings = self.settings
         self.status = self._mending(lambda: self._branch.commit(settings.git, changed, Placement.of(settings)))
 

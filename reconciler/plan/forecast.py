@@ -9,7 +9,7 @@ from reconciler.core.digests import artifact_key, digest
 from reconciler.core.rollout.retries import MAX_BACKOFF_SECONDS
 from reconciler.core.types import actions
 from reconciler.core.types.artifact import Manifest, Model
-from reconciler.core.types.desired import Desired, Entry
+from reconciler.core.types.desired import Desired, StoredStatus
 from reconciler.core.types.plans import Planner, ServicePlan
 from reconciler.core.types.stress import Stress
 from reconciler.core.types.world import Address, Job, Promotion, Run, Service, Task, World
@@ -33,7 +33,7 @@ _PASSED = Stress(0, 0, {}, None, 1, 0, 0)
 @dataclass(frozen=True)
 class State:
     world: World = field(default_factory=World)
-    entries: Mapping[str, Entry] = field(default_factory=dict)
+    entries: Mapping[str, StoredStatus] = field(default_factory=dict)
 
     def promotion(self, id: str) -> Promotion | None:
         address = self.world.addresses.get(id)
@@ -144,8 +144,8 @@ class _Ideal:
         for key, job in jobs.items():
             if job.run.phase == "running" and key in wanted:
                 self._jobs[key], self._artifacts[key] = replace(job, run=Run("done", now, now)), wanted[key]
-            elif job.run.phase == "running" and (errand := key.partition("-")[2]):
-                self._jobs[key] = replace(job, run=Run("done", now, now), report=_REPORTS.get(errand, ""))
+            elif job.run.phase == "running" and (auxiliary_job := key.partition("-")[2]):
+                self._jobs[key] = replace(job, run=Run("done", now, now), report=_REPORTS.get(auxiliary_job, ""))
             else:
                 del self._jobs[key]
         for name, service in services.items():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reconciler import hub
 from reconciler.core.types.artifact import Model
-from reconciler.core.types.desired import Entry
+from reconciler.core.types.desired import StoredStatus
 from reconciler.faults import Failure, Fault
 from reconciler.spec.submission import Submission
 
@@ -22,7 +22,7 @@ _Name = tuple[str, str | None]
 class Models:
     """Stands in for the resolve stage."""
 
-    def __init__(self, entries: Mapping[str, Entry], folders: list[Path]) -> None:
+    def __init__(self, entries: Mapping[str, StoredStatus], folders: list[Path]) -> None:
         self._entries, self._folders = entries, folders
         self._answers: dict[_Name, Model | Failure] = {}
         self._outages: list[Failure] = []

@@ -10,12 +10,12 @@ from pathlib import Path
 import msgspec
 
 from reconciler.controller.platform import connect
-from reconciler.controller.state_directory import Home
+from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.arena.retirement import retirements
 from reconciler.core.decide import PRUNE_GUARD_COUNT, live_ids
 from reconciler.core.placement import Placement
 from reconciler.core.types.artifact import Manifest
-from reconciler.core.types.desired import Desired, Entry, version_of
+from reconciler.core.types.desired import Desired, StoredStatus, version_of
 from reconciler.core.types.plans import Planner
 from reconciler.core.types.world import World
 from reconciler.git.clone.base import Base
@@ -86,18 +86,18 @@ def against_base(root: Path, ref: str) -> Outlook:
     return outlook
 
 
-def against_live(root: Path, home: Home) -> Outlook:
+def against_live(root: Path, state_dir: StateDirectory) -> Outlook:
     """Only reads, so it takes no lock and no Lease."""
     fleet = load_fleet(read_folder(root))
     outlook = _begin(fleet)
     if fleet.settings is None:
         return outlook
-    status = last_seen_status(home.remote.path or root, fleet.settings.git.status_branch)
+    status = last_seen_status(state_dir.remote.path or root, fleet.settings.git.status_branch)
     if status.placement and _orphans(outlook, status.placement, State(World(), status.entries)):
         return outlook
     if fleet.settings.arena.retire.is_on:
         outlook.notes.append("arena.retire is on. Whom it retires depends on the votes, which a plan does not read.")
-    platform = connect(home, fleet)
+    platform = connect(state_dir, fleet)
     with closing(platform.backend) as backend:
         live = backend.observe()
         start = State(World(live.jobs, live.services, live.addresses, platform.store.list()), status.entries)
@@ -116,7 +116,7 @@ def _begin(fleet: Fleet) -> Outlook:
     return Outlook(fleet, errors=shown, notes=notes)
 
 
-def _only_the_retired(base: Fleet, recorded: Mapping[str, Entry]) -> State:
+def _only_the_retired(base: Fleet, recorded: Mapping[str, StoredStatus]) -> State:
     """Their files do not tell that they are stopped."""
     entries = {id: recorded[id] for id in retirements(base.submissions, recorded)}
     kept = {

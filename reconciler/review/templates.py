@@ -33,7 +33,7 @@ def check_templates(fleet: Fleet, chosen: Mapping[str, File]) -> Iterator[Findin
         try:
             job, service = renderer.plans(submission, Model(submission.model_repo, "0" * 40, None, 0))
             if submission.profile or fleet.settings.safety.scorer or fleet.settings.models.publish_to:
-                renderer.planner.errand(job.artifact + PUBLISHING, service.pin.model, job.artifact, [])
+                renderer.planner.auxiliary_job(job.artifact + PUBLISHING, service.pin.model, job.artifact, [])
         except TemplateError as error:
             if (place := (error.path, error.line or 1)) not in seen:
                 seen.add(place)

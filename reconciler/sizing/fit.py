@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from reconciler.core.types.artifact import Anatomy
+from reconciler.sizing.shape import ModelShape
 from reconciler.spec.gpus import specified
 from reconciler.spec.settings import GpuKind, Settings
 from reconciler.spec.submission import Quantization, Submission
@@ -30,7 +30,7 @@ class Fit:
     capability: float | None = None
 
 
-def packed_bytes(anatomy: Anatomy, quantization: str, value_bytes: int | None = None) -> int:
+def packed_bytes(anatomy: ModelShape, quantization: str, value_bytes: int | None = None) -> int:
     """Of the weights in the artifact or, with `value_bytes`, once what is not quantized is held at that width."""
     if anatomy.quantized != "none":
         return anatomy.stored_bytes
@@ -43,7 +43,7 @@ def packed_bytes(anatomy: Anatomy, quantization: str, value_bytes: int | None = 
     return (values - anatomy.linear_values + scales) * width + anatomy.linear_values * bits // 8
 
 
-def choose_gpus(submission: Submission, anatomy: Anatomy | None, settings: Settings) -> Fit:
+def choose_gpus(submission: Submission, anatomy: ModelShape | None, settings: Settings) -> Fit:
     options = candidates(submission, settings)
     if not options:
         count = submission.serving.gpu_count or 1
@@ -73,7 +73,7 @@ def candidates(submission: Submission, settings: Settings) -> list[tuple[GpuKind
     return sorted(options, key=lambda option: (option[1], _memory(option)))
 
 
-def what_would_fit(submission: Submission, anatomy: Anatomy, settings: Settings) -> Iterator[str]:
+def what_would_fit(submission: Submission, anatomy: ModelShape, settings: Settings) -> Iterator[str]:
     """Each of these changes is enough by itself."""
 
     def attempt(changed: Submission, fleet: Settings = settings) -> Fit | None:
@@ -112,7 +112,7 @@ def _memory(option: tuple[GpuKind, int]) -> float:
     return (option[0].memory_gib or 0) * option[1]
 
 
-def _fit(submission: Submission, anatomy: Anatomy | None, kind: GpuKind, count: int) -> Fit:
+def _fit(submission: Submission, anatomy: ModelShape | None, kind: GpuKind, count: int) -> Fit:
     problem = (_indivisible(anatomy, count) or _too_small(submission, anatomy, kind, count)) if anatomy else None
     return Fit(kind.name, count, _unusable(submission, kind, count) or problem, kind.compute_capability)
 
@@ -127,7 +127,7 @@ def _unusable(submission: Submission, kind: GpuKind, count: int) -> str | None:
     return None
 
 
-def _indivisible(anatomy: Anatomy | None, count: int) -> str | None:
+def _indivisible(anatomy: ModelShape | None, count: int) -> str | None:
     if anatomy is None:
         return None
     if (heads := anatomy.attention_heads) and heads % count:
@@ -137,7 +137,7 @@ def _indivisible(anatomy: Anatomy | None, count: int) -> str | None:
     return None
 
 
-def _too_small(submission: Submission, anatomy: Anatomy, kind: GpuKind, count: int) -> str | None:
+def _too_small(submission: Submission, anatomy: ModelShape, kind: GpuKind, count: int) -> str | None:
     args = submission.serving.args
     width = 4 if args.get("dtype") == "float32" else 2  # vLLM loads 32-bit weights in 16 unless it is told not to
     weights = packed_bytes(anatomy, submission.quantization, width) / count

@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Literal
 
-from reconciler.core.types.artifact import Anatomy
 from reconciler.sizing.layers import FLOAT_BYTES, Tensor, is_linear
 
 GROUP_SIZES = (128, 64, 32)
@@ -17,7 +17,30 @@ _KEY_OR_VALUE = re.compile(r"(?!.*(vision|visual|audio)).*\.[kv]_proj\.weight(_p
 Config = Mapping[str, Any]
 
 
-def anatomy_of(config: Config, tensors: Mapping[str, Tensor], *, has_chat_template: bool) -> Anatomy:
+@dataclass(frozen=True)
+class ModelShape:
+    """What its config and the shapes of its tensors say of a model. None where they do not tell.
+
+    `linear_values` lie in `linear_rows` rows of the layers that may be quantized, and `group_size` divides every row.
+    `kv_values` are cached for each token, over all layers. `quantized` is how the model came, or "none".
+    """
+
+    stored_bytes: int
+    value_bytes: int
+    linear_values: int
+    linear_rows: int
+    group_size: int | None
+    quantized: str
+    attention_heads: int | None
+    kv_heads: int | None
+    kv_values: int
+    context: int | None
+    task: Literal["generate", "classify", "other"] | None
+    has_chat_template: bool
+    multimodal: bool
+
+
+def anatomy_of(config: Config, tensors: Mapping[str, Tensor], *, has_chat_template: bool) -> ModelShape:
     text = next((config[key] for key in ("text_config", "llm_config") if isinstance(config.get(key), dict)), config)
     linear = [tensor for name, tensor in tensors.items() if is_linear(name, tensor)]
     widths: Counter[int] = Counter()
@@ -25,7 +48,7 @@ def anatomy_of(config: Config, tensors: Mapping[str, Tensor], *, has_chat_templa
         widths[FLOAT_BYTES.get(tensor.dtype, 2)] += tensor.size
     heads = _count(text, "num_attention_heads", "n_head", "n_heads")
     kv_heads, kv_values = _kv_cache(text, heads, tensors)
-    return Anatomy(
+    return ModelShape(
         stored_bytes=widths.total(),
         value_bytes=max(widths, key=widths.__getitem__, default=2),
         linear_values=sum(tensor.values for tensor in linear),

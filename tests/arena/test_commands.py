@@ -11,7 +11,7 @@ from reconciler.arena.votes import Vote
 from reconciler.arena.writing import write_csv
 from reconciler.cli import app
 from reconciler.cli.context import Context
-from reconciler.cli.fleet import find_home
+from reconciler.cli.fleet import find_state_dir
 from reconciler.core.types.desired import Rated, Served
 from reconciler.core.types.standing import Figures
 from reconciler.faults import CannotRun
@@ -101,7 +101,7 @@ def test_votes_imported_before_any_loop_ran_are_the_clones_and_not_its_origins(t
     clone = tmp_path / "clone"
     subprocess.run(["git", "clone", "--quiet", Site(tmp_path).fleet, clone], check=True)
     assert CliRunner().invoke(app, ["-C", str(clone), "battles", "import", "-"], input=VOTES).exit_code == 0
-    assert (find_home(Context(clone, None), None).path / "arena.db").exists()
+    assert (find_state_dir(Context(clone, None), None).path / "arena.db").exists()
 
 
 def test_doctor_warns_of_lost_votes_and_a_row_describes_the_revision_that_is_rated(tmp_path):

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from reconciler.core.arena.tracking import served_by
-from reconciler.core.types.desired import Career, Entry, Memory
+from reconciler.core.types.desired import ArenaState, ControllerState, StoredStatus
 from reconciler.core.types.record import Record
 from reconciler.spec.defaults import build_settings
 from tests.arena.votes import votes
@@ -17,8 +17,10 @@ def entry(id, revision="new", first="new", counted_from=0.0, measured=None, **fi
     plain = {"status": "deployed", "stage": None, "reason": "", "message": "", "source_commit": "", "timestamp": ""}
     promotion = promotion_of(id, id, **fields)
     served = replace(served_by(promotion, None), **measured or {})
-    memory = Memory(promotion=promotion, career=Career(revision, "", first, 0, 1.0, counted_from, served=served))
-    return Entry(Record(submission_id=id, **plain), memory)
+    memory = ControllerState(
+        promotion=promotion, career=ArenaState(revision, "", first, 0, 1.0, counted_from, served=served)
+    )
+    return StoredStatus(Record(submission_id=id, **plain), memory)
 
 
 @pytest.fixture

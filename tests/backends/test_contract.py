@@ -9,7 +9,7 @@ import pytest
 from reconciler import hub
 from reconciler.backends.local.backend import stop_all
 from reconciler.controller.platform import Platform, connect
-from reconciler.controller.state_directory import Home
+from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.digests import artifact_key, digest
 from reconciler.core.types.plans import Pin
 from reconciler.core.types.world import Attempt, Promotion
@@ -67,7 +67,7 @@ def subject(request, tmp_path, model_folders):
 
     def connected(name):
         values = build_settings(settings | {"name": name, "models": {"folders": [str(model_folders)]}})
-        return connect(Home(tmp_path / name, Remote(str(tmp_path)), tmp_path), Fleet(values, {}, {}, ()))
+        return connect(StateDirectory(tmp_path / name, Remote(str(tmp_path)), tmp_path), Fleet(values, {}, {}, ()))
 
     made = Subject(connected, model)
     with closing(made.backend):

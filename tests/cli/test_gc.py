@@ -5,9 +5,9 @@ import pytest
 from typer.testing import CliRunner
 
 from reconciler.cli import app
-from reconciler.controller.state_directory import Home
+from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest, Model
-from reconciler.core.types.desired import Entry, Memory
+from reconciler.core.types.desired import ControllerState, StoredStatus
 from reconciler.faults import CannotRun, Outage, Terminal
 from reconciler.git.plumbing.remote import Remote
 from reconciler.git.repository import Repository
@@ -22,7 +22,7 @@ class Site:
 
     def __init__(self, folder):
         self.clone, self.store = Clone(folder / "fleet"), folder / "store"
-        self.home = Home(folder / "state", Remote(str(self.clone.path)), self.clone.path)
+        self.home = StateDirectory(folder / "state", Remote(str(self.clone.path)), self.clone.path)
         self.clone.path.mkdir()
         self.clone.git("init", "-b", "main")
         self.clone.commit({"reconciler.yaml": SETTINGS, "submissions/a.yaml": "model_repo: acme/new\n"})
@@ -34,7 +34,7 @@ class Site:
         (self.store / "ours" / UNFINISHED).mkdir()
         repository = Repository(folder / "mirror", self.home.remote)
         repository.fetch()
-        repository.record({"a": Entry(entries("a")["a"].record, Memory(previous_artifact=PREVIOUS))})
+        repository.record({"a": StoredStatus(entries("a")["a"].record, ControllerState(previous_artifact=PREVIOUS))})
         repository.close()
 
     def gc(self, *options):
@@ -63,7 +63,7 @@ def test_a_dry_run_lists_what_gc_then_deletes(site):
     assert site.clone.git("rev-parse", "status") == status
 
 
-@pytest.mark.parametrize("lock", [Home.lock, Home.repository_lock])
+@pytest.mark.parametrize("lock", [StateDirectory.lock, StateDirectory.repository_lock])
 def test_only_a_dry_run_works_beside_a_loop(site, lock):
     before = site.stored()
     with lock(site.home):

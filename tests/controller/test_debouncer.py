@@ -1,11 +1,11 @@
 import threading
 
-from reconciler.controller.debouncer import Pacing
+from reconciler.controller.debouncer import Debouncer
 
 
 def test_changes_during_a_pass_wake_the_loop_once_and_only_after_it():
     woken = threading.Semaphore(0)
-    pacing = Pacing(woken.release)
+    pacing = Debouncer(woken.release)
     with pacing.passing():
         pacing.wake()
         pacing.wake()
@@ -16,5 +16,5 @@ def test_changes_during_a_pass_wake_the_loop_once_and_only_after_it():
 
 def test_a_change_wakes_a_loop_that_has_rested_at_once():
     woken = threading.Event()
-    Pacing(woken.set).wake()
+    Debouncer(woken.set).wake()
     assert woken.is_set()

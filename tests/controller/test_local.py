@@ -9,7 +9,7 @@ import pytest
 from reconciler.backends.local.backend import stop_all
 from reconciler.controller.observers.tasks import ThreadTasks
 from reconciler.controller.platform import connect
-from reconciler.controller.state_directory import Home
+from reconciler.controller.state_directory import StateDirectory
 from reconciler.git.plumbing.remote import Remote
 from tests.controller.rig import Rig
 from tests.hub.server import LoopbackHub
@@ -30,7 +30,7 @@ def hub(tmp_path, monkeypatch):
 
 @pytest.fixture
 def rig(tmp_path):
-    home = Home(tmp_path / "state", Remote(str(tmp_path / "fleet")), tmp_path)
+    home = StateDirectory(tmp_path / "state", Remote(str(tmp_path / "fleet")), tmp_path)
     neighbour = home.path / "store/another-fleet" / ("a" * 24) / "weights"
     neighbour.parent.mkdir(parents=True)
     neighbour.touch()

@@ -186,7 +186,7 @@ def test_a_safety_gate_sits_out_an_outage_and_its_failure_ends_with_more_time_an
 
 def test_an_errand_that_cannot_be_planned_stops_nothing(rig):
     class Planner(type(rig.backend.planner)):
-        def errand(self, *_):
+        def auxiliary_job(self, *_):
             raise Terminal("TemplateError", "No.")
 
     rig.backend.planner = Planner("test", rig.store.uri)

@@ -12,8 +12,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from reconciler.cli.running.json_log import JsonLog
 from reconciler.controller.endpoints.metrics import Metrics
 from reconciler.controller.notifier import Notifier
-from reconciler.controller.runner import Driver, Signals
-from reconciler.controller.status_writer import Ledger
+from reconciler.controller.runner import Runner, Signals
+from reconciler.controller.status_writer import StatusWriter
 from reconciler.controller.unattended import UnattendedController
 from reconciler.faults import Failure, Outage
 from reconciler.notify.outbox import Outbox, Pace
@@ -30,11 +30,11 @@ class Loop(Signals):
         self.rig, self.told, self.turns = rig, [], 0
         rig.writes, rig.seen, rig.read_failed = [], {}, False
         plain, log = rig.controller, JsonLog()
-        self.ledger = Ledger(plain.repository)
+        self.ledger = StatusWriter(plain.repository)
         self.ledger.listeners += [self.told.extend, log.committed]
         controller = UnattendedController(self.ledger, plain.connect, rig.tasks, rig.clock, probes=rig.probes)
-        self.driver = Driver(controller, self, log, Notifier(rig.repository, lambda _: "test", log.warn))
-        self.metrics = self.driver.meter = Metrics(controller, self.driver.notifier)
+        self.runner = Runner(controller, self, log, Notifier(rig.repository, lambda _: "test", log.warn))
+        self.metrics = self.runner.meter = Metrics(controller, self.runner.notifier)
 
     def sleep(self, seconds, *, wakeable=True):
         self.rig.wait()
@@ -44,7 +44,7 @@ class Loop(Signals):
     def run(self, turns=12):
         self.turns, self.stopped = turns, False
         self.hint()
-        self.driver.run()
+        self.runner.run()
 
     def samples(self):
         families = text_string_to_metric_families(self.metrics.text())
@@ -91,7 +91,7 @@ def test_a_loop_that_lost_its_lead_does_not_repair_from_its_old_fetch(rig, loop,
     rig.submit("a")
     loop.run()
     with monkeypatch.context() as patch:
-        patch.setattr(loop.driver.controller.leadership, "claim", refuse)
+        patch.setattr(loop.runner.controller.leadership, "claim", refuse)
         loop.run(1)
     assert ("reconciler_submissions", "deployed") not in loop.samples()
     rig.faults["fetch"] = DOWN
@@ -125,7 +125,7 @@ def test_no_secret_reaches_a_record_or_the_log_and_redaction_causes_no_further_c
     loop.run(6)
     assert [("[redacted]" in rig.record(id).message) for id in "ab"] == [True, True]
     assert len(rig.repository.history("b")) == 1
-    assert loop.driver.controller.run_pass().converged
+    assert loop.runner.controller.run_pass().converged
     rig.faults["observe"] = ValueError(SECRET)
     loop.run(1)
     assert SECRET not in rig.git("log", "--patch", "status", "--", "status") + capsys.readouterr().err
@@ -147,9 +147,9 @@ def test_run_outlives_a_bug_and_says_when_it_is_suspended(rig, loop, capsys):
 def test_sync_sits_out_a_first_outage_only_with_a_timeout(rig, loop, monkeypatch):
     rig.faults["fetch"] = DOWN
     with pytest.raises(Outage):
-        loop.driver.sync(None, False)
+        loop.runner.sync(None, False)
     monkeypatch.setattr(rig, "wait", rig.faults.clear)
-    loop.driver.sync(600, False)
+    loop.runner.sync(600, False)
     assert not rig.faults
 
 
@@ -170,7 +170,7 @@ def test_metrics_follow_the_fleet_and_the_alerts_name_only_those(make_rig):
     rig.probes.answers = lambda _: False
     loop.run(4)
     loop.metrics.failed(DOWN)
-    loop.driver.notifier.outboxes["slack"] = outbox = Outbox("slack", print, Pace(1, 0, 0), print)
+    loop.runner.notifier.outboxes["slack"] = outbox = Outbox("slack", print, Pace(1, 0, 0), print)
     outbox.hurry()
     [group] = yaml.safe_load((Path(__file__).parents[2] / "manifests/install/alerts.yaml").read_text())["groups"]
     named = {name for rule in group["rules"] for name in re.findall(r"reconciler_\w+", rule["expr"])}

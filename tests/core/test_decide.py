@@ -9,7 +9,7 @@ from reconciler.core.decide import decide
 from reconciler.core.digests import artifact_key, digest, gate_revision
 from reconciler.core.status import model_size
 from reconciler.core.types.artifact import Model
-from reconciler.core.types.desired import Desired, Entry, Memory
+from reconciler.core.types.desired import ControllerState, Desired, StoredStatus
 from reconciler.core.types.plans import Pin
 from reconciler.core.types.record import Record
 from reconciler.core.types.world import Address, Attempt, Job, Promotion, Run, Service, Task, World
@@ -66,7 +66,7 @@ def outcome(file, world, pinned=True):
         submission_id="a", status="pending", stage=None, reason="", message="", source_commit="", timestamp=""
     )
     pin = Pin(MODEL, None, submissions["a"].redeploy if submissions else 0)
-    entries = {"a": Entry(record, Memory(pin=pin))} if pinned else {}
+    entries = {"a": StoredStatus(record, ControllerState(pin=pin))} if pinned else {}
     return decide(desired, World(**world), entries, NOW, PLANNER)
 
 

@@ -8,7 +8,7 @@ import httpx
 import openai
 
 from reconciler.backends.local import files
-from reconciler.controller.state_directory import Home
+from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.digests import digest
 from reconciler.core.types.artifact import Model
 from reconciler.core.types.plans import Pin, ServicePlan
@@ -16,7 +16,7 @@ from reconciler.core.types.stress import Stress
 from reconciler.core.types.world import Promotion
 from reconciler.gateway.app import serving_in_thread
 from reconciler.gateway.guard import Limits
-from reconciler.gateway.routing.table import Directory
+from reconciler.gateway.routing.table import RouteTable
 from reconciler.git.plumbing.remote import Remote
 from reconciler.spec.defaults import build_submission
 
@@ -33,7 +33,7 @@ def promotion_of(id, service, **fields):
 class Site:
     def __init__(self, folder):
         self.fleet = folder / "fleet"
-        self.home = Home(folder / "state", Remote(str(self.fleet)), folder)
+        self.home = StateDirectory(folder / "state", Remote(str(self.fleet)), folder)
         (self.fleet / "submissions").mkdir(parents=True)
         self._git("init", "--quiet")
         self.commit({"reconciler.yaml": "name: test\n", "submissions/new.yaml": "model_repo: acme/tiny\n"})
@@ -57,9 +57,9 @@ class Site:
     @contextmanager
     def gateway(self, **limits):
         with (
-            closing(Directory(self.home, None)) as directory,
-            serving_in_thread(directory, Limits(**limits)) as url,
-            closing(Front(url, directory)) as front,
+            closing(RouteTable(self.home, None)) as table,
+            serving_in_thread(table, Limits(**limits)) as url,
+            closing(Front(url, table)) as front,
         ):
             yield front
 
@@ -68,8 +68,8 @@ class Site:
 
 
 class Front:
-    def __init__(self, url, directory=None):
-        self.url, self.directory = url, directory
+    def __init__(self, url, table=None):
+        self.url, self.table = url, table
         self.http = httpx.Client(base_url=url, trust_env=False, timeout=60, verify=False)
         self.openai = openai.OpenAI(base_url=f"{url}/v1", api_key="key", max_retries=0)
 

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import openai
 import pytest
 
-from reconciler.gateway.routing import table as directory
+from reconciler.gateway.routing import table
 from tests.cli.user import closed_port, until
 from tests.gateway.scripted import Scripted
 from tests.gateway.site import FORMATTED, Site
@@ -206,13 +206,13 @@ def test_a_request_that_finds_its_service_gone_is_made_anew_for_the_next_promoti
 
 
 def test_promotions_are_followed_through_a_damaged_address_and_without_git(fleet, server, monkeypatch):
-    monkeypatch.setattr(directory, "GIT_SECONDS", 0.05)
+    monkeypatch.setattr(table, "GIT_SECONDS", 0.05)
     address = fleet.home.live / "addresses/a.json"
     with fleet.gateway() as front, Scripted("new") as new:
         fleet.fleet.rename(fleet.fleet.with_name("gone"))
         until(lambda: front.metric('stale{source="git"}'))
         address.write_text("{")
-        front.directory.refresh("a")
+        front.table.refresh("a")
         assert said(front.chat()) == " reply 0"
         fleet.promote("a", new.url, **FORMATTED)
         until(lambda: said(front.chat()) == " new 0")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from reconciler.backends.kubernetes import labels as marks
+from reconciler.backends.kubernetes import labels
 from reconciler.core.names import address_name
 from reconciler.gateway.routing.cluster import ClusterAddresses
 from reconciler.store.reading import read_file
@@ -18,9 +18,9 @@ INSTALL = Path(__file__).parents[2] / "manifests/install/gateway"
 
 
 def address(id, service, name=None):
-    metadata = {"name": name or address_name("test", id), "labels": {marks.FLEET: "test"}}
+    metadata = {"name": name or address_name("test", id), "labels": {labels.FLEET: "test"}}
     document = {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": [{"port": 80}]}}
-    return json.dumps(marks.annotated(document, {marks.SUBMISSION: id, marks.PROMOTION: promotion_of(id, service)}))
+    return json.dumps(labels.annotated(document, {labels.SUBMISSION: id, labels.PROMOTION: promotion_of(id, service)}))
 
 
 @pytest.fixture
@@ -40,11 +40,11 @@ def test_routes_follow_the_fleets_services(cluster, namespace, apply, tmp_path):
     with site.gateway() as front:
         assert [model.id for model in front.openai.models.list()] == ["a"]
         apply(address("a", "a-2"))
-        until(lambda: front.directory.route("a").url == f"http://a-2-predictor.{namespace}.svc.cluster.local")
+        until(lambda: front.table.route("a").url == f"http://a-2-predictor.{namespace}.svc.cluster.local")
         unwatched.recheck("a")
-        assert unwatched.routes == front.directory.routes
+        assert unwatched.routes == front.table.routes
         cluster.delete("Service", namespace, address_name("test", "a"))
-        until(lambda: not front.directory.routes)
+        until(lambda: not front.table.routes)
 
 
 def test_the_server_accepts_the_install_and_its_pod_is_restricted(cluster, namespace, apply):

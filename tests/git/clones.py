@@ -4,7 +4,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from reconciler.core.types.desired import Entry, Memory
+from reconciler.core.types.desired import ControllerState, StoredStatus
 from reconciler.core.types.record import Record
 
 MODEL = "model_repo: owner/name\n"
@@ -39,4 +39,4 @@ class Clone:
 def entries(*ids, version=None, **fields):
     values = {"status": "deployed", "stage": None, "reason": "Deployed", "message": "", "source_commit": "a" * 40}
     values |= {"timestamp": "2026-01-02T03:04:05Z", **fields}
-    return {id: Entry(Record(submission_id=id, **values), Memory(version)) for id in ids}
+    return {id: StoredStatus(Record(submission_id=id, **values), ControllerState(version)) for id in ids}

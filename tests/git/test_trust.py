@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from reconciler.controller.doctor import examine
-from reconciler.controller.state_directory import Home
+from reconciler.controller.state_directory import StateDirectory
 from reconciler.faults import Outage, Terminal
 from reconciler.git.plumbing.remote import Remote
 from tests.git.clones import MODEL, entries
@@ -119,7 +119,7 @@ def test_a_key_that_cannot_sign_pushes_nothing(clone, fetched, keys, monkeypatch
 def test_doctor_tries_both_keys(clone, signers, sign, keys, tmp_path, monkeypatch):
     def verdicts(key):
         monkeypatch.setenv("RECONCILER_SIGNING_KEY", str(keys / key))
-        checks = examine(Home(tmp_path / "state", Remote(str(clone.path)), clone.path), None)
+        checks = examine(StateDirectory(tmp_path / "state", Remote(str(clone.path)), clone.path), None)
         return {check.check: check.status for check in checks}
 
     assert verdicts("loop")["git read"] == "fail"

@@ -60,7 +60,7 @@ def _work_before_the_pin_is_committed():
 
 
 def _no_gpu_budget():
-    return patch.object(capacity.Capacity, "_claim", lambda self, gpus: None)
+    return patch.object(capacity.Budget, "_claim", lambda self, gpus: None)
 
 
 SAFEGUARDS = {

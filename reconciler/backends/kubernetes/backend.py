@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from reconciler.backends import Live
-from reconciler.backends.kubernetes import labels as marks
+from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client import api
 from reconciler.backends.kubernetes.client.writer import Writer
 from reconciler.backends.kubernetes.diagnosis import runs
@@ -15,7 +15,7 @@ from reconciler.backends.kubernetes.labels import annotation, dig, name_of
 from reconciler.backends.kubernetes.rendering import manifests
 from reconciler.backends.kubernetes.rendering.planner import KubernetesPlanner
 from reconciler.core.digests import digest
-from reconciler.core.types.desired import held_once
+from reconciler.core.types.desired import intern_plan
 from reconciler.core.types.plans import Document, JobPlan, Pin, ServicePlan
 from reconciler.core.types.world import Address, Attempt, Job, Promotion, Run, Service
 
@@ -68,7 +68,7 @@ class KubernetesBackend:
         name = try_name(name_of(plan.manifest), digest(plan), attempt)
         job = plan.manifest | {"metadata": plan.manifest["metadata"] | {"name": name}}
         # The new try comes first: the count of tries is on the Job, and must survive a kill between the two.
-        self._apply(api.JOBS, job, {marks.PLAN: digest(plan), marks.ATTEMPT: attempt}, None)
+        self._apply(api.JOBS, job, {labels.PLAN: digest(plan), labels.ATTEMPT: attempt}, None)
         self._delete_jobs(plan.artifact, but=name)
 
     def delete_job(self, artifact: str) -> None:
@@ -82,8 +82,8 @@ class KubernetesBackend:
         known = self._seen.predictors.get(plan.name)
         live = known.service if known else None
         # KServe copies annotations to the pods, so a change of one would restart them.
-        pin = marks.decoded(live, marks.PIN, Pin) if live else None
-        self._apply(api.INFERENCE_SERVICES, plan.manifest, {marks.PIN: pin or plan.pin}, live)
+        pin = labels.decoded(live, labels.PIN, Pin) if live else None
+        self._apply(api.INFERENCE_SERVICES, plan.manifest, {labels.PIN: pin or plan.pin}, live)
 
     def delete_service(self, name: str) -> None:
         if predictor := self._seen.predictors.get(name):
@@ -92,7 +92,7 @@ class KubernetesBackend:
     def promote(self, promotion: Promotion) -> None:
         assert promotion.plan.address is not None
         live = self._seen.addresses.get(promotion.submission.id)
-        self._apply(api.SERVICES, promotion.plan.address, {marks.PROMOTION: promotion}, live)
+        self._apply(api.SERVICES, promotion.plan.address, {labels.PROMOTION: promotion}, live)
 
     def withdraw(self, id: str) -> None:
         if address := self._seen.addresses.get(id):
@@ -103,7 +103,7 @@ class KubernetesBackend:
         jobs = (job for key in artifacts for job in seen.jobs.get(key, ()))
         pods = [pod for job in jobs for pod in seen.job_pods.get(job["metadata"]["uid"], ())]
         for predictor in seen.predictors.values():
-            pods += predictor.pods if annotation(predictor.service, marks.SUBMISSION) == id else ()
+            pods += predictor.pods if annotation(predictor.service, labels.SUBMISSION) == id else ()
         return {
             f"pod {name_of(pod)}, container {container}": log
             for pod in pods
@@ -120,7 +120,7 @@ class KubernetesBackend:
         return {
             key: Job(
                 self._timed(job, runs.job_run(job, pods[key], refusals.get(job["metadata"]["uid"]), self._logs)),
-                annotation(job, marks.PLAN),
+                annotation(job, labels.PLAN),
                 manifests.pod_gpus(dig(job, "spec", "template", "spec")),
                 runs.report_of(pods[key]),
             )
@@ -136,9 +136,9 @@ class KubernetesBackend:
         service = predictor.service
         return Service(
             self._timed(service, runs.service_run(predictor, self._retries, self._logs, promoted=promoted)),
-            annotation(service, marks.SUBMISSION),
-            annotation(service, marks.ARTIFACT),
-            marks.decoded(service, marks.PIN, Pin),
+            annotation(service, labels.SUBMISSION),
+            annotation(service, labels.ARTIFACT),
+            labels.decoded(service, labels.PIN, Pin),
             dig(service, "status", "address", "url") or self._url(f"{name_of(service)}-predictor"),
             self._writer.as_applied(service),
             manifests.service_gpus(service),
@@ -156,8 +156,8 @@ class KubernetesBackend:
         return run
 
     def _address(self, id: str, service: Document) -> Address:
-        promotion = marks.decoded(service, marks.PROMOTION, Promotion)
-        promotion = promotion and replace(promotion, plan=held_once(promotion.plan))
+        promotion = labels.decoded(service, labels.PROMOTION, Promotion)
+        promotion = promotion and replace(promotion, plan=intern_plan(promotion.plan))
         ports = dig(promotion and promotion.plan.address, "spec", "ports") or [{}]
         address = Address(None, self._url(name_of(service), ports[0].get("port", 80)), self._writer.as_applied(service))
         return replace(address, promotion=promotion) if promotion and promotion.submission.id == id else address
@@ -174,11 +174,11 @@ class KubernetesBackend:
     def _apply(self, kind: api.Kind, manifest: Document, notes: dict[str, object], live: Document | None) -> None:
         if live:  # an apply that changes nothing still changes what counts as applied
             self._applied.add(live["metadata"]["uid"])
-        self._objects.watched[kind].apply(lambda: self._writer.apply(kind, manifest, notes, live))
+        self._objects.informers[kind].apply(lambda: self._writer.apply(kind, manifest, notes, live))
 
     def _delete(self, kind: api.Kind, live: Document, propagation: str = "Background") -> None:
         if not runs.is_going(live):
-            self._objects.watched[kind].delete(live, propagation)
+            self._objects.informers[kind].delete(live, propagation)
         self._writer.forget(live)
 
 
@@ -188,6 +188,6 @@ def _promoted(addresses: Mapping[str, Address]) -> set[str]:
 
 def _remnant(pods: list[Document]) -> Service:
     """Until its pods are gone, a deleted service holds their GPUs."""
-    id, artifact = annotation(pods[0], marks.SUBMISSION), annotation(pods[0], marks.ARTIFACT)
+    id, artifact = annotation(pods[0], labels.SUBMISSION), annotation(pods[0], labels.ARTIFACT)
     gpus = sum(manifests.pod_gpus(pod.get("spec")) for pod in pods)
     return Service(Run("stopping", None), id, artifact, None, "", {}, gpus)

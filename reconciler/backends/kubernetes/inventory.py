@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from reconciler.backends.kubernetes import labels as marks
+from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client import api
-from reconciler.backends.kubernetes.client.informer import Watched
+from reconciler.backends.kubernetes.client.informer import Informer
 from reconciler.backends.kubernetes.diagnosis.pods import seconds
 from reconciler.backends.kubernetes.diagnosis.runs import Predictor, created, is_going
 from reconciler.backends.kubernetes.labels import annotation, dig, name_of
@@ -47,19 +47,19 @@ class Objects:
 
     def __init__(self, cluster: api.Api, fleet: str) -> None:
         self.api, self.fleet = cluster, fleet
-        self._ours = f"{marks.FLEET}={fleet}"
+        self._ours = f"{labels.FLEET}={fleet}"
         kinds = (api.INFERENCE_SERVICES, api.JOBS, api.DEPLOYMENTS, api.PODS)
-        self.watched = {kind: Watched(cluster, kind, self._ours) for kind in kinds}
+        self.informers = {kind: Informer(cluster, kind, self._ours) for kind in kinds}
         # Without those that KServe makes.
-        self.watched[api.SERVICES] = Watched(cluster, api.SERVICES, f"{self._ours},!{marks.PREDICTOR}")
+        self.informers[api.SERVICES] = Informer(cluster, api.SERVICES, f"{self._ours},!{labels.PREDICTOR}")
 
     def follow(self, wake: Callable[[], None]) -> None:
-        for watched in self.watched.values():
-            watched.follow(wake)
+        for informers in self.informers.values():
+            informers.follow(wake)
 
     def close(self) -> None:
-        for watched in self.watched.values():
-            watched.close()
+        for informers in self.informers.values():
+            informers.close()
 
     def jobs(self) -> tuple[list[Document], list[Document]]:
         """With their pods, by lists in this order: a Job that is seen to fail before its pod is loses the cause.
@@ -67,35 +67,35 @@ class Objects:
         They are few, and this one request of every pass proves that the cluster still answers and admits us.
         """
         jobs = self.api.list(api.JOBS, labels=self._ours)
-        self.watched[api.JOBS].read()  # keeps the watch going that wakes the loop
-        return jobs, self.api.list(api.PODS, labels=f"{self._ours},{marks.JOB}") if jobs else []
+        self.informers[api.JOBS].read()  # keeps the watch going that wakes the loop
+        return jobs, self.api.list(api.PODS, labels=f"{self._ours},{labels.JOB}") if jobs else []
 
 
 def take_inventory(objects: Objects) -> Inventory:
     cluster, fleet = objects.api, objects.fleet
 
     def listed(kind: api.Kind) -> list[Document]:
-        return objects.watched[kind].read()
+        return objects.informers[kind].read()
 
     def our_service(document: Document) -> str:
-        id, hash = annotation(document, marks.SUBMISSION), annotation(document, marks.SERVICE_HASH)
+        id, hash = annotation(document, labels.SUBMISSION), annotation(document, labels.SERVICE_HASH)
         return _service_name(fleet, id, hash, cluster.namespace)
 
     found = Inventory()
     services = {name: s for s in listed(api.INFERENCE_SERVICES) if (name := name_of(s)) == our_service(s)}
     for address in listed(api.SERVICES):
-        if name_of(address) == _address_name(fleet, id := annotation(address, marks.SUBMISSION)):
+        if name_of(address) == _address_name(fleet, id := annotation(address, labels.SUBMISSION)):
             found.addresses[id] = address
     jobs, job_pods = objects.jobs()
     for job in sorted(jobs, key=lambda job: (not is_going(job), created(job), _tries(job))):
-        key, attempt = annotation(job, marks.ARTIFACT), marks.decoded(job, marks.ATTEMPT, Attempt)
-        if attempt and name_of(job) == try_name(names.job_name(fleet, key), annotation(job, marks.PLAN), attempt):
+        key, attempt = annotation(job, labels.ARTIFACT), labels.decoded(job, labels.ATTEMPT, Attempt)
+        if attempt and name_of(job) == try_name(names.job_name(fleet, key), annotation(job, labels.PLAN), attempt):
             found.jobs.setdefault(key, []).append(job)
 
-    deployments = {dig(d, "metadata", "labels", marks.PREDICTOR): d for d in listed(api.DEPLOYMENTS)}
+    deployments = {dig(d, "metadata", "labels", labels.PREDICTOR): d for d in listed(api.DEPLOYMENTS)}
     pods_of: defaultdict[str, list[Document]] = defaultdict(list)
     for pod in listed(api.PODS):
-        if (name := dig(pod, "metadata", "labels", marks.PREDICTOR)) == our_service(pod):
+        if (name := dig(pod, "metadata", "labels", labels.PREDICTOR)) == our_service(pod):
             pods_of[name].append(pod)
     for pod in job_pods:
         for owner in _owners(pod):
@@ -113,7 +113,7 @@ def take_inventory(objects: Objects) -> Inventory:
 
 
 def _tries(job: Document) -> int:
-    attempt = marks.decoded(job, marks.ATTEMPT, Attempt) or Attempt()
+    attempt = labels.decoded(job, labels.ATTEMPT, Attempt) or Attempt()
     return attempt.retries + attempt.outages
 
 

@@ -26,7 +26,7 @@ class LocalPlanner:
         arguments = pack_arguments(model, quantization, self.uri(artifact), self.settings)
         return JobPlan(artifact, 0, {"kind": "PackJob", "name": artifact, "args": arguments})
 
-    def errand(self, key: str, model: Model, artifact: str, arguments: list[str]) -> JobPlan:
+    def auxiliary_job(self, key: str, model: Model, artifact: str, arguments: list[str]) -> JobPlan:
         return JobPlan(key, 0, {"kind": "Errand", "name": key, "args": arguments})
 
     def service(self, submission: Submission, pin: Pin, artifact: str) -> ServicePlan:

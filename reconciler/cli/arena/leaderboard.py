@@ -10,7 +10,7 @@ from reconciler.cli.arena.battles import open_arena, utf8_stdout
 from reconciler.cli.context import Branch, Repo
 
 if TYPE_CHECKING:
-    from reconciler.core.types.desired import Entry
+    from reconciler.core.types.desired import StoredStatus
     from reconciler.core.types.standing import Standing
     from reconciler.spec.settings import ArenaSettings
 
@@ -49,7 +49,7 @@ def leaderboard(
         write_csv((*_OF_STANDING, *_OF_RECORD), rows, utf8_stdout())
 
 
-def _about(entry: "Entry | None") -> dict[str, object]:
+def _about(entry: "StoredStatus | None") -> dict[str, object]:
     from reconciler.arena.entrants import described
     from reconciler.core.status import model_size
 

@@ -23,12 +23,14 @@ def plan(
 ) -> None:
     """Show what the loop would do with the work tree, and why."""
     from reconciler.cli.authoring import plan_views
-    from reconciler.cli.fleet import find_last_home
+    from reconciler.cli.fleet import find_last_state_dir
     from reconciler.plan.outlook import against_base, against_live
     from reconciler.plan.report import report
 
     root = ctx.obj.directory
-    result = report(against_live(root, find_last_home(ctx.obj, repo)) if base is None else against_base(root, base))
+    result = report(
+        against_live(root, find_last_state_dir(ctx.obj, repo)) if base is None else against_base(root, base)
+    )
     if format == "markdown":
         sys.stdout.buffer.write(plan_views.as_markdown(result).encode())
     else:

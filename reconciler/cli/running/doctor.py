@@ -15,12 +15,12 @@ def doctor(ctx: typer.Context, repo: Repo = None, branch: Branch = None, format:
     import json
     from dataclasses import asdict
 
-    from reconciler.cli.fleet import find_home
+    from reconciler.cli.fleet import find_state_dir
     from reconciler.cli.inspecting.views import plain, some
     from reconciler.controller.doctor import examine
     from reconciler.git.clone.worktree import Checkout
 
-    home = find_home(ctx.obj, repo)
+    home = find_state_dir(ctx.obj, repo)
     if repo is None and (paths := Checkout.find(ctx.obj.directory).uncommitted()):
         note = f"warning: doctor reads commits, and these changes are uncommitted: {some(paths)}"
         print(plain(note), file=sys.stderr)

@@ -40,7 +40,7 @@ def run(
     """Keep what is live matching git, until stopped."""
     from contextlib import nullcontext
 
-    from reconciler.cli.fleet import find_home
+    from reconciler.cli.fleet import find_state_dir
     from reconciler.cli.running.reporter import reporting
     from reconciler.controller.assembly import open_loop
     from reconciler.controller.endpoints.server import listening
@@ -49,13 +49,13 @@ def run(
         host, _, port = (listen or ":0").rpartition(":")
         if not (port.isdecimal() and int(port) < 2**16):
             raise CannotRun(f'--listen takes HOST:PORT or :PORT, not "{listen}"')
-        home = find_home(ctx.obj, repo)
+        home = find_state_dir(ctx.obj, repo)
         with (
-            open_loop(home, branch, reporter) as driver,
-            listening(driver, host, int(port)) if listen else nullcontext(),
+            open_loop(home, branch, reporter) as runner,
+            listening(runner, host, int(port)) if listen else nullcontext(),
         ):
             reporter.tell(f"Following {home.remote}. Ctrl-C stops.")
-            driver.run()
+            runner.run()
     reporter.tell(f"Stopped. {_LEFT_RUNNING}")
 
 
@@ -63,13 +63,13 @@ def run(
 def down(ctx: typer.Context, repo: Repo = None) -> None:
     """Stop this fleet's local processes. sync starts them again."""
     from reconciler.backends.local.backend import stop_all
-    from reconciler.cli.fleet import find_home, find_last_home
+    from reconciler.cli.fleet import find_last_state_dir, find_state_dir
     from reconciler.git.clone.worktree import Checkout
 
-    home = find_last_home(ctx.obj, repo)
+    home = find_last_state_dir(ctx.obj, repo)
     clone = home.remote.path if repo is None and not home.live.exists() else None
     if clone and (origin := Checkout.find(clone).origin):  # as for `status`, an unused clone stands for its origin
-        home = find_home(Context(clone, ctx.obj.state_dir), origin)
+        home = find_state_dir(Context(clone, ctx.obj.state_dir), origin)
     with home.lock(), home.repository_lock():
         count = stop_all(home.live)
     print(f"Stopped {count} process{'es' * (count > 1)}." if count else "Nothing was running.")
@@ -85,23 +85,23 @@ def converge(
     as_json: bool = False,
 ) -> bool:
     """Whether every submission is where its file wants it."""
-    from reconciler.cli.fleet import find_home
+    from reconciler.cli.fleet import find_state_dir
     from reconciler.cli.inspecting.views import needs_attention, print_status, some
     from reconciler.cli.running.reporter import reporting
     from reconciler.controller.assembly import open_loop
     from reconciler.git.clone.worktree import Checkout
 
     with reporting(explain=False, as_json=as_json) as reporter:
-        home = find_home(context, repo)
+        home = find_state_dir(context, repo)
         if repo is None and (paths := Checkout.find(context.directory).uncommitted()):
             reporter.tell(f"warning: sync reads commits, and these changes are uncommitted: {some(paths)}", "warning")
-        with open_loop(home, branch, reporter) as driver:
-            driver.sync(timeout, allow_prune)
-    if driver.signals.stopped:
+        with open_loop(home, branch, reporter) as runner:
+            runner.sync(timeout, allow_prune)
+    if runner.signals.stopped:
         reporter.tell(f"Interrupted. {_LEFT_RUNNING}")
         raise typer.Exit(INTERRUPTED)
 
-    repository = driver.controller.repository
+    repository = runner.controller.repository
     if repository.settings.suspend:
         reporter.tell("note: reconciler.yaml says suspend: true, so nothing was changed")
     for finding in repository.fleet.findings:

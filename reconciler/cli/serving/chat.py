@@ -59,13 +59,13 @@ def chat(
     key, is_remote = os.environ.get("RECONCILER_API_KEY", "").strip(), url is not None
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         if url is None:
-            from reconciler.cli.fleet import find_last_home
+            from reconciler.cli.fleet import find_last_state_dir
 
             with needing_gateway_extra():
                 from reconciler.gateway.app import serving_in_thread
                 from reconciler.gateway.guard import Limits
-                from reconciler.gateway.routing.table import Directory
-            directory = stack.enter_context(closing(Directory(find_last_home(ctx.obj, repo), branch)))
+                from reconciler.gateway.routing.table import RouteTable
+            directory = stack.enter_context(closing(RouteTable(find_last_state_dir(ctx.obj, repo), branch)))
             url = stack.enter_context(serving_in_thread(directory, Limits()))
         try:
             headers = {b"Authorization": f"Bearer {key}".encode()} if key else {}

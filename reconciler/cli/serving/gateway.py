@@ -35,12 +35,12 @@ def gateway(
     import socket
 
     from reconciler.arena.access import DATABASE_URL
-    from reconciler.cli.fleet import find_last_home
+    from reconciler.cli.fleet import find_last_state_dir
 
     with needing_gateway_extra():
         from reconciler.gateway.app import create_server
         from reconciler.gateway.guard import Limits
-        from reconciler.gateway.routing.table import Directory
+        from reconciler.gateway.routing.table import RouteTable
 
     host, colon, port = listen.rpartition(":")
     if not (colon and port.isdecimal() and int(port) < 2**16):
@@ -61,18 +61,18 @@ def gateway(
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
     # uvicorn raises the signal again once it has drained.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    home = find_last_home(ctx.obj, repo)
-    with suppress(KeyboardInterrupt), listener, closing(Directory(home, branch)) as directory:
+    home = find_last_state_dir(ctx.obj, repo)
+    with suppress(KeyboardInterrupt), listener, closing(RouteTable(home, branch)) as table:
         url = f"http://{host or '0.0.0.0'}:{listener.getsockname()[1]}"
-        log.info("Serving %s at %s/v1. Models now: %d. Ctrl-C stops.", home.remote, url, len(directory.routes))
+        log.info("Serving %s at %s/v1. Models now: %d. Ctrl-C stops.", home.remote, url, len(table.routes))
         log.info("The dashboard is at %s/dashboard", url)
-        if directory.settings.backend == "kubernetes":
+        if table.settings.backend == "kubernetes":
             with suppress(Outage):
-                if isinstance(place := directory.arena.place(directory.settings), Path):
+                if isinstance(place := table.arena.place(table.settings), Path):
                     log.warning(
                         "Votes go to %s, which pods do not see. For their database, set %s.", place, DATABASE_URL
                     )
-        create_server(directory, Limits(keys, max_body_bytes, timeout, max_requests, max_per_model)).run([listener])
+        create_server(table, Limits(keys, max_body_bytes, timeout, max_requests, max_per_model)).run([listener])
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from reconciler.controller.endpoints.health import Health
 from reconciler.controller.endpoints.metrics import Metrics
 from reconciler.controller.endpoints.webhook import Webhook
-from reconciler.controller.runner import Driver
+from reconciler.controller.runner import Runner
 from reconciler.faults import CannotRun
 
 
@@ -17,13 +17,13 @@ class _Server(ThreadingHTTPServer):
     request_queue_size = 128
 
 
-def listening(driver: Driver, host: str, port: int) -> AbstractContextManager[int]:
+def listening(runner: Runner, host: str, port: int) -> AbstractContextManager[int]:
     secret = os.fsencode(os.environ.get("RECONCILER_WEBHOOK_SECRET", "").strip())
     webhook = Webhook(
-        secret, driver.signals.hint, lambda: driver.controller.leading, os.environ.get("RECONCILER_PEERS")
+        secret, runner.signals.hint, lambda: runner.controller.leading, os.environ.get("RECONCILER_PEERS")
     )
-    metrics = driver.meter = Metrics(driver.controller, driver.notifier)
-    return serving(host, port, driver.health, webhook if secret else None, metrics.text)
+    metrics = runner.meter = Metrics(runner.controller, runner.notifier)
+    return serving(host, port, runner.health, webhook if secret else None, metrics.text)
 
 
 @contextmanager

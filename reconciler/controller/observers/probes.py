@@ -12,7 +12,7 @@ from typing import Protocol
 import httpx
 
 from reconciler.checks.probe import probe
-from reconciler.core.types.desired import Entry
+from reconciler.core.types.desired import StoredStatus
 from reconciler.core.types.world import Probe, World
 from reconciler.spec.settings import MonitorSettings
 from reconciler.spec.submission import Submission
@@ -38,7 +38,7 @@ class NoProbes:
         return {}
 
 
-def targets_of(world: World, entries: Mapping[str, Entry]) -> dict[str, Target]:
+def targets_of(world: World, entries: Mapping[str, StoredStatus]) -> dict[str, Target]:
     """The services that take traffic, by name."""
     found = {}
     for id, address in world.addresses.items():

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from reconciler.arena.access import Arena, NoDatabase
 from reconciler.core.arena.retirement import lost_battles
-from reconciler.core.types.desired import Entry
+from reconciler.core.types.desired import StoredStatus
 from reconciler.core.types.world import Reading
 from reconciler.faults import Fault
 from reconciler.spec.settings import Settings
@@ -24,21 +24,21 @@ class Ratings(Protocol):
     @property
     def failing(self) -> bool: ...
 
-    def follow(self, settings: Settings, entries: Mapping[str, Entry]) -> Reading | None:
+    def follow(self, settings: Settings, entries: Mapping[str, StoredStatus]) -> Reading | None:
         """The latest reading for just these. If there is none and one is on its way, `awaited` is set."""
 
 
 class NoRatings:
     awaited = failing = False
 
-    def follow(self, settings: Settings, entries: Mapping[str, Entry]) -> Reading | None:
+    def follow(self, settings: Settings, entries: Mapping[str, StoredStatus]) -> Reading | None:
         return None
 
 
 @dataclass
 class _Read:
     settings: Settings
-    entries: Mapping[str, Entry]
+    entries: Mapping[str, StoredStatus]
     began: float
     ended: float | None = None
     reading: Reading | None = None
@@ -56,7 +56,7 @@ class ThreadRatings:
     def failing(self) -> bool:
         return self._problem is not None
 
-    def follow(self, settings: Settings, entries: Mapping[str, Entry]) -> Reading | None:
+    def follow(self, settings: Settings, entries: Mapping[str, StoredStatus]) -> Reading | None:
         self.awaited = False
         try:
             unused = self._arena.is_unused(settings)
@@ -95,7 +95,7 @@ class ThreadRatings:
         if self.awaited or (read.reading and not (before and before.reading and before.reading.standings == standings)):
             self._wake()
 
-    def _checked(self, settings: Settings, entries: Mapping[str, Entry], reading: Reading) -> Reading:
+    def _checked(self, settings: Settings, entries: Mapping[str, StoredStatus], reading: Reading) -> Reading:
         self._report(lost_battles(settings, entries, reading))
         return reading
 

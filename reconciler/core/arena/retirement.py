@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from reconciler.core.rollout.draft import Case, Outcome, Wait
-from reconciler.core.types.desired import Career, Desired, Entry, Retired
+from reconciler.core.types.desired import ArenaState, Desired, Retired, StoredStatus
 from reconciler.core.types.standing import Standing
 from reconciler.core.types.world import Promotion, Reading
 from reconciler.spec.settings import Settings
@@ -19,7 +19,7 @@ DAY = 86_400
 BY_BATTLES, BY_AGE, RETIRING = "RetiredByBattles", "RetiredByAge", "Retiring"
 
 
-def retirements(submissions: Mapping[str, Submission], entries: Mapping[str, Entry]) -> dict[str, Retired]:
+def retirements(submissions: Mapping[str, Submission], entries: Mapping[str, StoredStatus]) -> dict[str, Retired]:
     """Those that are committed, and that the file has not lifted."""
     return {
         id: retired
@@ -55,7 +55,7 @@ def explained(outcome: Outcome, case: Case) -> Outcome:
     return outcome
 
 
-def lost_battles(settings: Settings, entries: Mapping[str, Entry], reading: Reading) -> str | None:
+def lost_battles(settings: Settings, entries: Mapping[str, StoredStatus], reading: Reading) -> str | None:
     """A complaint if some that serve have fewer battles than their records, as in a database of another fleet."""
     lost = [
         id
@@ -74,11 +74,11 @@ class Judge:
     """It goes by the time of the reading, so that one which has grown old can find nothing new."""
 
     desired: Desired
-    entries: Mapping[str, Entry]
+    entries: Mapping[str, StoredStatus]
     promotions: Mapping[str, Promotion]
     reading: Reading
 
-    def verdict(self, id: str, career: Career) -> Retired | None:
+    def verdict(self, id: str, career: ArenaState) -> Retired | None:
         """None if it stays as it is."""
         rules, submission, entry = (
             self.desired.settings.arena.retire,
@@ -94,7 +94,7 @@ class Judge:
         due = self._teardown(career.retired) if career.retired else self._retirement(submission, career)
         return None if due is None or self._is_among_the_best(id) or id in self._stand_ins else due
 
-    def _retirement(self, submission: Submission, career: Career) -> Retired | None:
+    def _retirement(self, submission: Submission, career: ArenaState) -> Retired | None:
         rules, standing, at = (
             self.desired.settings.arena.retire,
             self.reading.standings.get(submission.id),

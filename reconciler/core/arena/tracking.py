@@ -5,18 +5,18 @@ from dataclasses import fields, replace
 
 from reconciler.core.arena.retirement import Judge, lost_battles
 from reconciler.core.digests import arena_revision, contender
-from reconciler.core.types.desired import Career, Desired, Entry, Profiled, Rated, Scored, Served
+from reconciler.core.types.desired import ArenaState, Desired, Profiled, Rated, Scored, Served, StoredStatus
 from reconciler.core.types.standing import Figures, Standing
 from reconciler.core.types.world import Promotion, Reading
 
 
 def changed_careers(
     desired: Desired,
-    entries: Mapping[str, Entry],
+    entries: Mapping[str, StoredStatus],
     promotions: Mapping[str, Promotion],
     reading: Reading | None,
     now: float,
-) -> dict[str, Career]:
+) -> dict[str, ArenaState]:
     old = {id: entry.memory.career for id, entry in entries.items() if entry.memory.career}
     interval = desired.settings.arena.record_interval_seconds
     # One clock for all, or a large fleet would commit all the time although each record kept to its interval.
@@ -52,7 +52,7 @@ def revision_of(promotion: Promotion, reward: Promotion | None) -> str:
     return arena_revision(promotion.submission, promotion.plan.artifact, reward.plan.artifact if reward else None)
 
 
-def with_measures(career: Career | None, scored: Scored | None, profiled: Profiled | None) -> Career | None:
+def with_measures(career: ArenaState | None, scored: Scored | None, profiled: Profiled | None) -> ArenaState | None:
     """Keeps those of the contender that served, since an update's measures take their place elsewhere."""
     if career is None or (served := career.served) is None:
         return career
@@ -73,8 +73,8 @@ def served_by(promotion: Promotion, before: Served | None) -> Served:
 
 
 def _followed(
-    old: Career | None, promotion: Promotion | None, promotions: Mapping[str, Promotion], now: float
-) -> Career:
+    old: ArenaState | None, promotion: Promotion | None, promotions: Mapping[str, Promotion], now: float
+) -> ArenaState:
     """`old` itself if nothing has changed."""
     if promotion is None:
         assert old is not None
@@ -85,14 +85,14 @@ def _followed(
         return old
     revision, served = revision_of(promotion, reward), served_by(promotion, old.served if old else None)
     if old is None:
-        return Career(revision, basis, revision, redeploy, now, served=served)
+        return ArenaState(revision, basis, revision, redeploy, now, served=served)
     career = replace(old, revision=revision, basis=basis, redeploy=redeploy, since=old.since or now, served=served)
     if revision != old.revision:
         career = replace(career, since=now, rated=None)
     return career if redeploy == old.redeploy else replace(career, since=now, counted_from=now)
 
 
-def _has_moved(career: Career, recorded: Figures, standing: Standing) -> bool:
+def _has_moved(career: ArenaState, recorded: Figures, standing: Standing) -> bool:
     """Every vote shifts every rating a little, which is no news of one that has stopped fighting."""
     return recorded != _figures(standing) if career.since is not None else recorded.num_battles != standing.num_battles
 

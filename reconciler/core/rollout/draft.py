@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from reconciler.core.budget import Capacity
+from reconciler.core.budget import Budget
 from reconciler.core.rollout.suitability import objections
 from reconciler.core.types.actions import Action
 from reconciler.core.types.artifact import Model
-from reconciler.core.types.desired import Career, Desired, Entry, Memory, Profiled, Scored, Trouble
+from reconciler.core.types.desired import ArenaState, ControllerState, Desired, Incident, Profiled, Scored, StoredStatus
 from reconciler.core.types.measures import Fidelity
 from reconciler.core.types.plans import JobPlan, Peer, Pin, Planner, ServicePlan
 from reconciler.core.types.record import Record, Stage, Status
@@ -51,9 +51,9 @@ class Draft:
     desired: Desired
     world: World
     planner: Planner
-    capacity: Capacity
+    capacity: Budget
     now: float
-    entries: Mapping[str, Entry]
+    entries: Mapping[str, StoredStatus]
     promotions: Mapping[str, Promotion]
     users: Mapping[str, list[str]]
     actions: list[Action] = field(default_factory=list)
@@ -105,7 +105,7 @@ class Case:
 
     id: str
     record: Record | None
-    memory: Memory
+    memory: ControllerState
     promotion: Promotion | None
     pin: Pin | None = None
     artifact: str | None = None
@@ -119,14 +119,14 @@ class Case:
     published: tuple[str, str] | None = None
     publish_error: str | None = None
     failed_inputs: str | None = None
-    trouble: Trouble | None = None
-    career: Career | None = None
+    trouble: Incident | None = None
+    career: ArenaState | None = None
     replacing: bool = False
     timings: dict[str, float] = field(default_factory=dict)
 
     @staticmethod
-    def open(id: str, entry: Entry | None, promotion: Promotion | None) -> "Case":
-        record, memory = (entry.record, entry.memory) if entry else (None, Memory())
+    def open(id: str, entry: StoredStatus | None, promotion: Promotion | None) -> "Case":
+        record, memory = (entry.record, entry.memory) if entry else (None, ControllerState())
         return Case(id, record, memory, promotion, scored=memory.scored, profiled=memory.profiled, career=memory.career)
 
     def is_promoted(self, plan: ServicePlan) -> bool:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from reconciler.core.types.artifact import Anatomy, Model
+from reconciler.core.types.artifact import Model
 from reconciler.sizing.fit import FP8_CAPABILITY, choose_gpus, what_would_fit
+from reconciler.sizing.shape import ModelShape
 from reconciler.spec.fleet import printable
 from reconciler.spec.loading.rules import Breach
 from reconciler.spec.loading.wording import Field
@@ -35,7 +36,7 @@ def objections(submission: Submission, model: Model, settings: Settings) -> Iter
     yield from _gpus(submission, anatomy, settings)
 
 
-def _task(submission: Submission, model: Model, anatomy: Anatomy) -> Iterator[Breach]:
+def _task(submission: Submission, model: Model, anatomy: ModelShape) -> Iterator[Breach]:
     what = f"{model.repo} is a {printable(model.architecture or '')[:100]}"
     if anatomy.task == "other":
         advice = "submit a decoder that generates text (...ForCausalLM) or a classifier (...ForSequenceClassification)"
@@ -47,7 +48,7 @@ def _task(submission: Submission, model: Model, anatomy: Anatomy) -> Iterator[Br
         yield _error("NoChatTemplate", message, ("formatter",))
 
 
-def _quantization(submission: Submission, repo: str, anatomy: Anatomy) -> Iterator[Breach]:
+def _quantization(submission: Submission, repo: str, anatomy: ModelShape) -> Iterator[Breach]:
     wanted, present = submission.quantization, printable(anatomy.quantized)
     if wanted in ("none", present) or wanted.startswith(f"{present}-"):
         return
@@ -62,7 +63,7 @@ def _quantization(submission: Submission, repo: str, anatomy: Anatomy) -> Iterat
         yield _error("NoGroupSize", message, ("quantization",))
 
 
-def _gpus(submission: Submission, anatomy: Anatomy, settings: Settings) -> Iterator[Breach]:
+def _gpus(submission: Submission, anatomy: ModelShape, settings: Settings) -> Iterator[Breach]:
     fit = choose_gpus(submission, anatomy, settings)
     if fit.problem:
         ways = ", or ".join(what_would_fit(submission, anatomy, settings))

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from reconciler.core.rollout.draft import Case, Draft, Outcome, Wait
 from reconciler.core.types import actions
-from reconciler.core.types.desired import Trouble
+from reconciler.core.types.desired import Incident
 from reconciler.core.types.world import Probe, Service
 
 DAY = 86_400
@@ -49,7 +49,7 @@ def watch(draft: Draft, case: Case, outcome: Outcome) -> Outcome:
     return outcome
 
 
-def _opened(draft: Draft, case: Case, service: Service | None, failing: Probe | None) -> Trouble | None:
+def _opened(draft: Draft, case: Case, service: Service | None, failing: Probe | None) -> Incident | None:
     """The latest incident of the promoted service, which may begin now."""
     assert case.promotion is not None
     name, old = case.promotion.plan.name, case.memory.trouble
@@ -61,10 +61,12 @@ def _opened(draft: Draft, case: Case, service: Service | None, failing: Probe | 
     if not (failing or (was_serving and service and service.run.phase in ("running", "failed"))):
         return old
     count, restarts = (old.count + 1, old.restarts) if old and draft.now - old.at < DAY else (1, 0)
-    return Trouble(name, draft.now, count, cause or (_FLAPPING if count > TOLERATED else None), bool(failing), restarts)
+    return Incident(
+        name, draft.now, count, cause or (_FLAPPING if count > TOLERATED else None), bool(failing), restarts
+    )
 
 
-def _is_steady(draft: Draft, trouble: Trouble, service: Service, probe: Probe | None) -> bool:
+def _is_steady(draft: Draft, trouble: Incident, service: Service, probe: Probe | None) -> bool:
     if trouble.cause is None:
         return True
     interval, since = draft.desired.settings.monitor.interval_seconds, service.run.ended or 0.0
@@ -75,7 +77,7 @@ def _is_steady(draft: Draft, trouble: Trouble, service: Service, probe: Probe | 
     return bool(draft.now - since >= min((interval or 60) * (2 ** min(trouble.count, 20) - 2), MAX_STEADY_SECONDS))
 
 
-def _may_restart(draft: Draft, case: Case, trouble: Trouble) -> bool:
+def _may_restart(draft: Draft, case: Case, trouble: Incident) -> bool:
     assert case.promotion is not None
     if trouble.restarts >= draft.desired.settings.monitor.restarts or draft.most_are_failing:
         return False
@@ -86,7 +88,7 @@ def _may_restart(draft: Draft, case: Case, trouble: Trouble) -> bool:
     return True
 
 
-def _unhealthy(case: Case, trouble: Trouble, outcome: Outcome, unasked: bool) -> Outcome:
+def _unhealthy(case: Case, trouble: Incident, outcome: Outcome, unasked: bool) -> Outcome:
     if trouble.given_up or outcome.status == "failed" or (case.record and case.record.status == "failed"):
         last = outcome.message if outcome.status == "failed" else "Read its log, mend the cause and raise redeploy."
         # The first probe after a start of the loop may be the one that finds it well again.

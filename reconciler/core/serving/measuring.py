@@ -169,7 +169,7 @@ def _run(
     def start(attempt: Attempt) -> Denial | None:
         checkpoint = msgspec.json.encode(report.checkpoint).decode()
         words = arguments() + ([] if report.checkpoint is None else [f"--resume={checkpoint}"])
-        job = draft.planner.errand(key, plan.pin.model, plan.artifact, words)
+        job = draft.planner.auxiliary_job(key, plan.pin.model, plan.artifact, words)
         if denial := draft.capacity.job(job):
             return denial
         draft.actions.append(actions.StartJob(key, job, attempt))

@@ -30,7 +30,7 @@ def publish(draft: Draft, case: Case) -> Wait | None:
 
     arguments = publish_arguments(draft.planner.artifact_uri(key), settings)
     try:
-        plan = draft.planner.errand(key + PUBLISHING, manifest.model, key, arguments)
+        plan = draft.planner.auxiliary_job(key + PUBLISHING, manifest.model, key, arguments)
     except Terminal as fault:
         case.publish_error = f"{fault.reason}: {fault.message}"
         return None

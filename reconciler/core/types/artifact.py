@@ -3,31 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from reconciler.sizing.shape import ModelShape
+
 MANIFEST_NAME = "reconciler-manifest.json"
 Packer = Literal["streaming", "llmcompressor", "published"]
-
-
-@dataclass(frozen=True)
-class Anatomy:
-    """What its config and the shapes of its tensors say of a model. None where they do not tell.
-
-    `linear_values` lie in `linear_rows` rows of the layers that may be quantized, and `group_size` divides every row.
-    `kv_values` are cached for each token, over all layers. `quantized` is how the model came, or "none".
-    """
-
-    stored_bytes: int
-    value_bytes: int
-    linear_values: int
-    linear_rows: int
-    group_size: int | None
-    quantized: str
-    attention_heads: int | None
-    kv_heads: int | None
-    kv_values: int
-    context: int | None
-    task: Literal["generate", "classify", "other"] | None
-    has_chat_template: bool
-    multimodal: bool
 
 
 @dataclass(frozen=True)
@@ -38,7 +17,7 @@ class Model:
     commit: str
     architecture: str | None
     num_parameters: int
-    anatomy: Anatomy | None = None
+    anatomy: ModelShape | None = None
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from reconciler.spec.submission import Submission
 _plans: WeakValueDictionary[str, ServicePlan] = WeakValueDictionary()
 
 
-def held_once(plan: ServicePlan) -> ServicePlan:
+def intern_plan(plan: ServicePlan) -> ServicePlan:
     """An equal plan. The planner, the address and git each give a copy, and they are most of what a fleet weighs."""
     if (known := _plans.get(plan.name)) is plan or known == plan:
         return known or plan
@@ -43,7 +43,7 @@ class Desired:
 
 
 @dataclass(frozen=True)
-class Trouble:
+class Incident:
     """A service's latest incident, the `count`th with under a day between them. One with no `cause` is slight."""
 
     service: str
@@ -109,7 +109,7 @@ class Served:
 
 
 @dataclass(frozen=True)
-class Career:
+class ArenaState:
     """A submission in the arena. `revision` is the one that served last, and changes only if `basis` does.
 
     Votes that name no revision are those of `first_revision`. Towards retirement, age counts from `since`, which is
@@ -128,7 +128,7 @@ class Career:
 
 
 @dataclass(frozen=True)
-class Memory:
+class ControllerState:
     """What the loop commits beside a record, for itself. `since` orders the queues.
 
     `published` is an artifact's key and the repo that it was pushed to.
@@ -143,23 +143,23 @@ class Memory:
     promotion: Promotion | None = None
     rendered: str | None = None
     published: tuple[str, str] | None = None
-    trouble: Trouble | None = None
+    trouble: Incident | None = None
     scored: Scored | None = None
     profiled: Profiled | None = None
-    career: Career | None = None
+    career: ArenaState | None = None
     format: int = 1
 
     def __post_init__(self) -> None:
-        if self.promotion and (plan := held_once(self.promotion.plan)) is not self.promotion.plan:
+        if self.promotion and (plan := intern_plan(self.promotion.plan)) is not self.promotion.plan:
             object.__setattr__(self, "promotion", replace(self.promotion, plan=plan))
 
 
 @dataclass(frozen=True)
-class Entry:
+class StoredStatus:
     """All that the status branch holds of one submission. `rendered` is only ever written."""
 
     record: Record
-    memory: Memory
+    memory: ControllerState
     rendered: tuple[Document, ...] = field(default=(), compare=False)
 
 

@@ -39,7 +39,7 @@ class Ring:
     """The database gets threads of its own, so that when it hangs only battles do."""
 
     def __init__(self, replier: Replier, timeout_seconds: float) -> None:
-        self._replier, self._directory, self._timeout_seconds = replier, replier.directory, timeout_seconds
+        self._replier, self._table, self._timeout_seconds = replier, replier.table, timeout_seconds
         self.threads = ThreadPoolExecutor(8, "battles")
         self._standings: Sequence[Standing] = ()
         self._rating: tuple[float, Future[None]] | None = None
@@ -73,7 +73,7 @@ class Ring:
 
     async def stored(self, work: Callable[["Database"], T]) -> T:
         def run() -> T:
-            with self._directory.arena.database(self._directory.settings) as database:
+            with self._table.arena.database(self._table.settings) as database:
                 return work(database)
 
         try:
@@ -88,7 +88,7 @@ class Ring:
 
     def _fighters(self) -> dict[str, str]:
         """The revision of each. One whose reward model is missing would not be itself."""
-        routes = self._directory.routes
+        routes = self._table.routes
         return {
             id: self._revision(route)
             for id, route in routes.items()
@@ -96,7 +96,7 @@ class Ring:
         }
 
     def _revision(self, route: Route) -> str:
-        reward = self._directory.routes.get(route.submission.reward_model or "")
+        reward = self._table.routes.get(route.submission.reward_model or "")
         return revision_of(route.promotion, reward.promotion if reward else None)
 
     async def _replies(self, pair: Sequence[str], chat: Chat, end: float, share: float) -> list[_Reply | Refusal]:
@@ -124,17 +124,17 @@ class Ring:
 
     async def _open(self, chat: Chat, a: _Reply, b: _Reply) -> tuple[str, dict[str, str]]:
         said = msgspec.to_builtins(chat) | {"replies": {a[0][0]: a[1], b[0][0]: b[1]}}
-        kept = msgspec.json.encode(said).decode() if self._directory.settings.arena.store_conversations else None
+        kept = msgspec.json.encode(said).decode() if self._table.settings.arena.store_conversations else None
         return await self.stored(lambda database: database.open_battle(a[0], b[0], kept)), {"a": a[1], "b": b[1]}
 
     def _rate(self) -> None:
         """No battle waits for the fit. Until the first has ended, all are equally unsure."""
 
         def rate() -> None:
-            settings = self._directory.settings
+            settings = self._table.settings
             unanchored = replace(settings, arena=replace(settings.arena, anchor=None))  # an anchor would seem certain
             with suppress(Outage):
-                self._standings = self._directory.arena.standings(unanchored, self._directory.entries)
+                self._standings = self._table.arena.standings(unanchored, self._table.entries)
 
         now = time.monotonic()
         if self._rating is None or (self._rating[1].done() and now > self._rating[0] + RATINGS_SECONDS):

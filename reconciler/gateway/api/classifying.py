@@ -21,7 +21,7 @@ async def classify(request: Request) -> Response:
     replier: Replier = request.app.state.replier
     fields = read_object(await request.body())
     inputs = take(fields, Inputs)
-    id = request.state.submission = replier.directory.route(take(fields, Envelope).model).id
+    id = request.state.submission = replier.table.route(take(fields, Envelope).model).id
 
     async def ask(route: Route) -> dict[str, Any]:
         if route.submission.task != "classify":

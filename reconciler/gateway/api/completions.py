@@ -26,13 +26,13 @@ Json = dict[str, Any]
 
 @router.get("/models")
 async def models(request: Request) -> Response:
-    routes = request.app.state.replier.directory.routes
+    routes = request.app.state.replier.table.routes
     return _json({"object": "list", "data": [_card(routes[id]) for id in sorted(routes)]})
 
 
 @router.get("/models/{id}")
 async def model(request: Request, id: str) -> Response:
-    return _json(_card(request.app.state.replier.directory.route(id)))
+    return _json(_card(request.app.state.replier.table.route(id)))
 
 
 @router.post("/chat/completions")
@@ -54,7 +54,7 @@ async def completions(request: Request) -> Response:
 async def _answer(request: Request, fields: Json, asked: Chat | str) -> Response:
     replier: Replier = request.app.state.replier
     envelope, sampling, is_chat = take(fields, Envelope), take(fields, Sampling), isinstance(asked, Chat)
-    id = request.state.submission = replier.directory.route(envelope.model).id
+    id = request.state.submission = replier.table.route(envelope.model).id
     head = {"id": f"{'chatcmpl' if is_chat else 'cmpl'}-{uuid.uuid4().hex}", "created": int(time.time()), "model": id}
     head["object"] = "text_completion" if not is_chat else "chat.completion" + ".chunk" * bool(envelope.stream)
     if envelope.stream:

@@ -15,7 +15,7 @@ from reconciler.gateway.errors import Refusal, Unreachable
 from reconciler.gateway.metrics import Metrics
 from reconciler.gateway.routing.counting import Counting
 from reconciler.gateway.routing.routes import Route
-from reconciler.gateway.routing.table import Directory
+from reconciler.gateway.routing.table import RouteTable
 from reconciler.gateway.routing.upstream import Upstream, server_failed
 from reconciler.prompts import starts_with_bos
 from reconciler.prompts.body import Chat
@@ -31,12 +31,12 @@ log = logging.getLogger(__name__)
 class Replier:
     """What is `asked` is a conversation, or a raw prompt. Every failure is a `Refusal`."""
 
-    def __init__(self, directory: Directory, metrics: Metrics, max_per_model: int) -> None:
-        self.directory, self.upstream = directory, Upstream()
+    def __init__(self, table: RouteTable, metrics: Metrics, max_per_model: int) -> None:
+        self.table, self.upstream = table, Upstream()
         self.counting = Counting(
             self.upstream,
-            directory.artifact_uri,
-            lambda: {route.promotion.plan.artifact for route in directory.routes.values()},
+            table.artifact_uri,
+            lambda: {route.promotion.plan.artifact for route in table.routes.values()},
         )
         self._metrics, self._max_per_model = metrics, max_per_model
         self._in_flight: Counter[str] = Counter()
@@ -58,12 +58,12 @@ class Replier:
         """Does all of the work anew if the service is gone, since a newer promotion may format it otherwise."""
         for pause in PAUSE_SECONDS:
             try:
-                return await work(self.directory.route(id))
+                return await work(self.table.route(id))
             except Unreachable:
                 self._metrics.retries.labels(id).inc()
             await asyncio.sleep(pause)
-            await asyncio.to_thread(self.directory.refresh, id)
-        return await work(self.directory.route(id))
+            await asyncio.to_thread(self.table.refresh, id)
+        return await work(self.table.route(id))
 
     async def reply(self, route: Route, asked: Chat | str, sampling: Sampling | None = None) -> Completion:
         """The best first."""
@@ -120,7 +120,7 @@ class Replier:
             texts = [choice.said for choice in choices]
             try:
                 async with asyncio.timeout(REWARD_SECONDS):
-                    judge = self.directory.route(name)
+                    judge = self.table.route(name)
                     scores = await rewards(self.upstream, self.counting, judge, route.submission, asked, texts)
             except (Refusal, DoesNotFit, TimeoutError) as error:
                 self._metrics.reward_failures.labels(route.id).inc()

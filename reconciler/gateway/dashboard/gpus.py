@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from reconciler.core.budget import OVER_BUDGET, WAITING_FOR_GPUS
 from reconciler.core.digests import digest
-from reconciler.core.types.desired import Entry
+from reconciler.core.types.desired import StoredStatus
 from reconciler.core.types.record import Record
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import CALIBRATED, Submission
@@ -22,7 +22,7 @@ class Usage:
     queued: int
 
 
-def usage(settings: Settings, entries: Mapping[str, Entry], submissions: Mapping[str, Submission]) -> Usage:
+def usage(settings: Settings, entries: Mapping[str, StoredStatus], submissions: Mapping[str, Submission]) -> Usage:
     serving = rolling_out = queued = 0
     jobs = {}
     for id, entry in entries.items():
@@ -43,12 +43,12 @@ def is_denied(record: Record) -> bool:
     return record.status == "pending" and (record.reason.startswith("WaitingFor") or record.reason == OVER_BUDGET)
 
 
-def held(entry: Entry, submission: Submission | None) -> int:
+def held(entry: StoredStatus, submission: Submission | None) -> int:
     """By its services."""
     return _promoted(entry) + _rolling_out(entry, submission)
 
 
-def paid_for(entry: Entry, submission: Submission | None) -> dict[str, int]:
+def paid_for(entry: StoredStatus, submission: Submission | None) -> dict[str, int]:
     """By kind, at `replicas`: those that it has however little traffic there is."""
     promotion = entry.memory.promotion
     counts = promotion.plan.gpu_counts if promotion else entry.record.gpu_counts
@@ -73,26 +73,26 @@ def _of_job(settings: Settings, submission: Submission) -> int:
     )
 
 
-def _promoted(entry: Entry) -> int:
+def _promoted(entry: StoredStatus) -> int:
     """A plan without `gpu_counts` runs on the CPU."""
     promotion = entry.memory.promotion
     return promotion.plan.gpus if promotion and promotion.plan.gpu_counts else 0
 
 
-def _rolling_out(entry: Entry, submission: Submission | None) -> int:
+def _rolling_out(entry: StoredStatus, submission: Submission | None) -> int:
     record = entry.record
     started = record.stage in ("gate", "promote") or (record.stage == "deploy" and not is_denied(record))
     return _more(entry, submission) if submission and record.status == "pending" and started else 0
 
 
-def _more(entry: Entry, submission: Submission) -> int:
+def _more(entry: StoredStatus, submission: Submission) -> int:
     """What the file's service takes beyond the promoted one."""
     gpus = sum(entry.record.gpu_counts.values()) * submission.serving.max_replicas
     runs_beside = submission.serving.rollout == "surge" and _plans_new_service(entry)
     return gpus if runs_beside else max(0, gpus - _promoted(entry))
 
 
-def _plans_new_service(entry: Entry) -> bool:
+def _plans_new_service(entry: StoredStatus) -> bool:
     """A restart, or new gates for the running service, renders nothing but what is promoted."""
     if (promotion := entry.memory.promotion) is None:
         return True

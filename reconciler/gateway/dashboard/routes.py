@@ -13,7 +13,7 @@ from reconciler.gateway.dashboard import views
 from reconciler.gateway.dashboard.documents import HEADERS, STATIC, dashboard_page
 from reconciler.gateway.dashboard.feed import Feed
 from reconciler.gateway.keys import COOKIE, COOKIE_SECONDS, Keys
-from reconciler.gateway.routing.table import Directory
+from reconciler.gateway.routing.table import RouteTable
 
 FRESH_SECONDS = 1
 _static = StaticFiles(directory=STATIC)
@@ -37,10 +37,10 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 router = APIRouter(lifespan=_lifespan)
 
 
-def _looking_at(request: Request) -> tuple[Directory, _Feeds]:
-    directory: Directory = request.app.state.directory
-    directory.hurry()
-    return directory, request.app.state.feeds
+def _looking_at(request: Request) -> tuple[RouteTable, _Feeds]:
+    table: RouteTable = request.app.state.table
+    table.hurry()
+    return table, request.app.state.feeds
 
 
 @router.get("/")
@@ -67,36 +67,36 @@ async def static(request: Request, name: str) -> Response:
 
 @router.get("/dashboard/data/condition")
 async def condition(request: Request) -> Response:
-    directory, feeds = _looking_at(request)
+    table, feeds = _looking_at(request)
     keys: Keys = request.app.state.keys
-    return await feeds.records.answer(request, lambda: views.condition(directory) | {"keys": keys.required})
+    return await feeds.records.answer(request, lambda: views.condition(table) | {"keys": keys.required})
 
 
 @router.get("/dashboard/data/fleet")
 async def fleet(request: Request) -> Response:
-    directory, feeds = _looking_at(request)
-    return await feeds.records.answer(request, lambda: views.fleet(directory), "fleet")
+    table, feeds = _looking_at(request)
+    return await feeds.records.answer(request, lambda: views.fleet(table), "fleet")
 
 
 @router.get("/dashboard/data/standings")
 async def standings(request: Request) -> Response:
-    directory, feeds = _looking_at(request)
-    return await feeds.standings.answer(request, lambda: views.standings(directory))
+    table, feeds = _looking_at(request)
+    return await feeds.standings.answer(request, lambda: views.standings(table))
 
 
 @router.get("/dashboard/data/submissions/{id}")
 async def submission(request: Request, id: str) -> Response:
-    directory, feeds = _looking_at(request)
-    return await feeds.records.answer(request, lambda: views.submission(directory, id), ("submission", id))
+    table, feeds = _looking_at(request)
+    return await feeds.records.answer(request, lambda: views.submission(table, id), ("submission", id))
 
 
 @router.get("/dashboard/data/submissions/{id}/history")
 async def history(request: Request, id: str) -> Response:
     """Git's log is long, so it is read again only after a transition of this submission."""
-    directory, feeds = _looking_at(request)
-    record = entry.record if (entry := directory.entries.get(id)) else None
+    table, feeds = _looking_at(request)
+    record = entry.record if (entry := table.entries.get(id)) else None
     latest = record and (record.timestamp, record.status, record.reason, record.source_commit)
-    return await feeds.history.answer(request, lambda: views.history(directory, id), (id, latest))
+    return await feeds.history.answer(request, lambda: views.history(table, id), (id, latest))
 
 
 @router.post("/dashboard/sign-in")

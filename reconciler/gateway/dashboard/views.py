@@ -11,12 +11,12 @@ from reconciler.arena.access import NoDatabase
 from reconciler.arena.entrants import described
 from reconciler.core.budget import OVER_BUDGET
 from reconciler.core.status import model_size
-from reconciler.core.types.desired import Entry, Memory
+from reconciler.core.types.desired import ControllerState, StoredStatus
 from reconciler.core.types.record import Record
 from reconciler.faults import Outage
 from reconciler.gateway.dashboard import gpus
 from reconciler.gateway.errors import Refusal
-from reconciler.gateway.routing.table import Directory
+from reconciler.gateway.routing.table import RouteTable
 from reconciler.redaction import redact
 from reconciler.spec.loading.wording import quoted
 from reconciler.spec.settings import Settings
@@ -29,8 +29,8 @@ _UNRECORDED = "The loop has not recorded it yet. `reconciler sync` or `reconcile
 View = dict[str, Any]
 
 
-def fleet(directory: Directory) -> View:
-    settings, submissions, entries = directory.settings, _submissions(directory), _entries(directory)
+def fleet(table: RouteTable) -> View:
+    settings, submissions, entries = table.settings, _submissions(table), _entries(table)
     waiting = [
         entry for entry in entries.values() if gpus.is_denied(entry.record) or entry.record.reason in _HELD_BY_CLUSTER
     ]
@@ -42,12 +42,12 @@ def fleet(directory: Directory) -> View:
     }
 
 
-def condition(directory: Directory) -> View:
+def condition(table: RouteTable) -> View:
     """What every page shows: which fleet this is, and which of its sources cannot be believed."""
-    settings, failing = directory.settings, dict(directory.failing)
-    if (asked := directory.git_asked_at) and time.time() - asked > SLOW_GIT_SECONDS:
+    settings, failing = table.settings, dict(table.failing)
+    if (asked := table.git_asked_at) and time.time() - asked > SLOW_GIT_SECONDS:
         failing.setdefault("git", f"It has not answered for over {SLOW_GIT_SECONDS} s.")
-    if (files := directory.fleet) and files.settings is None:
+    if (files := table.fleet) and files.settings is None:
         errors = (str(found) for found in files.findings if found.severity == "error" and "/" not in found.path)
         failing["settings"] = "\n".join(errors)
     return {
@@ -55,54 +55,52 @@ def condition(directory: Directory) -> View:
         "backend": settings.backend,
         "suspended": settings.suspend,
         "failing": _scrubbed(failing),
-        "git_read_at": _timestamp(directory.git_read_at) if "git" in failing else None,
-        "contenders": sum(route.submission.task == "generate" for route in list(directory.routes.values())),
-        "stopped": sum(not route.url for route in list(directory.routes.values()))
-        if settings.backend == "local"
-        else 0,
+        "git_read_at": _timestamp(table.git_read_at) if "git" in failing else None,
+        "contenders": sum(route.submission.task == "generate" for route in list(table.routes.values())),
+        "stopped": sum(not route.url for route in list(table.routes.values())) if settings.backend == "local" else 0,
         "store_conversations": settings.arena.store_conversations,
         "min_battles": settings.arena.eligibility.min_battles,
     }
 
 
-def submission(directory: Directory, id: str) -> View:
-    if (entry := _entries(directory).get(id)) is None:
+def submission(table: RouteTable, id: str) -> View:
+    if (entry := _entries(table).get(id)) is None:
         raise Refusal(404, "model_not_found", f"The fleet has no submission {quoted(id)}.")
-    file = _submissions(directory).get(id)
+    file = _submissions(table).get(id)
     return {
         "record": _scrubbed(msgspec.to_builtins(entry.record)),
-        "row": _row(directory.settings, entry, file),
+        "row": _row(table.settings, entry, file),
         "replicas": file and (file.serving.replicas, file.serving.max_replicas),
         "profile": file and file.profile,
         "latency_limits": file and {"50": file.gates.stress.max_p50_seconds, "99": file.gates.stress.max_p99_seconds},
     }
 
 
-def history(directory: Directory, id: str) -> View:
+def history(table: RouteTable, id: str) -> View:
     try:
-        found = directory.history(id) if id in directory.entries else []
+        found = table.history(id) if id in table.entries else []
     except Outage as outage:
         raise Refusal(503, "git_unavailable", _scrubbed(outage.message)) from None
     newest = [asdict(transition) | {"author_email": None} for transition in reversed(found[-MAX_HISTORY:])]
     return {"transitions": _scrubbed(newest), "total": len(found)}
 
 
-def standings(directory: Directory) -> object:
+def standings(table: RouteTable) -> object:
     try:
-        return directory.arena.standings(directory.settings, directory.entries)
+        return table.arena.standings(table.settings, table.entries)
     except NoDatabase as missing:
         raise Refusal(404, "no_database", missing.message) from None
     except Outage as outage:
         raise Refusal(503, "database_unavailable", _scrubbed(outage.message)) from None
 
 
-def _submissions(directory: Directory) -> dict[str, Submission]:
-    return dict(directory.fleet.submissions) if directory.fleet else {}
+def _submissions(table: RouteTable) -> dict[str, Submission]:
+    return dict(table.fleet.submissions) if table.fleet else {}
 
 
-def _entries(directory: Directory) -> dict[str, Entry]:
+def _entries(table: RouteTable) -> dict[str, StoredStatus]:
     """With a stand-in for each file and each route that git has no record of."""
-    recorded, files, routes = directory.entries, directory.fleet, dict(directory.routes)
+    recorded, files, routes = table.entries, table.fleet, dict(table.routes)
     entries = dict(recorded)
     for id in {*routes, *(files.submissions if files else ()), *(files.broken if files else ())} - recorded.keys():
         promotion = routes[id].promotion if id in routes else None
@@ -123,11 +121,11 @@ def _entries(directory: Directory) -> dict[str, Entry]:
             timings=promotion.timings if promotion else {},
             **{name: getattr(file, name) for name in ("model_name", "model_repo", "task", "quantization") if file},
         )
-        entries[id] = Entry(record, Memory(promotion=promotion))
+        entries[id] = StoredStatus(record, ControllerState(promotion=promotion))
     return entries
 
 
-def _row(settings: Settings, entry: Entry, file: Submission | None) -> View:
+def _row(settings: Settings, entry: StoredStatus, file: Submission | None) -> View:
     record, paid_for = entry.record, gpus.paid_for(entry, file)
     shown = ("status", "stage", "reason", "timestamp", "model_repo", "model_size", "quantization", "task")
     return {name: getattr(record, name) for name in (*shown, "celo_rating", "ineligible_reason", "developer_uid")} | {
@@ -144,7 +142,7 @@ def _row(settings: Settings, entry: Entry, file: Submission | None) -> View:
     }
 
 
-def _place(entry: Entry) -> View:
+def _place(entry: StoredStatus) -> View:
     record = entry.record
     return {
         "id": record.submission_id,

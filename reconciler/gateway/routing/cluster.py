@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from threading import Lock
 
-from reconciler.backends.kubernetes import labels as marks
+from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client.api import SERVICES, Api
 from reconciler.core.names import address_name
 from reconciler.core.types.plans import Document
@@ -18,7 +18,7 @@ class ClusterAddresses:
     def __init__(self, namespace: str, fleet: str) -> None:
         self.routes: Mapping[str, Route] = {}
         self._api, self._fleet = Api(namespace), fleet
-        self._labels = f"{marks.FLEET}={fleet},!{marks.PREDICTOR}"
+        self._labels = f"{labels.FLEET}={fleet},!{labels.PREDICTOR}"
         self._watched_until: int | None = None
         self._changing = Lock()
         self._versions: dict[str, int] = {}
@@ -55,10 +55,10 @@ class ClusterAddresses:
 
     def _take(self, service: Document, deleted: bool = False) -> str | None:
         """People copy manifests, so a Service is an address only under the name that its annotation leads to."""
-        id = marks.annotation(service, marks.SUBMISSION)
-        if marks.name_of(service) != address_name(self._fleet, id):
+        id = labels.annotation(service, labels.SUBMISSION)
+        if labels.name_of(service) != address_name(self._fleet, id):
             return None
-        promotion = marks.decoded(service, marks.PROMOTION, Promotion)
+        promotion = labels.decoded(service, labels.PROMOTION, Promotion)
         with self._changing:
             if _version(service) < self._versions.get(id, 0):
                 return id

@@ -12,11 +12,11 @@ import msgspec
 from reconciler.arena.access import Arena
 from reconciler.backends.local import files
 from reconciler.controller.platform import store_of
-from reconciler.controller.state_directory import Home
+from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.arena.retirement import BY_AGE, BY_BATTLES
 from reconciler.core.digests import digest
 from reconciler.core.placement import Placement
-from reconciler.core.types.desired import Entry
+from reconciler.core.types.desired import StoredStatus
 from reconciler.faults import CannotRun, Fault, Outage
 from reconciler.gateway.errors import Refusal
 from reconciler.gateway.routing.local import LocalAddresses
@@ -36,21 +36,21 @@ RETRY_SECONDS = 0.5
 log = logging.getLogger(__name__)
 
 
-class Directory:
+class RouteTable:
     """`git_read_at` is when git last answered, and `git_asked_at` when the read that is under way began."""
 
-    def __init__(self, home: Home, branch: str | None) -> None:
-        self._home = home
-        self.arena = Arena(home.path, home.locate)
-        cache = home.path / "cache" / f"gateway-{digest(str(home.remote))[:10]}.git"
+    def __init__(self, state_dir: StateDirectory, branch: str | None) -> None:
+        self._state_dir = state_dir
+        self.arena = Arena(state_dir.path, state_dir.locate)
+        cache = state_dir.path / "cache" / f"gateway-{digest(str(state_dir.remote))[:10]}.git"
         self._remembered = cache.with_suffix(".json")
-        self._mirror = Mirror(cache, home.remote)
+        self._mirror = Mirror(cache, state_dir.remote)
         self._source = Source(self._mirror, branch)
         self._status = StatusBranch(self._mirror)
         self._status_commit: str | None = None
         self._closed, self._hurried = threading.Event(), threading.Event()
         self.fleet: Fleet | None = None
-        self.entries: Mapping[str, Entry] = {}
+        self.entries: Mapping[str, StoredStatus] = {}
         self.git_read_at: float | None = None
         self.git_asked_at: float | None = None
         self.failing: dict[str, str] = {}
@@ -114,7 +114,7 @@ class Directory:
         return transitions(self._mirror, commit, id, None, None) if commit else []
 
     def artifact_uri(self, key: str) -> str:
-        return store_of(self._home, self._placed).uri(key)
+        return store_of(self._state_dir, self._placed).uri(key)
 
     def _fetch(self) -> None:
         tip = self._source.tip(refs := self._mirror.refs())
@@ -144,11 +144,11 @@ class Directory:
     def _open(self, settings: Settings) -> Addresses:
         addresses: Addresses
         if settings.backend == "local":
-            addresses = LocalAddresses(self._home.live)
+            addresses = LocalAddresses(self._state_dir.live)
         else:
             from reconciler.gateway.routing.cluster import ClusterAddresses
 
-            addresses = ClusterAddresses(settings.kubernetes.namespace, self._home.fleet_name(settings))
+            addresses = ClusterAddresses(settings.kubernetes.namespace, self._state_dir.fleet_name(settings))
         addresses.read()
         return addresses
 

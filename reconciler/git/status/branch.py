@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from reconciler.core.placement import Placement
-from reconciler.core.types.desired import Entry, Memory
+from reconciler.core.types.desired import ControllerState, StoredStatus
 from reconciler.core.types.record import Record, dump_yaml, load_record
 from reconciler.faults import CannotRun
 from reconciler.git.plumbing.blobs import BATCH, Blob
@@ -29,7 +29,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Status:
     commit: str | None
-    entries: Mapping[str, Entry]
+    entries: Mapping[str, StoredStatus]
     placement: Placement | None
 
 
@@ -42,14 +42,14 @@ class StatusBranch:
     def __init__(self, mirror: Mirror) -> None:
         self._mirror = mirror
         self._status = Status(None, {}, None)
-        self._parsed: dict[_Blobs, Entry | None] = {}
+        self._parsed: dict[_Blobs, StoredStatus | None] = {}
         self._overview = Overview()
 
     def fetch(self, refs: Refs, branch: str) -> Status:
         advertised = refs.branches.get(branch)
         return self.read(advertised and self._mirror.fetch(f"refs/heads/{branch}", advertised))
 
-    def commit(self, git: GitSettings, changed: Mapping[str, Entry], placement: Placement) -> Status:
+    def commit(self, git: GitSettings, changed: Mapping[str, StoredStatus], placement: Placement) -> Status:
         """Builds on the fetched tip and, if someone else pushed first, on theirs."""
         author = f"{git.author_name} <{git.author_email}>"
         moved: dict[bool, list[Record]] = {True: [], False: []}
@@ -103,11 +103,15 @@ class StatusBranch:
         return {None: b"", **{blob: data if len(data) <= MAX_RECORD_BYTES else b"" for blob, data in found.items()}}
 
 
-def _entry(record_data: bytes, memory_data: bytes) -> Entry | None:
+def _entry(record_data: bytes, memory_data: bytes) -> StoredStatus | None:
     record, written = load_record(record_data), _decode(memory_data, _Format)
-    if written and written.format > Memory().format:
+    if written and written.format > ControllerState().format:
         raise CannotRun(f"the status branch has format {written.format}, from a newer reconciler; upgrade this one")
-    return Entry(record, _decode(memory_data, Memory) or Memory()) if record and _is_sound(record) else None
+    return (
+        StoredStatus(record, _decode(memory_data, ControllerState) or ControllerState())
+        if record and _is_sound(record)
+        else None
+    )
 
 
 def _decode(data: bytes, kind: type[T]) -> T | None:

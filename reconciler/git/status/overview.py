@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from reconciler import markdown
-from reconciler.core.types.desired import Entry
+from reconciler.core.types.desired import StoredStatus
 from reconciler.core.types.record import Record
 from reconciler.core.types.standing import MAIN_GROUP
 
@@ -19,7 +19,7 @@ class Overview:
     def __init__(self) -> None:
         self._rows: dict[str, tuple[Record, str]] = {}
 
-    def render(self, entries: Mapping[str, Entry]) -> str:
+    def render(self, entries: Mapping[str, StoredStatus]) -> str:
         rows = {}
         for id in sorted(entries, key=lambda id: (entries[id].record.status == "torndown", id)):
             record, known = entries[id].record, self._rows.get(id)

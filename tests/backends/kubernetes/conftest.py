@@ -4,7 +4,7 @@ import pytest
 
 from reconciler.controller.observers.tasks import ThreadTasks
 from reconciler.controller.platform import connect
-from reconciler.controller.state_directory import Home
+from reconciler.controller.state_directory import StateDirectory
 from reconciler.git.plumbing.remote import Remote
 from tests.checks.server import Server
 from tests.cluster.control_plane import NODE, ROOM
@@ -41,7 +41,7 @@ def make_rig(site, healthy, tmp_path, model_folders):
 
     def make(name="test", **options):
         folder = tmp_path / name
-        home = Home(folder / "state", Remote(str(folder / "fleet")), folder)
+        home = StateDirectory(folder / "state", Remote(str(folder / "fleet")), folder)
         rigs.append(
             Rig(
                 folder,

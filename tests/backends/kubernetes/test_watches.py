@@ -10,7 +10,7 @@ import pytest
 from reconciler.backends.kubernetes.client import api
 from reconciler.backends.kubernetes.client import informer as watches
 from reconciler.backends.kubernetes.client.api import SERVICES, Api
-from reconciler.backends.kubernetes.client.informer import Watched
+from reconciler.backends.kubernetes.client.informer import Informer
 from reconciler.faults import Outage
 from tests.cluster.processes import until
 from tests.cluster.watches import Server
@@ -45,21 +45,21 @@ class Tapped(Api):
 class Subject:
     def __init__(self, site):
         self.site, self.api, self.woken = site, Tapped(site.namespace), queue.Queue()
-        self.watched = Watched(self.api, SERVICES, "reconciler/fleet=test")
-        self.watched.follow(lambda: self.woken.put(None))
+        self.informers = Informer(self.api, SERVICES, "reconciler/fleet=test")
+        self.informers.follow(lambda: self.woken.put(None))
 
     def close(self):
-        self.watched.close()
+        self.informers.close()
         self.api.flowing.set()
 
     def names(self):
-        return sorted(found["metadata"]["name"] for found in self.watched.read())
+        return sorted(found["metadata"]["name"] for found in self.informers.read())
 
     def someone_creates(self, name):
         return self.site.cluster.create(self.site.namespace, service(name))
 
     def we_apply(self, name, **annotations):
-        self.watched.apply(lambda: self.api.apply(SERVICES, service(name, annotations), "test"))
+        self.informers.apply(lambda: self.api.apply(SERVICES, service(name, annotations), "test"))
 
 
 def service(name, annotations=None):
@@ -91,7 +91,7 @@ def test_a_read_has_our_own_writes(subject, monkeypatch, watch):
         subject.api.flowing.clear()
     subject.we_apply("b")
     assert subject.names() == ["a", "b"]
-    subject.watched.delete(min(subject.watched.read(), key=lambda found: found["metadata"]["name"]), "Background")
+    subject.informers.delete(min(subject.informers.read(), key=lambda found: found["metadata"]["name"]), "Background")
     assert (subject.names(), subject.api.lists) == (["b"], 1 if watch == "flows" else 3)
 
 
@@ -102,7 +102,7 @@ def test_a_write_whose_reply_is_lost_is_seen(subject):
 
     subject.api.flowing.clear()
     with pytest.raises(Outage):
-        subject.watched.apply(write)
+        subject.informers.apply(write)
     assert subject.names() == ["a", "b"]
 
 

@@ -3,7 +3,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from reconciler.gateway.dashboard import routes
-from reconciler.gateway.routing import table as directory
+from reconciler.gateway.routing import table
 from tests.browser import chromium
 
 # The pages poll every two seconds, which is a long time for a test.
@@ -13,7 +13,7 @@ HASTE = "const later = setTimeout; setTimeout = (work, ms) => later(work, Math.m
 @pytest.fixture(scope="module", autouse=True)
 def haste():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(directory, "HURRIED_GIT_SECONDS", 0.2)
+        patch.setattr(table, "HURRIED_GIT_SECONDS", 0.2)
         patch.setattr(routes, "FRESH_SECONDS", 0)
         yield
 

@@ -7,7 +7,7 @@ from uuid import uuid4
 from reconciler.arena.access import Arena
 from reconciler.arena.votes import Vote
 from reconciler.core.arena.tracking import revision_of
-from reconciler.core.types.desired import Career, Entry, Memory
+from reconciler.core.types.desired import ArenaState, ControllerState, StoredStatus
 from reconciler.core.types.record import Record
 from tests.gateway.site import FORMATTED, Site, promotion_of
 
@@ -18,13 +18,15 @@ def entry_of(id, status="deployed", gpus=None, since=0.0, **fields):
     """One that is deployed has the promotion that `Site.promote` gives it with a formatter, on `gpus` by kind."""
     fields = {"stage": None, "reason": REASONS.get(status), "message": "", "gpu_counts": gpus or {}} | fields
     fields = {"timestamp": "2026-01-02T03:04:05Z", "model_repo": "acme/tiny", "source_commit": ""} | fields
-    memory = Memory(since=since)
+    memory = ControllerState(since=since)
     if status == "deployed":
         promotion = promotion_of(id, id, **FORMATTED)
         plan = replace(promotion.plan, gpus=sum(fields["gpu_counts"].values()), gpu_counts=fields["gpu_counts"])
         revision = revision_of(promotion, None)
-        memory = Memory(promotion=replace(promotion, plan=plan), career=Career(revision, "", revision, 0, 1.0))
-    return Entry(Record(submission_id=id, status=status, **fields), memory)
+        memory = ControllerState(
+            promotion=replace(promotion, plan=plan), career=ArenaState(revision, "", revision, 0, 1.0)
+        )
+    return StoredStatus(Record(submission_id=id, status=status, **fields), memory)
 
 
 class Stage(Site):

@@ -1,6 +1,6 @@
 """Kubernetes Events. A submission is no object of the cluster, so they name it by a kind that exists only in them."""
 
-from reconciler.backends.kubernetes import labels as marks
+from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client import api
 from reconciler.core.types.record import Record
 
@@ -15,7 +15,7 @@ class Events:
     def create(self, record: Record, reason: str, message: str, *, warning: bool) -> None:
         self._api = self._api or api.Api(self._namespace)
         event = {
-            "metadata": {"generateName": "reconciler-", "labels": {marks.FLEET: self._fleet}},
+            "metadata": {"generateName": "reconciler-", "labels": {labels.FLEET: self._fleet}},
             "involvedObject": {"kind": "Submission", "namespace": self._namespace, "name": record.submission_id},
             "type": "Warning" if warning else "Normal",
             "reason": reason,

@@ -32,7 +32,7 @@ class _Copy:
     heard_at: float = field(default_factory=time.monotonic)
 
 
-class Watched:
+class Informer:
     """Until `follow`, every read is a list."""
 
     def __init__(self, cluster: api.Api, kind: api.Kind, labels: str) -> None:

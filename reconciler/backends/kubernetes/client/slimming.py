@@ -6,15 +6,15 @@ from typing import Any
 
 import msgspec
 
-from reconciler.backends.kubernetes import labels as marks
+from reconciler.backends.kubernetes import labels
 from reconciler.core.types.plans import Document
 
 _SHARED_BYTES = 320
 _IDENTITY = dict.fromkeys(("name", "uid", "generation", "creationTimestamp", "deletionTimestamp"))
 _OWN = _IDENTITY | dict.fromkeys(("namespace", "labels", "annotations"))
 _CHILD = _IDENTITY | {
-    "labels": {marks.PREDICTOR: None},
-    "annotations": dict.fromkeys((marks.SUBMISSION, marks.ARTIFACT, marks.SERVICE_HASH)),
+    "labels": {labels.PREDICTOR: None},
+    "annotations": dict.fromkeys((labels.SUBMISSION, labels.ARTIFACT, labels.SERVICE_HASH)),
     "ownerReferences": {"uid": None},
 }
 _CONTAINER = dict.fromkeys(("name", "image", "ready", "restartCount", "state", "lastState"))

@@ -1,6 +1,6 @@
 """Applies a fleet's manifests, never over a stranger's object, and never in a fight with the server."""
 
-from reconciler.backends.kubernetes import labels as marks
+from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client.api import Api, Kind
 from reconciler.backends.kubernetes.labels import dig, name_of
 from reconciler.core.digests import digest
@@ -24,7 +24,7 @@ class Writer:
                 f"The {manifest['kind']} {name} exists in {self._api.namespace} and is not this fleet's. "
                 "Delete it and raise redeploy, or rename the submission.",
             )
-        document = marks.annotated(manifest, notes)
+        document = labels.annotated(manifest, notes)
         try:
             accepted = self._api.apply(kind, document, self._manager)
         except Terminal:
@@ -51,7 +51,7 @@ class Writer:
     def _was_ours(self, live: Document) -> bool:
         """Even if someone has taken our label or our annotations off it."""
         managers = {entry.get("manager") for entry in live["metadata"].get("managedFields", ())}
-        return self._manager in managers or dig(live, "metadata", "labels", marks.FLEET) == self._fleet
+        return self._manager in managers or dig(live, "metadata", "labels", labels.FLEET) == self._fleet
 
 
 def _content(live: Document) -> str:

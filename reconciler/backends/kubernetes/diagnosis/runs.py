@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from reconciler.backends.kubernetes import labels as marks
+from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.diagnosis import pods as diagnosis
 from reconciler.backends.kubernetes.diagnosis.pod_logs import PodLogs
 from reconciler.backends.kubernetes.diagnosis.pods import condition, seconds
@@ -38,7 +38,7 @@ def created(document: Document) -> float:
 def job_run(job: Document, pods: Sequence[Document], refusal: str | None, logs: PodLogs) -> Run:
     """`refusal` is why the cluster would not create its pod."""
     pod = max(pods, key=created, default=None)
-    run = Run("running", created(job), attempt=marks.decoded(job, marks.ATTEMPT, Attempt) or Attempt())
+    run = Run("running", created(job), attempt=labels.decoded(job, labels.ATTEMPT, Attempt) or Attempt())
     if pod:
         run = replace(run, started=_began(pod))
     if is_going(job):

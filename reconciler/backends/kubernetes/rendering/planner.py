@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from reconciler.backends.kubernetes import labels as marks
+from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client.slimming import shared
 from reconciler.backends.kubernetes.labels import dig
 from reconciler.backends.kubernetes.rendering import manifests, templates
@@ -11,7 +11,7 @@ from reconciler.core import names
 from reconciler.core.commands import SERVER_ENV, pack_arguments, server_arguments
 from reconciler.core.digests import digest, service_hash
 from reconciler.core.types.artifact import Model
-from reconciler.core.types.desired import held_once
+from reconciler.core.types.desired import intern_plan
 from reconciler.core.types.plans import Document, JobPlan, Pin, ServicePlan
 from reconciler.sizing.fit import GPU_MEMORY_UTILIZATION, choose_gpus
 from reconciler.spec.fleet import File
@@ -47,14 +47,14 @@ class KubernetesPlanner:
             self._jobs[artifact] = self._job(artifact, model, artifact, quantization=quantization, args=args, gpu=gpu)
         return self._jobs[artifact]
 
-    def errand(self, key: str, model: Model, artifact: str, arguments: list[str]) -> JobPlan:
+    def auxiliary_job(self, key: str, model: Model, artifact: str, arguments: list[str]) -> JobPlan:
         return self._job(key, model, artifact, quantization="none", args=arguments, gpu=None)
 
     def service(self, submission: Submission, pin: Pin, artifact: str) -> ServicePlan:
         slot = submission.id, pin.redeploy < 0  # a copy to be profiled must not push the service itself out
         inputs, known = (submission, pin, artifact), self._services.get(slot)
         if known is None or known[0] != inputs:
-            known = self._services[slot] = inputs, held_once(self._service(*inputs))
+            known = self._services[slot] = inputs, intern_plan(self._service(*inputs))
         return known[1]
 
     def artifact_uri(self, artifact: str) -> str:
@@ -74,7 +74,7 @@ class KubernetesPlanner:
 
     def _job(self, key: str, model: Model, artifact: str, **variables: object) -> JobPlan:
         job = self._render(templates.JOB, model, artifact, **variables)
-        job = self._marked(templates.JOB, job, names.job_name(self.fleet, key), {marks.ARTIFACT: key})
+        job = self._marked(templates.JOB, job, names.job_name(self.fleet, key), {labels.ARTIFACT: key})
         pod = job["spec"].get("template")
         if not isinstance(pod, dict):
             raise templates.TemplateError(templates.JOB, None, "the Job has no spec.template")
@@ -95,11 +95,11 @@ class KubernetesPlanner:
         unbounded = {key: value for key, value in predictor.items() if key not in manifests.REPLICA_BOUNDS}
         hash = service_hash(artifact, submission.redeploy, service["spec"] | {"predictor": unbounded})
         name = names.service_name(self.fleet, id, hash, self.namespace)
-        notes = {marks.SUBMISSION: id, marks.ARTIFACT: artifact, marks.SERVICE_HASH: hash}
+        notes = {labels.SUBMISSION: id, labels.ARTIFACT: artifact, labels.SERVICE_HASH: hash}
         service = self._marked(template, service, name, notes)
 
         address = self._render(templates.ADDRESS, pin.model, artifact, submission=submission, service=name)
-        address = self._marked(templates.ADDRESS, address, names.address_name(self.fleet, id), {marks.SUBMISSION: id})
+        address = self._marked(templates.ADDRESS, address, names.address_name(self.fleet, id), {labels.SUBMISSION: id})
         counts = {gpu.kind: count} if (count := manifests.pod_gpus(predictor)) else {}
         gpus = manifests.service_gpus(service)
         return ServicePlan(name, hash, id, pin, artifact, gpus, counts, shared(service), shared(address))
@@ -119,7 +119,7 @@ class KubernetesPlanner:
         """No template has a say in whose an object is, or where."""
         # With this, a field that a template no longer sets is a difference too.
         fields = digest(manifests.shape(document))[:10]
-        metadata = self._metadata(template, document, notes | {marks.FIELDS: fields})
+        metadata = self._metadata(template, document, notes | {labels.FIELDS: fields})
         return {
             "apiVersion": document.get("apiVersion"),
             "kind": document["kind"],
@@ -128,7 +128,10 @@ class KubernetesPlanner:
         }
 
     def _metadata(self, template: str, document: Document, notes: dict[str, str]) -> Document:
-        ours = {"labels": {"app.kubernetes.io/managed-by": "reconciler", marks.FLEET: self.fleet}, "annotations": notes}
+        ours = {
+            "labels": {"app.kubernetes.io/managed-by": "reconciler", labels.FLEET: self.fleet},
+            "annotations": notes,
+        }
         metadata = {}
         for part, values in ours.items():
             written = dig(document, "metadata", part) or {}
