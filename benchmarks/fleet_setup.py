@@ -80,7 +80,7 @@ class BenchFleet:
         for number in range(self.count):
             model = _model(number)
             submission, pin = build_submission(f"chat{number}", _values(number), DEFAULTS), Pin(model, model.commit, 0)
-            plan = planner.service(submission, pin, artifact_key(model, "none"))
+            plan = planner.workload(submission, pin, artifact_key(model, "none"))
             documents.append(labels.annotated(plan.manifest, {labels.PIN: pin}))
         return dump_yaml(*documents)
 

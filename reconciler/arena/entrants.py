@@ -34,11 +34,11 @@ def stranger(rules: Eligibility) -> Entrant:
 
 def described(entry: StoredStatus) -> Served | Record:
     """What the rating is of: the revision that served last or, until one has, the file's."""
-    return (entry.memory.career and entry.memory.career.served) or entry.record
+    return (entry.state.career and entry.state.career.served) or entry.record
 
 
 def _entrant(entry: StoredStatus, rules: Eligibility) -> Entrant:
-    record, promotion, career, model = entry.record, entry.memory.promotion, entry.memory.career, described(entry)
+    record, promotion, career, model = entry.record, entry.state.promotion, entry.state.career, described(entry)
     breach = _breach(rules, model, model if isinstance(model, Served) else model.generation_params)
     if career is None:
         return Entrant(breach, record.status)

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from reconciler.core.types.plans import JobPlan, Planner, ServicePlan
-from reconciler.core.types.world import Address, Attempt, Job, Promotion, Service
+from reconciler.core.types.plans import JobPlan, Planner, WorkloadPlan
+from reconciler.core.types.world import Address, Attempt, Job, Promotion, Workload
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Live:
     """What this fleet owns: jobs by artifact key, services by name, addresses by submission."""
 
     jobs: Mapping[str, Job]
-    services: Mapping[str, Service]
+    workloads: Mapping[str, Workload]
     addresses: Mapping[str, Address]
 
 
@@ -27,11 +27,11 @@ class Backend(Protocol):
 
     def delete_job(self, artifact: str) -> None: ...
 
-    def start_service(self, plan: ServicePlan, attempt: Attempt) -> None: ...
+    def start_workload(self, plan: WorkloadPlan, attempt: Attempt) -> None: ...
 
-    def update_service(self, plan: ServicePlan) -> None: ...
+    def update_workload(self, plan: WorkloadPlan) -> None: ...
 
-    def delete_service(self, name: str) -> None: ...
+    def delete_workload(self, name: str) -> None: ...
 
     def promote(self, promotion: Promotion) -> None: ...
 

@@ -28,7 +28,13 @@ from reconciler.spec.settings import Settings
 MAX_OUTAGES_IN_A_ROW = 3
 REFUSAL_SECONDS = 300
 # Each of these is one write to an object of its own, so their order among themselves means nothing.
-_INDEPENDENT = (actions.StartService, actions.UpdateService, actions.Promote, actions.Withdraw, actions.DeleteService)
+_INDEPENDENT = (
+    actions.StartWorkload,
+    actions.UpdateWorkload,
+    actions.Promote,
+    actions.Withdraw,
+    actions.DeleteWorkload,
+)
 
 
 @dataclass
@@ -108,7 +114,9 @@ class Controller:
         except Outage:
             self._drop_tasks("gate/")  # they would fail for the outage, not for their model
             raise
-        world = World(live.jobs, live.services, live.addresses, platform.store.list(), tasks, self._standing_refusals())
+        world = World(
+            live.jobs, live.workloads, live.addresses, platform.store.list(), tasks, self._standing_refusals()
+        )
         settings, entries = self.repository.settings, self.repository.status.entries
         probes = self.probes.follow(targets_of(world, entries), settings.monitor)
         return replace(world, probes=probes, arena=self.ratings.follow(settings, entries))
@@ -187,10 +195,10 @@ def _perform(platform: Platform, tasks: Tasks, action: actions.Action) -> None:
             tasks.resolve(action, platform.folders)
         case actions.StartJob():
             backend.start_job(action.plan, action.attempt)
-        case actions.StartService():
-            backend.start_service(action.plan, action.attempt)
-        case actions.UpdateService():
-            backend.update_service(action.plan)
+        case actions.StartWorkload():
+            backend.start_workload(action.plan, action.attempt)
+        case actions.UpdateWorkload():
+            backend.update_workload(action.plan)
         case actions.StartGate():
             tasks.gate(action)
         case actions.Promote():
@@ -201,7 +209,7 @@ def _perform(platform: Platform, tasks: Tasks, action: actions.Action) -> None:
             tasks.drop(action.subject)
         case actions.DeleteJob():
             backend.delete_job(action.subject)
-        case actions.DeleteService() | actions.RestartService():
-            backend.delete_service(action.subject)
+        case actions.DeleteWorkload() | actions.RestartWorkload():
+            backend.delete_workload(action.subject)
         case actions.DeleteArtifact():
             platform.store.delete(action.subject)

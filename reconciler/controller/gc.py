@@ -71,7 +71,7 @@ def _lead(election: Election, settings: Settings) -> None:
 
 def _orphans(repository: Repository, platform: Platform) -> list[Orphan]:
     live, entries = platform.backend.observe(), repository.status.entries
-    world = World(live.jobs, live.services, live.addresses, platform.store.list())
+    world = World(live.jobs, live.workloads, live.addresses, platform.store.list())
     desired = repository.desired(live_ids(world, entries), False)
     decision = decide(desired, world, entries, time.time(), platform.backend.planner, platform.gpu_budget)
     keys = (action.subject for action in decision.actions if isinstance(action, DeleteArtifact))

@@ -60,14 +60,14 @@ def _stands(entry: StoredStatus, entries: Mapping[str, StoredStatus]) -> bool:
 
 
 def _same(old: StoredStatus | None, new: StoredStatus) -> bool:
-    if old is None or old.memory != new.memory:
+    if old is None or old.state != new.state:
         return False
     return replace(new.record, timestamp=old.record.timestamp, timings=old.record.timings) == old.record
 
 
 def _redacted(entry: StoredStatus) -> StoredStatus:
     """These are the fields that quote logs and errors."""
-    record, memory = entry.record, entry.memory
+    record, memory = entry.record, entry.state
     texts = ("message", "unhealthy", "safety_error", "profile_error")
     record = replace(record, **{name: redact(text) for name in texts if (text := getattr(record, name))})  # type: ignore[arg-type]
     for name in ("scored", "profiled"):
@@ -78,4 +78,4 @@ def _redacted(entry: StoredStatus) -> StoredStatus:
         record = replace(record, artifact=replace(record.artifact, publish_error=redact(record.artifact.publish_error)))
     if memory.trouble and memory.trouble.cause:
         memory = replace(memory, trouble=replace(memory.trouble, cause=redact(memory.trouble.cause)))
-    return replace(entry, record=record, memory=memory)
+    return replace(entry, record=record, state=memory)

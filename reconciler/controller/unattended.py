@@ -63,20 +63,20 @@ class UnattendedController(Controller):
 
     def _repairs(self, todo: Iterable[actions.Action]) -> Iterator[actions.Action]:
         entries = self.repository.status.entries
-        promotions = {id: entry.memory.promotion for id, entry in entries.items() if entry.memory.promotion}
+        promotions = {id: entry.state.promotion for id, entry in entries.items() if entry.state.promotion}
         promotions |= {id: address.promotion for id, address in self.world.addresses.items() if address.promotion}
         plans = {promotion.plan.name: promotion.plan for promotion in promotions.values()}
         for action in todo:
             match action:
-                case actions.StartService() | actions.UpdateService() if action.plan == plans.get(action.subject):
+                case actions.StartWorkload() | actions.UpdateWorkload() if action.plan == plans.get(action.subject):
                     yield action
                 case actions.Promote() if action.promotion == promotions.get(action.subject):
                     yield action
-                case actions.DeleteService() if self.world.services[action.subject].is_copy:
+                case actions.DeleteWorkload() if self.world.workloads[action.subject].is_copy:
                     yield action  # a repair waits until it is gone
-                case actions.RestartService() if action.subject in plans:
+                case actions.RestartWorkload() if action.subject in plans:
                     entry = entries.get(plans[action.subject].submission_id)
-                    trouble = entry.memory.trouble if entry else None
+                    trouble = entry.state.trouble if entry else None
                     recorded = trouble.restarts if trouble and trouble.service == action.subject else 0
                     if recorded + self._unrecorded_restarts[action.subject] < self.repository.settings.monitor.restarts:
                         self._unrecorded_restarts[action.subject] += 1

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
-from reconciler.core.types.plans import JobPlan, ServicePlan
+from reconciler.core.types.plans import JobPlan, WorkloadPlan
 from reconciler.core.types.world import Promotion, World
 from reconciler.spec.settings import LoopSettings
 
@@ -39,9 +39,9 @@ class Budget:
         self._rollouts = {key.split("/")[1] for key in world.tasks if key.startswith("gate/")}
         self._leaving: set[str] = set()
         # What is blocked or suspended is no running work, so its GPUs will not come free.
-        self._frozen = {service.submission_id for service in world.services.values() if service.run.blocked}
+        self._frozen = {service.submission_id for service in world.workloads.values() if service.run.blocked}
         self._frozen_job_gpus = sum(gpus for key, gpus in self._job_gpus.items() if key not in self._jobs)
-        for name, service in world.services.items():
+        for name, service in world.workloads.items():
             id = service.submission_id
             self._services[id][name] = service.gpus
             if service.run.phase == "stopping" or service.is_copy or name in draining:
@@ -50,7 +50,7 @@ class Budget:
                 self._rollouts.add(id)
         self._used = sum(self._job_gpus.values()) + sum(map(self._held, self._services.keys() | self._promoted.keys()))
         self._blocked = False
-        self._copies = sum(service.is_copy and not service.run.blocked for service in world.services.values())
+        self._copies = sum(service.is_copy and not service.run.blocked for service in world.workloads.values())
 
     def leaving(self, id: str) -> None:
         """The submission is being taken down, so its GPUs will come free."""
@@ -80,7 +80,7 @@ class Budget:
     def rolling_out(self, id: str) -> None:
         self._rollouts.add(id)
 
-    def service(self, plan: ServicePlan, *, alone: bool = False) -> Denial | None:
+    def service(self, plan: WorkloadPlan, *, alone: bool = False) -> Denial | None:
         """With `alone`, the submission's other services stop before this one starts."""
         id = plan.submission_id
         before = self._held(id)
@@ -91,7 +91,7 @@ class Budget:
         self._services[id] = services
         return None
 
-    def copy(self, plan: ServicePlan) -> Denial | None:
+    def copy(self, plan: WorkloadPlan) -> Denial | None:
         """A copy to be profiled takes only GPUs that are spare, and holds no place in the queue."""
         if self._copies >= self._loop.max_jobs:
             return Denial("WaitingForJobSlot", f"Waiting for one of {self._loop.max_jobs} job slots (loop.max_jobs).")

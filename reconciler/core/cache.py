@@ -28,7 +28,7 @@ def grounds(draft: Draft, case: Case, busy: set[str]) -> object | None:
     if not busy.isdisjoint((id, plan.name, plan.artifact)) or (trouble and trouble.open) or (probe and probe.failures):
         return None
     asked = (desired.settings, draft.planner, desired.submissions[id], desired.versions[id], desired.source_commits[id])
-    live = (world.addresses.get(id), draft.services_of[id], world.artifacts.get(plan.artifact))
+    live = (world.addresses.get(id), draft.workloads_of[id], world.artifacts.get(plan.artifact))
     return *asked, *live, draft.scorer, case.record, case.memory
 
 
@@ -36,7 +36,7 @@ def is_at_rest(draft: Draft, case: Case, outcome: Outcome) -> bool:
     """Whether `keep` keeps all that deciding it did, and the passing of time will change nothing."""
     if outcome.status != "deployed" or outcome.wait or case.publish_error or case.profile_note or case.plan is None:
         return False
-    return case.is_promoted(case.plan) and draft.services_of[case.id].keys() == {case.plan.name}
+    return case.is_promoted(case.plan) and draft.workloads_of[case.id].keys() == {case.plan.name}
 
 
 def keep(draft: Draft, case: Case) -> None:

@@ -63,7 +63,7 @@ def decide(
         capacity.suspended(id)
 
     def queue_position(id: str) -> tuple[float, str]:
-        memory = entries[id].memory if id in entries else None
+        memory = entries[id].state if id in entries else None
         if memory and memory.version == desired.versions[id] and entries[id].record.status == "deployed":
             return math.inf, id  # all that it may ask for is a measurement, which yields to every rollout
         return memory.since if memory and memory.since and memory.version == desired.versions[id] else now, id
@@ -92,9 +92,9 @@ def live_ids(world: World, entries: Mapping[str, StoredStatus]) -> set[str]:
     recorded = {
         id
         for id, entry in entries.items()
-        if entry.record.status in ("pending", "deployed", "inactive") or entry.record.artifact or entry.memory.promotion
+        if entry.record.status in ("pending", "deployed", "inactive") or entry.record.artifact or entry.state.promotion
     }
-    return recorded | world.addresses.keys() | {service.submission_id for service in world.services.values()}
+    return recorded | world.addresses.keys() | {service.submission_id for service in world.workloads.values()}
 
 
 def _promotions(world: World, entries: Mapping[str, StoredStatus]) -> dict[str, Promotion]:
@@ -102,7 +102,7 @@ def _promotions(world: World, entries: Mapping[str, StoredStatus]) -> dict[str, 
     remembered = {
         id: promotion
         for id, entry in entries.items()
-        if (promotion := entry.memory.promotion) and world.artifacts.get(promotion.plan.artifact)
+        if (promotion := entry.state.promotion) and world.artifacts.get(promotion.plan.artifact)
     }
     return remembered | {id: address.promotion for id, address in world.addresses.items() if address.promotion}
 
@@ -117,10 +117,10 @@ def _clean_up(draft: Draft) -> Iterator[actions.Action]:
     world = draft.world
     yield from map(actions.DropTask, sorted(world.tasks.keys() - draft.keep_tasks))
     yield from map(actions.DeleteJob, sorted(world.jobs.keys() - draft.keep_jobs))
-    yield from map(actions.DeleteService, sorted(world.services.keys() - draft.keep_services))
+    yield from map(actions.DeleteWorkload, sorted(world.workloads.keys() - draft.keep_services))
     # An artifact outlasts the job that writes it and the services that read it.
     in_use = draft.keep_artifacts | {key.removesuffix(PUBLISHING) for key in world.jobs}
-    in_use |= {service.artifact for service in world.services.values()}
+    in_use |= {service.artifact for service in world.workloads.values()}
     for key, manifest in sorted(world.artifacts.items()):
         if key not in in_use and not (manifest and manifest.model.repo in draft.keep_repos):
             yield actions.DeleteArtifact(key)

@@ -51,7 +51,7 @@ def artifact_key(model: Model, quantization: str, settings: Settings | None = No
     return digest(model.repo, model.commit, f"{quantization}:{text}" if text else quantization, ARTIFACT_FORMAT)
 
 
-def service_hash(artifact: str, redeploy: int, spec: Mapping[str, Any]) -> str:
+def workload_hash(artifact: str, redeploy: int, spec: Mapping[str, Any]) -> str:
     """`spec` is the parsed serving spec less names, metadata and replica bounds."""
     return digest(artifact, redeploy, spec)
 

@@ -4,14 +4,14 @@ import re
 
 from reconciler.core.digests import digest
 
-MAX_SERVICE_NAME = 32
+MAX_WORKLOAD_NAME = 32
 # KServe joins a name, "-predictor-" and the namespace into one DNS label.
 MAX_NAME_AND_NAMESPACE = 52
 
 
-def service_name(fleet: str, id: str, service_hash: str, namespace: str = "") -> str:
-    length = min(MAX_SERVICE_NAME, MAX_NAME_AND_NAMESPACE - len(namespace))
-    return _name(id, digest(fleet, id, service_hash)[:10], length)
+def workload_name(fleet: str, id: str, workload_hash: str, namespace: str = "") -> str:
+    length = min(MAX_WORKLOAD_NAME, MAX_NAME_AND_NAMESPACE - len(namespace))
+    return _name(id, digest(fleet, id, workload_hash)[:10], length)
 
 
 def address_name(fleet: str, id: str) -> str:

@@ -138,7 +138,7 @@ def _serving(draft: Draft, case: Case) -> ServingRevision | None:
     if case.promotion is None or address is None:
         return None
     plan = case.promotion.plan
-    service = draft.world.services.get(plan.name)
+    service = draft.world.workloads.get(plan.name)
     if service is None or service.run.phase != "done":
         holds_still = case.trouble and case.trouble.open and case.trouble.cause
         return case.record.serving if case.record and holds_still else None

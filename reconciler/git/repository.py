@@ -64,7 +64,7 @@ class Repository:
         versions = self._versions[1]
         ids = fleet.submissions.keys() | fleet.broken.keys() | entries.keys() | live
         versions |= {id: version_of(fleet, id) for id in ids - versions.keys()}
-        unchanged = {id: e.record.source_commit for id, e in entries.items() if e.memory.version == versions[id]}
+        unchanged = {id: e.record.source_commit for id, e in entries.items() if e.state.version == versions[id]}
         unknown = ids - unchanged.keys() - self._changed_at.keys()
         self._changed_at |= self._mending(lambda: last_changes(self._mirror, self._source, self.tip, unknown))
         released = ids if allow_prune else ids - self._allowed if self._allowed is not None else set()

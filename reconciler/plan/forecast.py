@@ -10,9 +10,9 @@ from reconciler.core.rollout.retries import MAX_BACKOFF_SECONDS
 from reconciler.core.types import actions
 from reconciler.core.types.artifact import Manifest, Model
 from reconciler.core.types.desired import Desired, StoredStatus
-from reconciler.core.types.plans import Planner, ServicePlan
+from reconciler.core.types.plans import Planner, WorkloadPlan
 from reconciler.core.types.stress import Stress
-from reconciler.core.types.world import Address, Job, Promotion, Run, Service, Task, World
+from reconciler.core.types.world import Address, Job, Promotion, Run, Task, Workload, World
 from reconciler.faults import Failure
 from reconciler.spec.submission import Submission
 
@@ -89,14 +89,14 @@ class _Ideal:
     def __init__(self, desired: Desired, start: State, resolve: Resolve) -> None:
         self._desired, self._resolve = desired, resolve
         self.entries, world = dict(start.entries), start.world
-        self._jobs, self._services, self._addresses = dict(world.jobs), dict(world.services), dict(world.addresses)
+        self._jobs, self._services, self._addresses = dict(world.jobs), dict(world.workloads), dict(world.addresses)
         self._artifacts, self._tasks = dict(world.artifacts), dict(world.tasks)
         self.world = World(self._jobs, self._services, self._addresses, self._artifacts, self._tasks)
 
     def packing(self) -> Iterator[tuple[str, str, Manifest]]:
         """Who is at the pack stage, with the key and the manifest that it waits for."""
         for id, entry in self.entries.items():
-            submission, pin = self._desired.submissions.get(id), entry.memory.pin
+            submission, pin = self._desired.submissions.get(id), entry.state.pin
             if submission and pin and (entry.record.status, entry.record.stage) == ("pending", "pack"):
                 quantization = submission.quantization
                 key = artifact_key(pin.model, quantization, self._desired.settings)
@@ -113,10 +113,10 @@ class _Ideal:
                     self._tasks[subject] = Task(Run("failed", now, now, action.attempt, found))
             case actions.StartJob():
                 self._jobs[subject] = Job(Run("running", now), digest(action.plan), action.plan.gpus)
-            case actions.StartService(plan=plan) | actions.UpdateService(plan=plan):
-                old = self._services.get(subject) if isinstance(action, actions.UpdateService) else None
+            case actions.StartWorkload(plan=plan) | actions.UpdateWorkload(plan=plan):
+                old = self._services.get(subject) if isinstance(action, actions.UpdateWorkload) else None
                 run = old.run if old else done
-                self._services[subject] = Service(
+                self._services[subject] = Workload(
                     run, plan.submission_id, plan.artifact, plan.pin, "", plan.manifest, plan.gpus
                 )
             case actions.StartGate():
@@ -129,7 +129,7 @@ class _Ideal:
                 self._tasks.pop(subject, None)
             case actions.DeleteJob():
                 self._jobs.pop(subject, None)
-            case actions.DeleteService() | actions.RestartService():
+            case actions.DeleteWorkload() | actions.RestartWorkload():
                 self._services.pop(subject, None)
             case actions.DeleteArtifact():
                 self._artifacts.pop(subject, None)
@@ -173,8 +173,8 @@ class _Story:
         for id, entry in decision.entries.items():
             if entry.record.reason.startswith("WaitingFor"):
                 self._add(id, "queue", entry.record.message.removesuffix(".").replace("Waiting", "wait", 1))
-            if entry.memory.scored and entry.memory.scored != (
-                id in self._start.entries and self._start.entries[id].memory.scored
+            if entry.state.scored and entry.state.scored != (
+                id in self._start.entries and self._start.entries[id].state.scored
             ):
                 self._add(id, "score", "score the safety of its replies")
             new, old = entry.record.artifact, id in self._start.entries and self._start.entries[id].record.artifact
@@ -190,13 +190,13 @@ class _Story:
     def _action(self, action: actions.Action, world: World) -> None:
         subject = action.subject
         match action:
-            case actions.StartService(plan=plan) if plan.pin.redeploy < 0:
+            case actions.StartWorkload(plan=plan) if plan.pin.redeploy < 0:
                 self._add(plan.submission_id, "profile", "profile a temporary copy of the service")
-            case actions.DeleteService() if world.services[subject].is_copy:
+            case actions.DeleteWorkload() if world.workloads[subject].is_copy:
                 pass
-            case actions.StartService():
+            case actions.StartWorkload():
                 self._service(action.plan)
-            case actions.UpdateService():
+            case actions.UpdateWorkload():
                 self._add(action.plan.submission_id, "update", "update the service in place")
             case actions.StartGate():
                 id = _task_owner(subject)
@@ -210,8 +210,8 @@ class _Story:
                 self._add(subject, "promote", "send it traffic" if started else "update its address")
             case actions.Withdraw():
                 self._add(subject, "withdraw", "remove its address")
-            case actions.DeleteService():
-                id = world.services[subject].submission_id
+            case actions.DeleteWorkload():
+                id = world.workloads[subject].submission_id
                 self._add(id, "stop", "stop the old service" if id in world.addresses else "stop the service")
             case actions.DeleteArtifact():
                 for id in self._holders.get(subject) or ("",):
@@ -221,11 +221,11 @@ class _Story:
         """A new service that was started before the forecast began is still a part of the change."""
         if not self._has(id, "start", "restart"):
             old = self._start.promotion(id)
-            names = (name for name, service in world.services.items() if service.submission_id == id)
+            names = (name for name, service in world.workloads.items() if service.submission_id == id)
             if old is None or any(name != old.plan.name for name in names):
                 self._add(id, "restart" if old else "start", "go on with the new service that has been started")
 
-    def _service(self, plan: ServicePlan) -> None:
+    def _service(self, plan: WorkloadPlan) -> None:
         id, key = plan.submission_id, plan.artifact
         current, previous = self._weights(id)
         if self._packers.get(key) != id:
@@ -234,7 +234,7 @@ class _Story:
             whose = "its weights" if key == current else "its previous weights" if key == previous else whose
             self._add(id, "reuse", f"reuse {whose}")
         old, submission = self._start.promotion(id), self._desired.submissions.get(id)
-        if old is None or old.plan.name == plan.name or old.plan.name not in self._start.world.services:
+        if old is None or old.plan.name == plan.name or old.plan.name not in self._start.world.workloads:
             self._add(id, "start", "start a service")
         elif submission and submission.serving.rollout == "replace":
             self._add(id, "restart", "start a new service in place of the old, with downtime")
@@ -246,7 +246,7 @@ class _Story:
         if promotion := self._start.promotion(id):
             return promotion.plan.artifact, promotion.previous_artifact
         if entry := self._start.entries.get(id):
-            return entry.record.artifact.key if entry.record.artifact else None, entry.memory.previous_artifact
+            return entry.record.artifact.key if entry.record.artifact else None, entry.state.previous_artifact
         return None, None
 
     def _has(self, id: str, *kinds: str) -> bool:

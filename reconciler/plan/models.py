@@ -58,7 +58,7 @@ class Models:
 
     def _pinned(self, submission: Submission) -> Model | None:
         entry = self._entries.get(submission.id)
-        pins = (entry.memory.pin, entry.memory.previous_pin) if entry else ()
+        pins = (entry.state.pin, entry.state.previous_pin) if entry else ()
         return next((pin.model for pin in pins if pin and pin.belongs_to(submission)), None)
 
     def _resolve(self, name: _Name) -> Model | Failure:

@@ -100,7 +100,7 @@ def against_live(root: Path, state_dir: StateDirectory) -> Outlook:
     platform = connect(state_dir, fleet)
     with closing(platform.backend) as backend:
         live = backend.observe()
-        start = State(World(live.jobs, live.services, live.addresses, platform.store.list()), status.entries)
+        start = State(World(live.jobs, live.workloads, live.addresses, platform.store.list()), status.entries)
     models, outlook.planner = Models({}, list(platform.folders)), backend.planner
     desired = _desired(fleet, start, root)
     outlook.forecast = forecast(desired, start, backend.planner, models.asked, time.time(), platform.gpu_budget)
@@ -120,9 +120,9 @@ def _only_the_retired(base: Fleet, recorded: Mapping[str, StoredStatus]) -> Stat
     """Their files do not tell that they are stopped."""
     entries = {id: recorded[id] for id in retirements(base.submissions, recorded)}
     kept = {
-        entry.record.artifact.key: Manifest(entry.memory.pin.model, entry.record.quantization or "none", ())
+        entry.record.artifact.key: Manifest(entry.state.pin.model, entry.record.quantization or "none", ())
         for entry in entries.values()
-        if entry.record.artifact and entry.memory.pin
+        if entry.record.artifact and entry.state.pin
     }
     return State(World(artifacts=kept), entries)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from reconciler.backends.kubernetes.rendering.planner import KubernetesPlanner
 from reconciler.core.digests import artifact_key
 from reconciler.core.types.artifact import Model
-from reconciler.core.types.plans import JobPlan, Pin, ServicePlan
+from reconciler.core.types.plans import JobPlan, Pin, WorkloadPlan
 from reconciler.faults import Fault
 from reconciler.sizing.fit import candidates
 from reconciler.spec.fleet import Fleet
@@ -32,11 +32,11 @@ class Renderer:
         self._settings = settings
         self._folders = [root / Path(folder).expanduser() for folder in settings.models.folders]
 
-    def plans(self, submission: Submission, model: Model | None = None) -> tuple[JobPlan, ServicePlan]:
+    def plans(self, submission: Submission, model: Model | None = None) -> tuple[JobPlan, WorkloadPlan]:
         model = model or self._model(submission)
         key = artifact_key(model, submission.quantization, self._settings)
         job = self.planner.job(model, submission.quantization, key)
-        return job, self.planner.service(submission, Pin(model, submission.revision, submission.redeploy), key)
+        return job, self.planner.workload(submission, Pin(model, submission.revision, submission.redeploy), key)
 
     def _model(self, submission: Submission) -> Model:
         """The model is looked at only where the GPUs depend on it."""

@@ -79,7 +79,7 @@ def _is_news(outlook: Outlook, forecast: Forecast, id: str) -> bool:
         return True
     if old is None:
         return new.record.status != "deployed"
-    was, now = ((each.record.status, each.record.reason, each.memory.version) for each in (old, new))
+    was, now = ((each.record.status, each.record.reason, each.state.version) for each in (old, new))
     return was != now or (new.record.status == "failed" and old.record.message != new.record.message)
 
 
@@ -116,11 +116,11 @@ def _causes(outlook: Outlook, forecast: Forecast, id: str) -> Iterator[str]:
         yield "its file is new"
         return
     causes = list(_differences(old, new)) if old else []
-    if not old and entry and entry.memory.version != forecast.after.entries[id].memory.version:
+    if not old and entry and entry.state.version != forecast.after.entries[id].state.version:
         causes.append("its file changed")
     if promotion and new.state == "active" and _renders_otherwise(outlook, promotion):
         causes += _fleet_changes(outlook, "kubernetes.") or ["the settings or the templates changed"]
-    if (career := forecast.after.entries[id].memory.career) and career.retired:
+    if (career := forecast.after.entries[id].state.career) and career.retired:
         causes.append(f"it is retired, and stays so until redeploy is {career.retired.redeploy + 1}")
     if not causes and entry and entry.record.status != "deployed":
         causes = [f"it was {entry.record.status} ({entry.record.reason})", *_fleet_changes(outlook)]
@@ -132,7 +132,7 @@ def _renders_otherwise(outlook: Outlook, promotion: Promotion) -> bool:
     assert outlook.planner is not None
     old = promotion.plan
     with suppress(Terminal):
-        new = outlook.planner.service(promotion.submission, old.pin, old.artifact)
+        new = outlook.planner.workload(promotion.submission, old.pin, old.artifact)
         return (new.manifest, new.address) != (old.manifest, old.address)
     return True
 

@@ -48,7 +48,7 @@ class Subject:
 
     def service(self, **fields):
         submission = build_submission("a_", {"model_repo": self.model.repo} | fields)
-        return submission, self.backend.planner.service(submission, Pin(self.model, None, 0), self.job().artifact)
+        return submission, self.backend.planner.workload(submission, Pin(self.model, None, 0), self.job().artifact)
 
 
 @pytest.fixture(params=["memory", "local", pytest.param("kubernetes", marks=pytest.mark.cluster)])
@@ -78,10 +78,10 @@ def subject(request, tmp_path, model_folders):
 def test_deleting_what_is_not_there_succeeds(subject):
     subject.backend.observe()
     subject.backend.delete_job("a" * 24)
-    subject.backend.delete_service("a-1")
+    subject.backend.delete_workload("a-1")
     subject.backend.withdraw("a")
     live = subject.backend.observe()
-    assert (live.jobs, live.services, live.addresses) == ({}, {}, {})
+    assert (live.jobs, live.workloads, live.addresses) == ({}, {}, {})
 
 
 def test_a_job_reports_its_own_failure_and_a_new_try_takes_its_place(subject):
@@ -103,15 +103,15 @@ def test_a_model_is_packed_served_promoted_adopted_and_removed(subject):
     assert subject.backend.observe().jobs[job.artifact].plan_digest == digest(job)
     assert subject.store.list()[job.artifact].model.commit == subject.model.commit
 
-    subject.backend.start_service(plan, Attempt())
-    assert subject.backend.observe().services[plan.name].run.phase == "running"
-    subject.wait(lambda live: live.services[plan.name].run.phase == "done")
+    subject.backend.start_workload(plan, Attempt())
+    assert subject.backend.observe().workloads[plan.name].run.phase == "running"
+    subject.wait(lambda live: live.workloads[plan.name].run.phase == "done")
     promotion = Promotion(submission, plan, "gate", STRESS, {"pack": 1.5}, None, "b" * 24)
     subject.backend.promote(promotion)
 
     subject.reconnect()
     live = subject.backend.observe()
-    service, address = live.services[plan.name], live.addresses["a_"]
+    service, address = live.workloads[plan.name], live.addresses["a_"]
     assert (service.submission_id, service.artifact, service.pin, service.gpus) == ("a_", job.artifact, plan.pin, 1)
     assert subject.backend.planner.is_applied(plan.manifest, service.live)
     assert not subject.backend.planner.is_applied(subject.service(redeploy=1)[1].manifest, service.live)
@@ -122,12 +122,12 @@ def test_a_model_is_packed_served_promoted_adopted_and_removed(subject):
         assert any("storing" in log for log in subject.backend.logs("a_", [job.artifact], 10).values())
 
     other = subject.connect("other").backend
-    assert other.observe().services == other.observe().addresses == other.observe().jobs == {}
-    other.delete_service(plan.name)
+    assert other.observe().workloads == other.observe().addresses == other.observe().jobs == {}
+    other.delete_workload(plan.name)
     other.withdraw("a_")
     assert subject.backend.observe().addresses.keys() == {"a_"}
 
     subject.backend.withdraw("a_")
-    subject.wait(lambda live: not live.services or subject.backend.delete_service(plan.name))
+    subject.wait(lambda live: not live.workloads or subject.backend.delete_workload(plan.name))
     subject.wait(lambda live: not live.jobs or subject.backend.delete_job(job.artifact))
     assert subject.backend.observe().addresses == {}

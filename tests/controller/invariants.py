@@ -61,13 +61,13 @@ class Checker:
         self._passed |= {
             self._gates[key] for key, task in p.tasks.items() if key in self._gates and task.run.phase == "done"
         }
-        names = {service.url: name for name, service in p.before.services.items()}
+        names = {service.url: name for name, service in p.before.workloads.items()}
         for action in p.gated:
             self._gates[action.subject] = _gated(names[action.url], action.submission)
         for promotion in p.promoted(p.after).values():
             assert _gated(promotion.plan.name, promotion.submission) in self._passed, "promoted with no gate"
         for promotion in (arguments[0] for method, arguments in p.writes if method == "promote"):
-            assert p.before.services[promotion.plan.name].run.phase == "done", "promoted a service that is not ready"
+            assert p.before.workloads[promotion.plan.name].run.phase == "done", "promoted a service that is not ready"
             if (old := p.promoted(p.before).get(promotion.submission.id)) and old.plan.pin.belongs_to(
                 promotion.submission
             ):
@@ -79,14 +79,14 @@ class Checker:
                 assert promotion.plan.artifact not in p.subjects("delete"), "deleted the promoted artifact"
             if (reward := promotion.submission.reward_model) in p.promoted(p.before):
                 assert reward not in p.subjects("withdraw"), "withdrew a reward model that is in use"
-            service = p.before.services.get(promotion.plan.name)
+            service = p.before.workloads.get(promotion.plan.name)
             if (
                 service
                 and service.run.phase != "stopping"
                 and not (submission and submission.serving.rollout == "replace")
             ):
                 sick = promotion.plan.name in p.probes and p.probes[promotion.plan.name].failures
-                assert sick or promotion.plan.name not in p.subjects("delete_service"), (
+                assert sick or promotion.plan.name not in p.subjects("delete_workload"), (
                     "deleted the service that takes traffic"
                 )
 
@@ -103,11 +103,11 @@ class Checker:
 
     def _only_our_own_is_changed(self, p):
         assert self._foreign() == self._foreign_before, "changed what is not ours"
-        assert p.subjects("delete_service") <= p.before.services.keys()
+        assert p.subjects("delete_workload") <= p.before.workloads.keys()
         assert p.subjects("withdraw") <= p.before.addresses.keys()
 
     def _mass_deletion_waits(self, p):
-        live = p.before.addresses.keys() | {service.submission_id for service in p.before.services.values()}
+        live = p.before.addresses.keys() | {service.submission_id for service in p.before.workloads.values()}
         live |= {
             id for id, e in p.entries_before.items() if e.record.status in ("pending", "inactive") or e.record.artifact
         }
@@ -124,16 +124,16 @@ class Checker:
         recorded = p.entries_before.keys() | p.entries.keys()  # a push builds on what the branch has become
         assert p.fleet.submissions.keys() | p.fleet.broken.keys() <= recorded, "a submission was passed over"
         promoted = {promotion.plan.name for promotion in p.promoted(p.before).values()}
-        promoted |= {e.memory.promotion.plan.name for e in p.entries_before.values() if e.memory.promotion}
-        staying = p.after.services.keys() - promoted - p.subjects("delete_service")
+        promoted |= {e.state.promotion.plan.name for e in p.entries_before.values() if e.state.promotion}
+        staying = p.after.workloads.keys() - promoted - p.subjects("delete_workload")
         staying -= {promotion.superseded for promotion in p.promoted(p.before).values()}
-        staying = {name for name in staying if not p.after.services[name].is_copy}
+        staying = {name for name in staying if not p.after.workloads[name].is_copy}
         staying -= {
             name
             for name in staying
-            if p.entries.get(id := p.after.services[name].submission_id) and p.entries[id].record.stage == "stop"
+            if p.entries.get(id := p.after.workloads[name].submission_id) and p.entries[id].record.stage == "stop"
         }
-        candidates = Counter(p.after.services[name].submission_id for name in staying)
+        candidates = Counter(p.after.workloads[name].submission_id for name in staying)
         for id in (id for id, submission in p.fleet.submissions.items() if submission.suspend):
             del candidates[id]
         assert all(
@@ -144,11 +144,11 @@ class Checker:
         for method, (plan, *_) in p.writes:
             if method == "start_job" and "-" not in plan.artifact:
                 assert not p.artifacts_before.get(plan.artifact), "packed what is already stored"
-                pins = [entry.memory.pin for entry in p.entries_before.values() if entry.memory.pin]
+                pins = [entry.state.pin for entry in p.entries_before.values() if entry.state.pin]
                 pins += [promotion.plan.pin for promotion in p.promoted(p.before).values()]
                 assert any(pin.model.commit in str(plan.manifest) for pin in pins), "worked on a pin before its commit"
-            elif method == "start_service" and plan.name in p.before.services:
-                assert p.before.services[plan.name].run.phase == "failed", "restarted a service that runs"
+            elif method == "start_workload" and plan.name in p.before.workloads:
+                assert p.before.workloads[plan.name].run.phase == "failed", "restarted a service that runs"
         if p.decision and p.decision.converged and not _any_suspended(p.fleet):
             promotions = p.promoted(p.after).values()
             failing = {
@@ -156,7 +156,7 @@ class Checker:
             }
             # A try that waits for GPUs keeps the last one's count, and what that had stored.
             queued = {
-                artifact_key(e.memory.pin.model, e.record.quantization, p.fleet.settings)
+                artifact_key(e.state.pin.model, e.record.quantization, p.fleet.settings)
                 for e in p.entries.values()
                 if (e.record.stage, e.record.reason) == ("pack", "OverGpuBudget")
             }
@@ -164,12 +164,12 @@ class Checker:
             assert p.after.jobs.keys() <= {key + PUBLISHING for key in failing} | tried, "leaked a job"
             assert not p.tasks
             if len(promotions) == len(p.after.addresses):
-                remembered = [e.memory.promotion for e in p.entries.values() if e.memory.promotion]
-                assert p.after.services.keys() <= {x.plan.name for x in (*promotions, *remembered)}, "leaked a service"
+                remembered = [e.state.promotion for e in p.entries.values() if e.state.promotion]
+                assert p.after.workloads.keys() <= {x.plan.name for x in (*promotions, *remembered)}, "leaked a service"
             named = {key for x in promotions for key in (x.plan.artifact, x.previous_artifact)}
             for entry in p.entries.values():
                 if entry.record.status != "torndown":
-                    named |= {entry.record.artifact and entry.record.artifact.key, entry.memory.previous_artifact}
+                    named |= {entry.record.artifact and entry.record.artifact.key, entry.state.previous_artifact}
             assert p.artifacts.keys() <= named | queued, "leaked an artifact"
 
     def _a_converged_fleet_is_not_written_to(self, p):
@@ -191,19 +191,19 @@ class Checker:
     def _the_queue_for_gpus_is_served_in_order(self, p):
         def waited_since(id):
             before, after = p.entries_before.get(id), p.entries.get(id)
-            same_place = before and after and before.memory.since == after.memory.since
-            return before.memory.since if same_place and before.record.reason == "WaitingForGpus" else None
+            same_place = before and after and before.state.since == after.state.since
+            return before.state.since if same_place and before.record.reason == "WaitingForGpus" else None
 
-        for plan in (arguments[0] for method, arguments in p.writes if method == "start_service"):
+        for plan in (arguments[0] for method, arguments in p.writes if method == "start_workload"):
             id = plan.submission_id
-            had_none = id not in p.before.addresses and plan.name not in p.before.services
-            if p.decision and had_none and (since := waited_since(id)) and not p.entries[id].memory.promotion:
+            had_none = id not in p.before.addresses and plan.name not in p.before.workloads
+            if p.decision and had_none and (since := waited_since(id)) and not p.entries[id].state.promotion:
                 waiting = (id for id, entry in p.entries.items() if entry.record.reason == "WaitingForGpus")
                 assert all((waited_since(other) or since) >= since for other in waiting), "jumped the queue"
 
 
 def _verdict(entry):
-    return entry.memory.career.retired if entry and entry.memory.career else None
+    return entry.state.career.retired if entry and entry.state.career else None
 
 
 def _any_suspended(fleet):
@@ -216,4 +216,4 @@ def _gated(service, submission):
 
 def _gpus(live):
     jobs = [job for job in live.jobs.values() if job.run.phase in ("running", "stopping")]
-    return sum(thing.gpus for thing in (*jobs, *live.services.values()))
+    return sum(thing.gpus for thing in (*jobs, *live.workloads.values()))

@@ -11,7 +11,7 @@ from reconciler.core.digests import digest
 from reconciler.core.types.artifact import ArtifactFile, Manifest, Model
 from reconciler.core.types.measures import Latency, Profile, Safety
 from reconciler.core.types.stress import Stress
-from reconciler.core.types.world import Address, Job, Probe, Reading, Run, Service, Task
+from reconciler.core.types.world import Address, Job, Probe, Reading, Run, Task, Workload
 from reconciler.faults import Failure
 
 STRESS = Stress(5, 0, {"50": 0.5, "99": 0.9}, 0.5, 1, 4, 0)
@@ -51,12 +51,12 @@ class MemoryStore:
 
 
 class MemoryBackend:
-    """`job_fate` and `service_fate` say how a plan's run ends: None for well, a Failure, or HANGS."""
+    """`job_fate` and `workload_fate` say how a plan's run ends: None for well, a Failure, or HANGS."""
 
     def __init__(self, store, clock):
         self.planner = LocalPlanner("test", store.uri)
-        self.jobs, self.services, self.addresses = {}, {}, {}
-        self.job_fate = self.service_fate = lambda plan: None
+        self.jobs, self.workloads, self.addresses = {}, {}, {}
+        self.job_fate = self.workload_fate = lambda plan: None
         self.report = lambda plan: {"result": RESULTS.get(plan.manifest["args"][0])}
         self._store, self._clock, self._plans = store, clock, {}
 
@@ -73,23 +73,23 @@ class MemoryBackend:
                 commit, quantization = (flag.partition("=")[2] for flag in flags[:2])
                 packed = manifest_of(Model(repo, commit, "LlamaForCausalLM", 8_030_000_000), quantization)
                 self._store.artifacts[key] = packed if run.phase == "done" else None
-        for name, service in list(self.services.items()):
+        for name, service in list(self.workloads.items()):
             if service.run.phase == "running":
-                run = self._end(service.run, self.service_fate, self._plans[name])
-                self.services[name] = replace(service, run=run)
-        for live in (self.jobs, self.services):
+                run = self._end(service.run, self.workload_fate, self._plans[name])
+                self.workloads[name] = replace(service, run=run)
+        for live in (self.jobs, self.workloads):
             for name in [name for name, thing in live.items() if thing.run.phase == "stopping"]:
                 del live[name]
 
     def kill(self, name):
         died = Failure("retry", "ServerDied", "The server was killed.")
-        service = self.services[name]
-        self.services[name] = replace(
+        service = self.workloads[name]
+        self.workloads[name] = replace(
             service, run=replace(service.run, phase="failed", ended=self._clock(), failure=died)
         )
 
     def observe(self):
-        return Live(dict(self.jobs), dict(self.services), dict(self.addresses))
+        return Live(dict(self.jobs), dict(self.workloads), dict(self.addresses))
 
     def start_job(self, plan, attempt):
         self._plans[plan.artifact] = plan
@@ -98,19 +98,19 @@ class MemoryBackend:
     def delete_job(self, artifact):
         _stop(self.jobs, artifact)
 
-    def start_service(self, plan, attempt):
+    def start_workload(self, plan, attempt):
         self._plans[plan.name] = plan
         run, url = Run("running", self._clock(), attempt=attempt), f"http://{plan.name}"
-        self.services[plan.name] = Service(
+        self.workloads[plan.name] = Workload(
             run, plan.submission_id, plan.artifact, plan.pin, url, plan.manifest, plan.gpus
         )
 
-    def update_service(self, plan):
-        if plan.name in self.services:
-            self.services[plan.name] = replace(self.services[plan.name], live=plan.manifest, gpus=plan.gpus)
+    def update_workload(self, plan):
+        if plan.name in self.workloads:
+            self.workloads[plan.name] = replace(self.workloads[plan.name], live=plan.manifest, gpus=plan.gpus)
 
-    def delete_service(self, name):
-        _stop(self.services, name)
+    def delete_workload(self, name):
+        _stop(self.workloads, name)
 
     def promote(self, promotion):
         self.addresses[promotion.submission.id] = Address(promotion)

@@ -18,7 +18,7 @@ from tests.controller.invariants import Checker, Pass
 from tests.controller.memory import Clock, MemoryBackend, MemoryProbes, MemoryRatings, MemoryStore, MemoryTasks
 
 READS = {"observe", "list", "fetch"}
-WRITES = {"start_job", "delete_job", "start_service", "update_service", "delete_service", "promote", "withdraw"}
+WRITES = {"start_job", "delete_job", "start_workload", "update_workload", "delete_workload", "promote", "withdraw"}
 WRITES |= {"delete", "record"}
 
 

@@ -14,7 +14,7 @@ HUB_DOWN = Failure("outage", "HubUnavailable", "The Hub is down.")
 FATES = {
     "resolve": ("tasks", "resolve_fate"),
     "pack": ("backend", "job_fate"),
-    "deploy": ("backend", "service_fate"),
+    "deploy": ("backend", "workload_fate"),
     "gate": ("tasks", "gate_fate"),
 }
 
@@ -49,7 +49,7 @@ def test_a_failure_in_any_stage_holds_and_harms_nothing_else(deployed, stage, fa
     assert deployed.record().status == "deployed"
 
 
-@pytest.mark.parametrize(("stage", "start"), [("pack", "start_job"), ("deploy", "start_service")])
+@pytest.mark.parametrize(("stage", "start"), [("pack", "start_job"), ("deploy", "start_workload")])
 def test_retries_back_off_and_are_bounded_across_restarts_of_the_loop(rig, stage, start):
     doom(rig, stage, DIED)
     rig.submit("a", model_repo="acme/bad")
@@ -119,7 +119,7 @@ def test_no_work_starts_while_its_pin_cannot_be_committed(rig):
     assert rig.settle()["start_job"] == 1
 
 
-@pytest.mark.parametrize(("write", "stage"), [("start_job", "pack"), ("start_service", "deploy")])
+@pytest.mark.parametrize(("write", "stage"), [("start_job", "pack"), ("start_workload", "deploy")])
 def test_what_the_backend_refuses_fails_and_is_not_sent_again(rig, write, stage):
     rig.faults[write] = Terminal("Refused", "The backend says no.")
     rig.submit("a")
@@ -186,7 +186,7 @@ def test_what_is_promoted_is_repaired_with_no_gate_whatever_its_file_says(deploy
     if harm == "killed":
         backend.kill(serving.name)
     if harm in ("deleted", "all deleted"):
-        backend.services.clear()
+        backend.workloads.clear()
     if harm in ("address deleted", "all deleted"):
         backend.addresses.clear()
     if harm == "address damaged":
@@ -198,12 +198,12 @@ def test_what_is_promoted_is_repaired_with_no_gate_whatever_its_file_says(deploy
 
 def test_a_promoted_service_that_keeps_dying_is_failed_but_never_cleaned_up(deployed):
     name = deployed.record().serving.name
-    deployed.backend.service_fate = lambda _: DIED
+    deployed.backend.workload_fate = lambda _: DIED
     deployed.backend.kill(name)
 
-    assert deployed.settle()["start_service"] == 2
+    assert deployed.settle()["start_workload"] == 2
     assert (deployed.standing(), deployed.record().serving) == (("failed", "Died"), None)
-    assert deployed.live.addresses["a"].promotion.plan.name in deployed.live.services
+    assert deployed.live.addresses["a"].promotion.plan.name in deployed.live.workloads
 
 
 def test_a_server_that_dies_once_a_day_is_always_started_again(deployed):
@@ -217,7 +217,7 @@ def test_a_server_that_dies_once_a_day_is_always_started_again(deployed):
 def test_a_lost_artifact_is_packed_again_under_the_running_service(deployed):
     deployed.store.artifacts.clear()
     effects = deployed.settle()
-    assert (effects["start_job"], effects["start_service"], deployed.record().status) == (1, 0, "deployed")
+    assert (effects["start_job"], effects["start_workload"], deployed.record().status) == (1, 0, "deployed")
 
 
 def live_through(rig):
@@ -229,7 +229,7 @@ def live_through(rig):
             rig.tasks.branches["acme/tiny"] = "moved" if rig.counts["start_job"] else "first"
             rig.restart()
             rig.settle()
-        yield rig.standing(), rig.record().serving, sorted(rig.store.artifacts), sorted(rig.live.services)
+        yield rig.standing(), rig.record().serving, sorted(rig.store.artifacts), sorted(rig.live.workloads)
 
 
 def test_killed_after_any_effect_it_ends_the_same_with_no_work_redone(make_rig):
@@ -240,4 +240,4 @@ def test_killed_after_any_effect_it_ends_the_same_with_no_work_redone(make_rig):
         rig = make_rig()
         rig.kill_after = effect
         assert list(live_through(rig)) == expected, effect
-        assert (rig.counts["start_job"], rig.counts["start_service"]) == (2, 2), effect
+        assert (rig.counts["start_job"], rig.counts["start_workload"]) == (2, 2), effect

@@ -14,7 +14,7 @@ FAILS_ITS_GATE = {"stress": {"max_p50_seconds": 0.001}}
 
 
 def cost(effects):
-    return effects["start_job"], effects["start_service"], effects["gate"]
+    return effects["start_job"], effects["start_workload"], effects["gate"]
 
 
 def test_a_new_file_goes_through_every_stage_and_each_is_a_commit(rig):
@@ -28,7 +28,7 @@ def test_a_new_file_goes_through_every_stage_and_each_is_a_commit(rig):
     ]
     record = yaml.safe_load(rig.git("show", "status:status/a.yaml"))
     jsonschema.validate(record, schema("record"))
-    [(name, service)] = rig.live.services.items()
+    [(name, service)] = rig.live.workloads.items()
     assert record["source_commit"] == commit
     assert (record["model_size"], record["model_group"], record["developer_uid"]) == ("8B", "acme/tiny", "research")
     assert record["serving"] | {"gate_revision": ""} == {
@@ -73,7 +73,7 @@ def test_a_change_costs_only_what_it_must_and_its_revert_no_packing(deployed, ch
 
     assert cost(deployed.settle()) == jobs_services_gates
     assert (deployed.record().status, deployed.record().source_commit) == ("deployed", commit)
-    assert len(deployed.live.services) == 1
+    assert len(deployed.live.workloads) == 1
 
     deployed.revert()
     assert cost(deployed.settle()) == (0, *jobs_services_gates[1:])
@@ -90,7 +90,7 @@ def test_two_submissions_of_one_model_pack_once_and_the_last_to_go_frees_it(rig)
 
     rig.delete("b")
     rig.settle()
-    assert (rig.store.artifacts, rig.live.services, rig.live.addresses) == ({}, {}, {})
+    assert (rig.store.artifacts, rig.live.workloads, rig.live.addresses) == ({}, {}, {})
     assert rig.standing("b") == ("torndown", "FileDeleted")
     assert rig.git("ls-tree", "status", "status/rendered/") == ""
 
@@ -111,7 +111,7 @@ def test_inactive_keeps_the_weights_and_the_previous_ones(deployed):
     deployed.submit("a", quantization="fp8", state="inactive")
     deployed.settle()
     assert (deployed.record().status, deployed.record().serving) == ("inactive", None)
-    assert (deployed.live.services, deployed.live.addresses) == ({}, {})
+    assert (deployed.live.workloads, deployed.live.addresses) == ({}, {})
 
     deployed.revert()
     assert cost(deployed.settle()) == (0, 1, 1)
@@ -123,7 +123,7 @@ def test_torndown_frees_everything_and_can_be_revived(deployed):
     deployed.submit("a", state="torndown")
     deployed.settle()
     assert deployed.standing() == ("torndown", "TornDown")
-    assert (deployed.store.artifacts, deployed.live.services, deployed.record().artifact) == ({}, {}, None)
+    assert (deployed.store.artifacts, deployed.live.workloads, deployed.record().artifact) == ({}, {}, None)
 
     deployed.revert()
     assert cost(deployed.settle()) == (1, 1, 1)
@@ -180,9 +180,9 @@ def test_an_update_that_fails_its_gate_leaves_what_is_promoted_alone(deployed, c
 def test_a_newer_version_pre_empts_a_stuck_one(deployed, stage):
     deployed.submit("a", quantization="fp8")
     deployed.reach(stage)
-    stuck = {*deployed.live.jobs, *deployed.live.services, *deployed.tasks.observe()}
+    stuck = {*deployed.live.jobs, *deployed.live.workloads, *deployed.tasks.observe()}
     deployed.backend.job_fate = lambda plan: HANGS if "--quantization=fp8" in plan.manifest["args"] else None
-    deployed.backend.service_fate = lambda plan: HANGS if plan.name in stuck else None
+    deployed.backend.workload_fate = lambda plan: HANGS if plan.name in stuck else None
     deployed.tasks.gate_fate = lambda action: HANGS if action.subject in stuck else None
     deployed.spend(10)
     assert deployed.record().reason == stage
@@ -191,7 +191,7 @@ def test_a_newer_version_pre_empts_a_stuck_one(deployed, stage):
     deployed.settle()
 
     assert deployed.standing() == ("deployed", "Deployed")
-    assert not stuck & deployed.live.services.keys()
+    assert not stuck & deployed.live.workloads.keys()
 
 
 def test_records_come_back_from_what_is_live(deployed):

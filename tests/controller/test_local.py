@@ -71,7 +71,7 @@ def test_the_real_model_is_packed_in_fp8_served_gated_and_torn_down(rig):
 
     rig.delete("a")
     rig.settle()
-    assert (rig.live.services, rig.platform.store.list()) == ({}, {})
+    assert (rig.live.workloads, rig.platform.store.list()) == ({}, {})
 
 
 def test_updates_cost_what_they_must_and_a_failed_one_leaves_the_old_answering(rig, hub, tiny_model):
@@ -93,7 +93,7 @@ def test_updates_cost_what_they_must_and_a_failed_one_leaves_the_old_answering(r
     requests = len(hub.requests)
     rig.submit("a", redeploy=1)
     effects = rig.settle()
-    assert (effects["start_job"], effects["start_service"], rig.record().stress.failed) == (0, 1, 0)
+    assert (effects["start_job"], effects["start_workload"], rig.record().stress.failed) == (0, 1, 0)
     assert rig.record().serving.name != first.name
     assert sum(size for _, _, size in hub.requests[requests:]) < (tiny_model / "model.safetensors").stat().st_size
 

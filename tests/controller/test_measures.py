@@ -36,10 +36,10 @@ def test_a_submission_waits_for_its_reward_model_which_stays_while_it_is_in_use(
     rig.submit("judge", **JUDGE, state="inactive")
     rig.submit("a", **BEST_OF)
     rig.settle()
-    assert (rig.standing(), rig.live.services) == (("pending", "WaitingForRewardModel"), {})
+    assert (rig.standing(), rig.live.workloads) == (("pending", "WaitingForRewardModel"), {})
     rig.submit("judge", **JUDGE)
     rig.settle()
-    assert "--runner=pooling" in rig.live.services[rig.record("judge").serving.name].live["args"]
+    assert "--runner=pooling" in rig.live.workloads[rig.record("judge").serving.name].live["args"]
 
     for leave in (lambda: rig.submit("judge", **JUDGE, state="torndown"), lambda: rig.delete("judge")):
         leave()
@@ -67,10 +67,10 @@ def test_the_old_service_drains_unless_it_is_idle_and_so_does_the_last(deployed)
     deployed.run_until(lambda _: deployed.record().serving.name != old)
     for leave in (lambda: None, lambda: deployed.delete("a")):
         leave()
-        deleted = deployed.counts["delete_service"]
+        deleted = deployed.counts["delete_workload"]
         deployed.spend(4)
-        assert deployed.counts["delete_service"] == deleted
-        assert deployed.settle()["delete_service"] == 1
+        assert deployed.counts["delete_workload"] == deleted
+        assert deployed.settle()["delete_workload"] == 1
 
 
 def test_with_no_threshold_the_score_follows_deployment_and_its_failure_gives_no_score(judged):
@@ -119,7 +119,7 @@ def test_a_profile_runs_on_a_copy_resumes_after_a_crash_and_removes_the_copy(rig
     rig.restart()
     rig.settle()
     record = rig.record()
-    assert (record.latencies, record.best_throughput, rig.live.services.keys()) == (
+    assert (record.latencies, record.best_throughput, rig.live.workloads.keys()) == (
         (LATENCY,),
         0.8,
         {record.serving.name},
@@ -130,7 +130,7 @@ def test_a_profile_runs_on_a_copy_resumes_after_a_crash_and_removes_the_copy(rig
 @pytest.mark.parametrize("end", ["the job fails", "the copy dies", "profile is taken out", "an update", "suspend"])
 def test_however_a_profile_ends_the_copy_goes_and_the_model_serves(rig, end):
     seen = errands(rig, "profile", lambda _: DIED if end == "the job fails" else HANGS)
-    rig.backend.service_fate = lambda plan: DIED if end == "the copy dies" and plan.pin.redeploy < 0 else None
+    rig.backend.workload_fate = lambda plan: DIED if end == "the copy dies" and plan.pin.redeploy < 0 else None
     rig.submit("a", profile=True)
     if end in ("profile is taken out", "an update", "suspend"):
         rig.run_until(lambda _: seen)
@@ -139,7 +139,7 @@ def test_however_a_profile_ends_the_copy_goes_and_the_model_serves(rig, end):
         )
     rig.settle()
     record = rig.record()
-    assert (record.status, rig.live.services.keys(), rig.live.jobs) == ("deployed", {record.serving.name}, {})
+    assert (record.status, rig.live.workloads.keys(), rig.live.jobs) == ("deployed", {record.serving.name}, {})
     assert bool(record.profile_error) == end.startswith("the ")
 
 
@@ -160,8 +160,8 @@ def test_a_gate_waits_for_a_baseline_that_is_being_restarted(deployed):
     baselines = []
     deployed.tasks.gate_fate = lambda gate: baselines.append(gate.baseline)
     deployed.submit("b", gates={"fidelity": {"baseline": "a"}})
-    deployed.run_until(lambda _: len(deployed.live.services) == 2)
-    del deployed.backend.services[deployed.record("a").serving.name]
+    deployed.run_until(lambda _: len(deployed.live.workloads) == 2)
+    del deployed.backend.workloads[deployed.record("a").serving.name]
     deployed.settle()
     assert [baseline.submission.id for baseline in baselines] == ["a"]
 
@@ -174,7 +174,7 @@ def test_a_safety_gate_sits_out_an_outage_and_its_failure_ends_with_more_time_an
     judged.submit("a", gates={"safety": {"min_score": 0.8}})
     judged.settle()
     failed = judged.record()
-    judged.backend.services.clear()
+    judged.backend.workloads.clear()
     judged.settle()
     assert (failed.reason, judged.record()) == ("DeadlineExceeded", failed)
 

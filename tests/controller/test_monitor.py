@@ -15,7 +15,7 @@ def reasons(rig, id="a"):
 
 def test_a_service_that_stops_answering_is_recorded_restarted_and_recovers_with_no_new_gate(deployed):
     serving, gates = deployed.record().serving, deployed.gates
-    deployed.probes.answers = lambda name: deployed.counts["start_service"] > 1
+    deployed.probes.answers = lambda name: deployed.counts["start_workload"] > 1
     deployed.spend(120, passes=2)
     assert reasons(deployed) == []
     deployed.spend(60, passes=1)
@@ -30,7 +30,7 @@ def test_restarts_are_bounded_also_across_restarts_of_the_loop_and_a_late_recove
     for _ in range(4):
         deployed.restart()
         deployed.spend(600, passes=10)
-    assert (deployed.standing(), deployed.counts["start_service"]) == (("failed", "Unhealthy"), 3)
+    assert (deployed.standing(), deployed.counts["start_workload"]) == (("failed", "Unhealthy"), 3)
     deployed.probes.answers = lambda name: True
     deployed.spend(60, passes=1)
     assert deployed.standing() == ("deployed", "Recovered")
@@ -72,7 +72,7 @@ def test_when_most_fail_at_once_none_is_restarted(rig):
     rig.settle()
     rig.probes.answers = lambda name: False
     rig.spend(600, passes=6)
-    assert ({rig.record(id).reason for id in "abcd"}, rig.counts["delete_service"]) == ({"Unhealthy"}, 0)
+    assert ({rig.record(id).reason for id in "abcd"}, rig.counts["delete_workload"]) == ({"Unhealthy"}, 0)
 
 
 def test_real_requests_are_tallied_for_each_process():

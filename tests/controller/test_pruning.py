@@ -15,7 +15,7 @@ def test_pruning_waits_when_more_than_three_and_more_than_half_are_gone(rig, siz
     rig.delete(*fleet_of(rig, size)[:deleted])
     rig.settle()
 
-    assert len(rig.live.services) == len(rig.live.addresses) == left
+    assert len(rig.live.workloads) == len(rig.live.addresses) == left
     assert rig.standing("m0") == (("deployed", "PruneHeld") if left == size else ("torndown", "FileDeleted"))
 
 
@@ -23,18 +23,18 @@ def test_the_flag_releases_them(rig):
     rig.delete(*fleet_of(rig, 5))
     rig.settle()
     rig.settle(allow_prune=True)
-    assert (rig.live.services, rig.store.artifacts) == ({}, {})
+    assert (rig.live.workloads, rig.store.artifacts) == ({}, {})
 
 
 def test_the_setting_releases_only_those_absent_at_its_commit(rig):
     ids = fleet_of(rig, 9)
     rig.configure(prune={"allow": rig.delete(*ids[:5])})
     rig.settle()
-    assert len(rig.live.services) == 4
+    assert len(rig.live.workloads) == 4
 
     rig.delete(*ids[5:])
     rig.settle()
-    assert len(rig.live.services) == 4
+    assert len(rig.live.workloads) == 4
 
 
 def test_bringing_the_files_back_costs_nothing(rig):
@@ -57,7 +57,7 @@ def test_inactive_submissions_are_guarded_too(rig):
 def test_torndown_never_waits(rig):
     rig.submit(*fleet_of(rig, 5), state="torndown")
     rig.settle()
-    assert not rig.live.services
+    assert not rig.live.workloads
 
 
 def test_a_commit_that_releases_nothing_is_named_in_the_record(rig):

@@ -43,7 +43,7 @@ def test_rollouts_are_bounded(make_rig):
     busiest = []
 
     def converged(decision):
-        busiest.append(len(rig.live.services) - len(rig.live.addresses))
+        busiest.append(len(rig.live.workloads) - len(rig.live.addresses))
         return decision.converged
 
     rig.run_until(converged)
@@ -100,7 +100,7 @@ def test_with_no_spare_gpu_surge_waits_and_replace_goes_ahead(make_rig):
 @pytest.mark.parametrize("failure", [{"gates": {"stress": {"max_p50_seconds": 0.001}}}, {"model_repo": "acme/bad"}])
 def test_a_failed_replace_brings_the_old_revision_back_on_gpus_that_nobody_took(make_rig, failure):
     rig = make_rig(gpu_budget=1)
-    rig.backend.service_fate = lambda plan: Failure("terminal", "Broken", "") if "acme/bad" in str(plan) else None
+    rig.backend.workload_fate = lambda plan: Failure("terminal", "Broken", "") if "acme/bad" in str(plan) else None
     rig.submit("a")
     rig.settle()
     serving = rig.record().serving
@@ -108,7 +108,7 @@ def test_a_failed_replace_brings_the_old_revision_back_on_gpus_that_nobody_took(
     rig.settle()
 
     rig.submit("a", redeploy=1, serving=REPLACE, **failure)
-    assert rig.settle()["start_service"] == 2
+    assert rig.settle()["start_workload"] == 2
     assert (rig.record().status, rig.record().serving) == ("failed", serving)
     assert rig.record("b").reason == "OverGpuBudget"
     assert rig.settle() == Counter()

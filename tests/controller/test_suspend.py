@@ -1,6 +1,6 @@
 def test_a_suspended_fleet_is_left_alone_and_catches_up_afterwards(deployed):
     deployed.configure(suspend=True)
-    deployed.backend.services.clear()
+    deployed.backend.workloads.clear()
     deployed.submit("b")
     assert not deployed.settle()
     deployed.configure(suspend=False)
@@ -34,4 +34,4 @@ def test_a_rollout_that_is_suspended_holds_no_slot_and_goes_on_from_where_it_was
     rig.settle()
     assert rig.record("b").status == "deployed"
     rig.submit("a")
-    assert (rig.settle()["start_service"], rig.record().status) == (0, "deployed")
+    assert (rig.settle()["start_workload"], rig.record().status) == (0, "deployed")

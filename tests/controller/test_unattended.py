@@ -69,15 +69,15 @@ def test_while_git_is_down_what_serves_is_repaired_and_nothing_else_is_done(rig,
     rig.faults["observe"] = DOWN
     loop.run(1)  # it has fetched those two changes, and not acted on them
     rig.faults, before, name = {"fetch": DOWN}, rig.counts.copy(), rig.record().serving.name
-    del rig.backend.services[name], rig.backend.addresses["a"]
+    del rig.backend.workloads[name], rig.backend.addresses["a"]
     loop.run()
-    assert (rig.counts - before, rig.tasks.observe()) == ({"start_service": 1, "promote": 1}, {})
+    assert (rig.counts - before, rig.tasks.observe()) == ({"start_workload": 1, "promote": 1}, {})
     assert rig.live.addresses.keys() == {"a", "gone"}
 
     before = rig.counts.copy()
     rig.probes.answers = lambda asked: asked != name
     loop.run(60)
-    assert rig.counts - before == {"delete_service": 2, "start_service": 2}
+    assert rig.counts - before == {"delete_workload": 2, "start_workload": 2}
 
     rig.faults, rig.probes.answers = {}, lambda _: True
     loop.run(20)
@@ -95,9 +95,9 @@ def test_a_loop_that_lost_its_lead_does_not_repair_from_its_old_fetch(rig, loop,
         loop.run(1)
     assert ("reconciler_submissions", "deployed") not in loop.samples()
     rig.faults["fetch"] = DOWN
-    rig.backend.services.clear()
+    rig.backend.workloads.clear()
     loop.run(3)
-    assert not rig.backend.services
+    assert not rig.backend.workloads
 
 
 def test_only_what_was_committed_is_told_also_if_the_pass_raised_or_the_reply_was_lost(rig, loop, monkeypatch):

@@ -32,7 +32,7 @@ def rig(tmp_path, monkeypatch):
 
 
 def test_a_plan_that_is_read_back_is_held_once(rig):
-    memory = rig.repository.status.entries["a"].memory
+    memory = rig.repository.status.entries["a"].state
     again = msgspec.json.decode(msgspec.json.encode(memory), type=type(memory))
     assert again == memory
     assert again.promotion.plan is memory.promotion.plan
@@ -48,7 +48,7 @@ def test_only_what_changed_is_decided_again(rig):
 def test_every_change_is_decided_as_if_nothing_were_remembered(rig):
     for change in (
         lambda: rig.submit("a", quantization="fp8"),
-        lambda: rig.backend.delete_service(rig.record().serving.name),
+        lambda: rig.backend.delete_workload(rig.record().serving.name),
         lambda: rig.backend.withdraw("a"),
         lambda: rig.store.delete(rig.record().artifact.key),
         lambda: rig.configure(limits={"max_parameters": 1}),

@@ -12,7 +12,7 @@ from reconciler.core.types.artifact import Model
 from reconciler.core.types.desired import ControllerState, Desired, StoredStatus
 from reconciler.core.types.plans import Pin
 from reconciler.core.types.record import Record
-from reconciler.core.types.world import Address, Attempt, Job, Promotion, Run, Service, Task, World
+from reconciler.core.types.world import Address, Attempt, Job, Promotion, Run, Task, Workload, World
 from reconciler.faults import Failure
 from reconciler.spec.defaults import build_settings, build_submission
 from reconciler.spec.fleet import Finding
@@ -40,12 +40,12 @@ def submission(**fields):
 
 
 def plan(**fields):
-    return PLANNER.service(submission(**fields), Pin(MODEL, None, fields.get("redeploy", 0)), KEY)
+    return PLANNER.workload(submission(**fields), Pin(MODEL, None, fields.get("redeploy", 0)), KEY)
 
 
 def service(run, **fields):
     p = plan(**fields)
-    return {p.name: Service(run, "a", KEY, p.pin, "http://service", p.manifest)}
+    return {p.name: Workload(run, "a", KEY, p.pin, "http://service", p.manifest)}
 
 
 def job(run):
@@ -71,11 +71,11 @@ def outcome(file, world, pinned=True):
 
 
 PACKED = {"artifacts": {KEY: manifest_of(MODEL)}}
-READY = PACKED | {"services": service(DONE)}
+READY = PACKED | {"workloads": service(DONE)}
 PROMOTION = Promotion(submission(), plan(), gate_revision(plan().hash, submission()), STRESS, {}, None, None)
 PROMOTED = PACKED | {"addresses": {"a": Address(PROMOTION)}}
 SERVING = PROMOTED | READY
-BESIDE = PROMOTED | {"services": service(DONE) | service(DONE, redeploy=1)}
+BESIDE = PROMOTED | {"workloads": service(DONE) | service(DONE, redeploy=1)}
 WARMER, AGAIN = {"generation_params": {"temperature": 1.5}}, {"redeploy": 1}
 GATE_FAILED = replace(DIED, failure=TOO_SLOW)
 
@@ -91,39 +91,39 @@ TABLE = {
     "job overdue": ({}, job(OVERDUE), "DeleteJob", "failed DeadlineExceeded"),
     "job blocked": ({}, job(BLOCKED), "", "pending Unschedulable"),
     "job left nothing": ({}, job(replace(DONE, attempt=Attempt(2))), "DeleteJob", "failed NoArtifact"),
-    "packed": ({}, PACKED | job(DONE), "StartService DeleteJob", "pending Starting"),
-    "packed by a job that is gone": ({}, PACKED, "StartService", "pending Starting"),
-    "starting": ({}, PACKED | {"services": service(RUNNING)}, "", "pending Starting"),
-    "still stopping": ({}, PACKED | {"services": service(Run("stopping", 0))}, "DeleteService", "pending Starting"),
-    "server died": ({}, PACKED | {"services": service(DIED)}, "StartService", "pending Starting"),
-    "server died thrice": ({}, PACKED | {"services": service(DIED_THRICE)}, "DeleteService", "failed Died"),
-    "server overdue": ({}, PACKED | {"services": service(OVERDUE)}, "DeleteService", "failed DeadlineExceeded"),
-    "server blocked": ({}, PACKED | {"services": service(BLOCKED)}, "", "pending Unschedulable"),
+    "packed": ({}, PACKED | job(DONE), "StartWorkload DeleteJob", "pending Starting"),
+    "packed by a job that is gone": ({}, PACKED, "StartWorkload", "pending Starting"),
+    "starting": ({}, PACKED | {"workloads": service(RUNNING)}, "", "pending Starting"),
+    "still stopping": ({}, PACKED | {"workloads": service(Run("stopping", 0))}, "DeleteWorkload", "pending Starting"),
+    "server died": ({}, PACKED | {"workloads": service(DIED)}, "StartWorkload", "pending Starting"),
+    "server died thrice": ({}, PACKED | {"workloads": service(DIED_THRICE)}, "DeleteWorkload", "failed Died"),
+    "server overdue": ({}, PACKED | {"workloads": service(OVERDUE)}, "DeleteWorkload", "failed DeadlineExceeded"),
+    "server blocked": ({}, PACKED | {"workloads": service(BLOCKED)}, "", "pending Unschedulable"),
     "ready": ({}, READY, "StartGate", "pending Gating"),
     "gating": ({}, gating(RUNNING, READY), "", "pending Gating"),
-    "gate failed": ({}, gating(GATE_FAILED, READY), "DropTask DeleteService", "failed TooSlow"),
+    "gate failed": ({}, gating(GATE_FAILED, READY), "DropTask DeleteWorkload", "failed TooSlow"),
     "gate passed": ({}, gating(DONE, READY), "Promote", None),
     "gate passed on a process that was replaced": (
         {},
-        gating(DONE, READY) | {"services": service(replace(DONE, started=NOW - 6))},
+        gating(DONE, READY) | {"workloads": service(replace(DONE, started=NOW - 6))},
         "StartGate DropTask",
         "pending Gating",
     ),
     "serving": ({}, SERVING, "", "deployed Deployed"),
-    "after a reboot": ({}, PROMOTED, "StartService", "pending Restarting"),
-    "promoted and dead": ({}, PROMOTED | {"services": service(DIED_THRICE)}, "", "failed Died"),
+    "after a reboot": ({}, PROMOTED, "StartWorkload", "pending Restarting"),
+    "promoted and dead": ({}, PROMOTED | {"workloads": service(DIED_THRICE)}, "", "failed Died"),
     "renamed for display": ({"model_name": "New"}, SERVING, "Promote", None),
     "new sampling": (WARMER, SERVING, "StartGate", "pending Gating"),
     "new sampling failed": (WARMER, gating(GATE_FAILED, SERVING, **WARMER), "DropTask", "failed TooSlow"),
-    "redeploy beside a ready one": (AGAIN, SERVING, "StartService", "pending Starting"),
+    "redeploy beside a ready one": (AGAIN, SERVING, "StartWorkload", "pending Starting"),
     "redeploy passed": (AGAIN, gating(DONE, BESIDE, **AGAIN), "Promote", None),
-    "redeploy failed": (AGAIN, gating(GATE_FAILED, BESIDE, **AGAIN), "DropTask DeleteService", "failed TooSlow"),
-    "redeploy reverted": ({}, BESIDE, "DeleteService", "deployed Deployed"),
-    "replace": (AGAIN | {"serving": {"rollout": "replace"}}, SERVING, "DeleteService", "pending Starting"),
+    "redeploy failed": (AGAIN, gating(GATE_FAILED, BESIDE, **AGAIN), "DropTask DeleteWorkload", "failed TooSlow"),
+    "redeploy reverted": ({}, BESIDE, "DeleteWorkload", "deployed Deployed"),
+    "replace": (AGAIN | {"serving": {"rollout": "replace"}}, SERVING, "DeleteWorkload", "pending Starting"),
     "broken": (BROKEN, SERVING, "", "failed InvalidSubmission"),
-    "broken after a reboot": (BROKEN, PROMOTED, "StartService", "failed InvalidSubmission"),
+    "broken after a reboot": (BROKEN, PROMOTED, "StartWorkload", "failed InvalidSubmission"),
     "inactive, with an address": ({"state": "inactive"}, SERVING, "Withdraw", "pending Stopping"),
-    "inactive, withdrawn": ({"state": "inactive"}, READY, "DeleteService", "pending Stopping"),
+    "inactive, withdrawn": ({"state": "inactive"}, READY, "DeleteWorkload", "pending Stopping"),
     "inactive, stopped": ({"state": "inactive"}, PACKED, "", "inactive Inactive"),
     "inactive, never packed": ({"state": "inactive"}, job(RUNNING), "DeleteJob", "inactive Inactive"),
     "torndown, stopped": ({"state": "torndown"}, PACKED, "DeleteArtifact", "torndown TornDown"),
@@ -152,7 +152,7 @@ def test_a_resolved_pin_is_recorded_before_any_work_starts():
 def test_a_commit_that_is_already_packed_needs_no_hub():
     decision = outcome({"revision": MODEL.commit}, PACKED, pinned=False)
 
-    assert (decision.actions, decision.entries["a"].memory.pin.model) == ((), MODEL)
+    assert (decision.actions, decision.entries["a"].state.pin.model) == ((), MODEL)
 
 
 @pytest.mark.parametrize(

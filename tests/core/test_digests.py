@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from reconciler.backends.local.planner import LocalPlanner
 from reconciler.core.digests import arena_revision, artifact_key, gate_revision
-from reconciler.core.names import MAX_SERVICE_NAME, service_name
+from reconciler.core.names import MAX_WORKLOAD_NAME, workload_name
 from reconciler.core.types.artifact import Model
 from reconciler.core.types.plans import Pin
 from reconciler.spec.defaults import build_submission
@@ -20,7 +20,7 @@ IDS = st.from_regex(r"[a-z0-9][a-z0-9_-]{0,62}", fullmatch=True)
 def digests(model=MODEL, **fields):
     submission = build_submission("a", {"model_repo": model.repo} | fields)
     key = artifact_key(model, submission.quantization)
-    plan = LocalPlanner("fleet", str).service(submission, Pin(model, None, submission.redeploy), key)
+    plan = LocalPlanner("fleet", str).workload(submission, Pin(model, None, submission.redeploy), key)
     return {"artifact": key, "service": plan.hash, "name": plan.name, "gate": gate_revision(plan.hash, submission)}
 
 
@@ -59,6 +59,6 @@ def test_a_change_costs_no_more_than_it_must(fields, changed):
 
 @given(IDS, IDS)
 def test_any_two_ids_give_valid_and_distinct_names(one, other):
-    names = {service_name("fleet", id, "hash") for id in (one, other, f"{one[:62]}_", f"{one[:62]}-")}
+    names = {workload_name("fleet", id, "hash") for id in (one, other, f"{one[:62]}_", f"{one[:62]}-")}
     assert len(names) == len({one, other, f"{one[:62]}_", f"{one[:62]}-"})
-    assert all(re.fullmatch(r"[a-z]([-a-z0-9]*[a-z0-9])?", name) and len(name) <= MAX_SERVICE_NAME for name in names)
+    assert all(re.fullmatch(r"[a-z]([-a-z0-9]*[a-z0-9])?", name) and len(name) <= MAX_WORKLOAD_NAME for name in names)

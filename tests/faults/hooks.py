@@ -15,7 +15,7 @@ BACKENDS = {
     "local": "reconciler.backends.local.backend:LocalBackend",
     "kubernetes": "reconciler.backends.kubernetes.backend:KubernetesBackend",
 }
-EFFECTS = ("start_job", "start_service", "promote", "withdraw", "delete_service")
+EFFECTS = ("start_job", "start_workload", "promote", "withdraw", "delete_workload")
 
 
 def install():

@@ -24,4 +24,4 @@ def test_a_frozen_server_is_recorded_restarted_and_recovers(fleet):
     assert (record["status"], record["unhealthy"], record["serving"]) == ("deployed", None, before["serving"])
     assert answers(record)
     assert fleet.history()[-3:] == ["Deployed", "Unhealthy", "Recovered"]
-    assert [fleet.work()[each] for each in ("start_job", "start_service", "run_stress")] == [1, 2, 1]
+    assert [fleet.work()[each] for each in ("start_job", "start_workload", "run_stress")] == [1, 2, 1]

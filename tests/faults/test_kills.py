@@ -2,11 +2,11 @@
 
 from tests.cli.user import answers, until
 
-ROLLOUT = ("resolve", "start_job", "start_service", "run_stress", "promote")
-TEARDOWN = ("withdraw", "delete_service")
+ROLLOUT = ("resolve", "start_job", "start_workload", "run_stress", "promote")
+TEARDOWN = ("withdraw", "delete_workload")
 # What runs inside the loop dies with it, unfinished. What it has started elsewhere is adopted.
 # `delete_service` is not counted: it never waits, so each pass asks again until the service is gone.
-WORK = {"resolve": 2, "start_job": 1, "start_service": 1, "run_stress": 2, "promote": 1, "withdraw": 1}
+WORK = {"resolve": 2, "start_job": 1, "start_workload": 1, "run_stress": 2, "promote": 1, "withdraw": 1}
 
 
 def assert_it_ended_well(fleet):

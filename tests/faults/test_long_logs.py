@@ -23,11 +23,11 @@ def test_a_long_log_is_cut_to_its_last_whole_lines_and_still_tells_of_a_death(tm
     kept = "".join(f"{line}\n" for line in range(19_900, 20_000))
 
     with closing(LocalBackend(root, LocalPlanner("fleet", str))) as backend:
-        backend.start_service(plan, Attempt())
+        backend.start_workload(plan, Attempt())
         try:
             until(lambda: log.read_text() == kept)
             (root / "services/a-1/end").touch()
-            failure = until(lambda: backend.observe().services[plan.name].run.failure)
+            failure = until(lambda: backend.observe().workloads[plan.name].run.failure)
         finally:
             stop_all(root)
     assert log.read_text() == f"{kept}last words\n"

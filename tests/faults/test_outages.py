@@ -63,4 +63,4 @@ def test_a_rollout_sits_out_the_store_the_git_remote_and_the_api_server(site, on
     assert set(stored) < set(minio.contents(site.bucket))
     assert not [name for name in minio.contents(site.bucket) if name.endswith("(upload)")]
     work = fleet.work()
-    assert [work[each] for each in ("resolve", "start_job", "start_service", "promote")] == [2, 3, 2, 2]
+    assert [work[each] for each in ("resolve", "start_job", "start_workload", "promote")] == [2, 3, 2, 2]

@@ -11,7 +11,7 @@ from reconciler.backends.local import files
 from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.digests import digest
 from reconciler.core.types.artifact import Model
-from reconciler.core.types.plans import Pin, ServicePlan
+from reconciler.core.types.plans import Pin, WorkloadPlan
 from reconciler.core.types.stress import Stress
 from reconciler.core.types.world import Promotion
 from reconciler.gateway.app import serving_in_thread
@@ -25,7 +25,7 @@ FORMATTED = {"formatter": {"truncate_by_message": False}}
 
 def promotion_of(id, service, **fields):
     pin = Pin(Model("acme/tiny", "0" * 40, None, 1), None, 0)
-    plan = ServicePlan(service, "1", id, pin, digest(id)[:24], 0, {}, {}, None)
+    plan = WorkloadPlan(service, "1", id, pin, digest(id)[:24], 0, {}, {}, None)
     submission = build_submission(id, {"model_repo": "acme/tiny"} | fields)
     return Promotion(submission, plan, digest(fields), Stress(1, 0, {}, None, 1, 0, 0), {}, None, None)
 

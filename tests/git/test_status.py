@@ -85,7 +85,7 @@ def test_a_newer_format_is_refused(clone, fetched, path):
 
 def test_manifests_stay_until_nothing_is_rendered(clone, fetched):
     repository, entry = fetched(clone), entries("a")["a"]
-    applied = replace(entry, memory=replace(entry.memory, rendered="digest"))
+    applied = replace(entry, state=replace(entry.state, rendered="digest"))
     repository.record({"a": replace(applied, rendered=({"kind": "Job"},))})
     repository.record({"a": applied})
     assert clone.git("show", "status:status/rendered/a.yaml") == "kind: Job"

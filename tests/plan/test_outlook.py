@@ -152,12 +152,12 @@ def test_a_forecast_from_any_live_state_ends_where_the_loop_does(deployed, reaso
     else:
         rig.reach(reason)
     live, entries = rig.live, rig.repository.status.entries
-    start = forecast.State(World(live.jobs, live.services, live.addresses, dict(rig.store.list())), entries)
+    start = forecast.State(World(live.jobs, live.workloads, live.addresses, dict(rig.store.list())), entries)
     desired = rig.repository.desired({"a"}, False)
     result = forecast.forecast(desired, start, rig.backend.planner, None, rig.clock.now)
     rig.settle()
     assert result.after.promotion("a").plan == rig.live.addresses["a"].promotion.plan
-    assert result.after.world.services.keys() == rig.live.services.keys()
+    assert result.after.world.workloads.keys() == rig.live.workloads.keys()
     assert result.after.world.artifacts.keys() == rig.store.list().keys()
     expected = "pack restart gate promote stop" if reason in ("Deployed", "Packing") else "restart gate promote stop"
     assert " ".join(step.kind for step in result.steps["a"] if step.kind != "reuse") == expected

@@ -46,7 +46,7 @@ def settle(sim, allow_prune=False):
 def _answering(sim):
     """Those that the monitor must find well again."""
     for entry in sim.remote.status.entries.values():
-        service = entry.memory.promotion and sim.backend.services.get(entry.memory.promotion.plan.name)
+        service = entry.state.promotion and sim.backend.workloads.get(entry.state.promotion.plan.name)
         if service and service.run.phase == "done" and entry.record.reason != "Suspended":
             yield entry
 
@@ -62,9 +62,9 @@ def _check(sim):
     struck = []
     for id, entry in sorted(entries.items()):
         record, submission = entry.record, fleet.submissions.get(id)
-        services = {name for name, service in live.services.items() if service.submission_id == id}
+        services = {name for name, service in live.workloads.items() if service.submission_id == id}
         promotion = live.addresses[id].promotion if id in live.addresses else None
-        retired = entry.memory.career and entry.memory.career.retired
+        retired = entry.state.career and entry.state.career.retired
         if id in fleet.broken:
             assert (record.status, record.stage) == ("failed", "validate"), f"an invalid file passed: {record}"
         elif submission is None or submission.state != "active" or retired:
@@ -100,14 +100,14 @@ def _check(sim):
 def _check_promoted(sim, record, promotion, services):
     assert services == {promotion.plan.name}, f"the promoted service is gone, or not alone: {record}"
     assert sim.store.artifacts.get(promotion.plan.artifact), f"the promoted weights are gone: {record}"
-    if sim.backend.services[promotion.plan.name].run.phase == "done":
+    if sim.backend.workloads[promotion.plan.name].run.phase == "done":
         assert record.serving.name == promotion.plan.name, f"the record names another service: {record}"
     else:
         assert sim.ever_harmed & {"deploy", "time"}, f"the promoted service stays down: {record}"
 
 
 def _reserved(sim):
-    return sum(service.gpus for service in sim.backend.services.values())
+    return sum(service.gpus for service in sim.backend.workloads.values())
 
 
 def _doom(submission):

@@ -113,12 +113,12 @@ class Fleet(RuleBasedStateMachine):
     @rule(id=IDS, how=sampled_from(["dies", "is sick", "is deleted", "loses its address"]), passes=PASSES)
     def harm_service(self, id, how, passes):
         backend = self.sim.backend
-        names = [name for name, s in backend.services.items() if s.submission_id == id and s.run.phase != "stopping"]
+        names = [name for name, s in backend.workloads.items() if s.submission_id == id and s.run.phase != "stopping"]
         if how == "loses its address":
             backend.withdraw(id)
         elif names:
             self.sim.harmed.add("deploy")
-            {"dies": backend.kill, "is sick": self.sim.sick.add, "is deleted": backend.delete_service}[how](names[-1])
+            {"dies": backend.kill, "is sick": self.sim.sick.add, "is deleted": backend.delete_workload}[how](names[-1])
         self.sim.step(passes)
 
     @rule(what=sampled_from(["restart", "the status branch is lost", "the Hub moves", "an hour"]), passes=PASSES)

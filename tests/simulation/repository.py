@@ -102,7 +102,7 @@ class MemoryRepository:
         commit, fleet, settings, entries = self._commit, self.fleet, self.settings, self.status.entries
         ids = fleet.submissions.keys() | fleet.broken.keys() | entries.keys() | live
         versions = {id: commit.version(id) for id in ids}
-        sources = {id: e.record.source_commit for id, e in entries.items() if e.memory.version == versions[id]}
+        sources = {id: e.record.source_commit for id, e in entries.items() if e.state.version == versions[id]}
         sources |= {id: commit.last_change(id) for id in ids - sources.keys()}
         released = ids if allow_prune else ()
         if not allow_prune and (allow := settings.prune.allow):

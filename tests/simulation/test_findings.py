@@ -22,14 +22,14 @@ def test_a_new_service_that_must_grow_does_not_wait_for_the_gpus_that_its_own_pr
     sim = deployed("a", gpu_budget=2)
     serving = sim.record().serving
     sim.edit("a", redeploy=1)
-    while len(sim.live.services) < 2:
+    while len(sim.live.workloads) < 2:
         sim.step()
     sim.edit("a", serving={"max_replicas": 2})
     settle(sim)
-    assert (sim.standing(), sim.live.services.keys()) == (("pending", "OverGpuBudget"), {serving.name})
+    assert (sim.standing(), sim.live.workloads.keys()) == (("pending", "OverGpuBudget"), {serving.name})
 
 
-@pytest.mark.parametrize("harm", ["kill", "delete_service"])
+@pytest.mark.parametrize("harm", ["kill", "delete_workload"])
 def test_a_promoted_service_is_repaired_while_there_is_no_room_for_it_to_grow(harm):
     sim = deployed("a", gpu_budget=1)
     serving = sim.record().serving
@@ -58,8 +58,8 @@ def test_a_refused_restart_is_not_tried_on_every_other_pass():
         tries.append(plan)
         raise Terminal("NotEnoughGpuMemory", "No room.")
 
-    sim.backend.services.clear()
-    sim.backend.start_service = refuse
+    sim.backend.workloads.clear()
+    sim.backend.start_workload = refuse
     sim.step(20)
     assert (sim.standing(), len(tries)) == (("failed", "NotEnoughGpuMemory"), 1)
 
@@ -67,12 +67,12 @@ def test_a_refused_restart_is_not_tried_on_every_other_pass():
 def test_an_update_that_no_node_can_take_blocks_no_queue():
     sim = deployed("a", gpu_budget=3)
     sim.edit("a", redeploy=1)
-    while len(sim.live.services) < 2:
+    while len(sim.live.workloads) < 2:
         sim.step()
-    [name] = sim.live.services.keys() - {sim.record().serving.name}
+    [name] = sim.live.workloads.keys() - {sim.record().serving.name}
     stuck = Run("running", None, blocked=Failure("outage", "Unschedulable", ""))
-    sim.backend.services[name] = replace(sim.backend.services[name], run=stuck)
-    sim.backend.service_fate = lambda plan: HANGS if plan.name == name else None
+    sim.backend.workloads[name] = replace(sim.backend.workloads[name], run=stuck)
+    sim.backend.workload_fate = lambda plan: HANGS if plan.name == name else None
     sim.edit("b", serving={"gpu_count": 2})
     sim.edit("c")
     sim.step(12)
@@ -85,7 +85,7 @@ def test_an_update_goes_through_when_neither_the_address_nor_git_says_what_was_p
     sim.remote.lose_status()
     sim.edit("a", redeploy=1)
     settle(sim)
-    assert (sim.standing(), len(sim.live.services)) == (("deployed", "Deployed"), 1)
+    assert (sim.standing(), len(sim.live.workloads)) == (("deployed", "Deployed"), 1)
 
 
 def test_no_probe_is_awaited_of_an_unhealthy_service_that_has_died_for_good():

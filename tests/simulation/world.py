@@ -41,12 +41,12 @@ class ClusterPlanner(LocalPlanner):
             _PLANS[artifact] = replace(super().job(model, quantization, artifact), gpus=int(quantization != "none"))
         return _PLANS[artifact]
 
-    def service(self, submission, pin, artifact):
+    def workload(self, submission, pin, artifact):
         key = id(submission), pin, artifact
         if key not in _PLANS:
             if len(_PLANS) > 20_000:
                 _PLANS.clear()
-            plan, replicas = super().service(submission, pin, artifact), submission.serving.max_replicas
+            plan, replicas = super().workload(submission, pin, artifact), submission.serving.max_replicas
             plan = replace(plan, gpus=plan.gpus * replicas, manifest=plan.manifest | {"replicas": replicas})
             _PLANS[key] = plan, submission  # kept, so that no other takes its id
         return _PLANS[key][0]
@@ -63,7 +63,7 @@ class Simulation(MemoryRig):
         self.backend.planner = ClusterPlanner("test", self.store.uri, self.backend.planner.settings)
         self.tasks.resolve_fate = lambda action: self._fate("resolve", action.repo)
         self.backend.job_fate = lambda plan: self._fate("pack", plan.manifest["args"][1])
-        self.backend.service_fate = lambda plan: self._fate("deploy", plan.pin.model.repo)
+        self.backend.workload_fate = lambda plan: self._fate("deploy", plan.pin.model.repo)
         self.tasks.gate_fate = lambda action: self._fate("gate", action.submission.model_repo)
         self.probes.answers = lambda name: name not in self.sick
 

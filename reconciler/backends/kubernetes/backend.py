@@ -16,8 +16,8 @@ from reconciler.backends.kubernetes.rendering import manifests
 from reconciler.backends.kubernetes.rendering.planner import KubernetesPlanner
 from reconciler.core.digests import digest
 from reconciler.core.types.desired import intern_plan
-from reconciler.core.types.plans import Document, JobPlan, Pin, ServicePlan
-from reconciler.core.types.world import Address, Attempt, Job, Promotion, Run, Service
+from reconciler.core.types.plans import Document, JobPlan, Pin, WorkloadPlan
+from reconciler.core.types.world import Address, Attempt, Job, Promotion, Run, Workload
 
 
 class KubernetesBackend:
@@ -57,7 +57,7 @@ class KubernetesBackend:
             # Only a service that is not ready is also judged by its logs and the time.
             same = before.predictors.get(name) == predictor and name not in moved
             same = same and predictor.service["metadata"]["uid"] not in self._applied
-            known = last.services[name] if same and last.services[name].run.phase == "done" else None
+            known = last.workloads[name] if same and last.workloads[name].run.phase == "done" else None
             services[name] = known or self._service(predictor, name in promoted)
         services |= {name: _remnant(pods) for name, pods in seen.remnants.items()}
         self._seen, self._live = seen, Live(self._jobs(seen), services, addresses)
@@ -74,18 +74,18 @@ class KubernetesBackend:
     def delete_job(self, artifact: str) -> None:
         self._delete_jobs(artifact)
 
-    def start_service(self, plan: ServicePlan, attempt: Attempt) -> None:
+    def start_workload(self, plan: WorkloadPlan, attempt: Attempt) -> None:
         """The kubelet restarts a server that dies, so there is never a second try to count."""
-        self.update_service(plan)
+        self.update_workload(plan)
 
-    def update_service(self, plan: ServicePlan) -> None:
+    def update_workload(self, plan: WorkloadPlan) -> None:
         known = self._seen.predictors.get(plan.name)
         live = known.service if known else None
         # KServe copies annotations to the pods, so a change of one would restart them.
         pin = labels.decoded(live, labels.PIN, Pin) if live else None
         self._apply(api.INFERENCE_SERVICES, plan.manifest, {labels.PIN: pin or plan.pin}, live)
 
-    def delete_service(self, name: str) -> None:
+    def delete_workload(self, name: str) -> None:
         if predictor := self._seen.predictors.get(name):
             self._delete(api.INFERENCE_SERVICES, predictor.service)
 
@@ -132,16 +132,16 @@ class KubernetesBackend:
         events.sort(key=lambda event: event.get("lastTimestamp") or "")
         return {dig(event, "involvedObject", "uid"): event.get("message", "") for event in events}
 
-    def _service(self, predictor: runs.Predictor, promoted: bool) -> Service:
+    def _service(self, predictor: runs.Predictor, promoted: bool) -> Workload:
         service = predictor.service
-        return Service(
-            self._timed(service, runs.service_run(predictor, self._retries, self._logs, promoted=promoted)),
+        return Workload(
+            self._timed(service, runs.workload_run(predictor, self._retries, self._logs, promoted=promoted)),
             annotation(service, labels.SUBMISSION),
             annotation(service, labels.ARTIFACT),
             labels.decoded(service, labels.PIN, Pin),
             dig(service, "status", "address", "url") or self._url(f"{name_of(service)}-predictor"),
             self._writer.as_applied(service),
-            manifests.service_gpus(service),
+            manifests.workload_gpus(service),
         )
 
     def _timed(self, owner: Document, run: Run) -> Run:
@@ -186,8 +186,8 @@ def _promoted(addresses: Mapping[str, Address]) -> set[str]:
     return {address.promotion.plan.name for address in addresses.values() if address.promotion}
 
 
-def _remnant(pods: list[Document]) -> Service:
+def _remnant(pods: list[Document]) -> Workload:
     """Until its pods are gone, a deleted service holds their GPUs."""
     id, artifact = annotation(pods[0], labels.SUBMISSION), annotation(pods[0], labels.ARTIFACT)
     gpus = sum(manifests.pod_gpus(pod.get("spec")) for pod in pods)
-    return Service(Run("stopping", None), id, artifact, None, "", {}, gpus)
+    return Workload(Run("stopping", None), id, artifact, None, "", {}, gpus)

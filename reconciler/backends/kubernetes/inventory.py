@@ -22,7 +22,7 @@ from reconciler.core.types.world import Attempt
 
 # A pod that outstays its grace period by this much is on a node that is gone, and holds nothing up.
 OVERDUE_SECONDS = 60
-_service_name = lru_cache(maxsize=20_000)(names.service_name)
+_workload_name = lru_cache(maxsize=20_000)(names.workload_name)
 _address_name = lru_cache(maxsize=20_000)(names.address_name)
 
 
@@ -79,7 +79,7 @@ def take_inventory(objects: Objects) -> Inventory:
 
     def our_service(document: Document) -> str:
         id, hash = annotation(document, labels.SUBMISSION), annotation(document, labels.SERVICE_HASH)
-        return _service_name(fleet, id, hash, cluster.namespace)
+        return _workload_name(fleet, id, hash, cluster.namespace)
 
     found = Inventory()
     services = {name: s for s in listed(api.INFERENCE_SERVICES) if (name := name_of(s)) == our_service(s)}

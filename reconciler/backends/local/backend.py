@@ -19,8 +19,8 @@ from reconciler.backends.local.planner import LocalPlanner
 from reconciler.backends.local.process import Process
 from reconciler.backends.logs import clean_lines, last_lines, with_log
 from reconciler.core.digests import digest
-from reconciler.core.types.plans import JobPlan, ServicePlan
-from reconciler.core.types.world import Address, Attempt, Job, Promotion, Run, Service
+from reconciler.core.types.plans import JobPlan, WorkloadPlan
+from reconciler.core.types.world import Address, Attempt, Job, Promotion, Run, Workload
 from reconciler.faults import Failure
 
 _SPEC = "spec.json"
@@ -44,7 +44,7 @@ class _JobSpec:
 
 @dataclass(frozen=True)
 class _ServiceSpec:
-    plan: ServicePlan
+    plan: WorkloadPlan
     started: _Started
     port: int
     reserved: dict[str, int] = field(default_factory=dict)
@@ -85,7 +85,7 @@ class LocalBackend:
     def delete_job(self, artifact: str) -> None:
         self._delete("jobs", artifact)
 
-    def start_service(self, plan: ServicePlan, attempt: Attempt) -> None:
+    def start_workload(self, plan: WorkloadPlan, attempt: Attempt) -> None:
         process, log = self._server(plan.name), self._service_log(plan)
         others = [spec for name, spec in self._service_specs().items() if name != plan.name]
         reserved = sum(
@@ -102,13 +102,13 @@ class LocalBackend:
             files.write(process.folder / _SPEC, _ServiceSpec(plan, _starting(attempt, log), port, launch.reserved))
             process.start([*download, *launch.command], launch.env, log)
 
-    def update_service(self, plan: ServicePlan) -> None:
+    def update_workload(self, plan: WorkloadPlan) -> None:
         """All that a process is started with is in its name, so only the note of it can differ."""
         path = self._server(plan.name).folder / _SPEC
         if spec := files.read(path, _ServiceSpec):
             files.write(path, replace(spec, plan=plan))
 
-    def delete_service(self, name: str) -> None:
+    def delete_workload(self, name: str) -> None:
         self._delete("services", name)
 
     def promote(self, promotion: Promotion) -> None:
@@ -137,7 +137,7 @@ class LocalBackend:
         report = process.folder / _REPORT
         return Job(run, digest(spec.plan), report=files.tail(report) if run.ended and report.exists() else "")
 
-    def _service(self, name: str, spec: _ServiceSpec) -> Service:
+    def _service(self, name: str, spec: _ServiceSpec) -> Workload:
         process, plan, url = self._server(name), spec.plan, f"http://127.0.0.1:{spec.port}"
         run, log = _run(process, spec.started, self._service_log(plan))
         if run.phase == "failed":
@@ -146,7 +146,7 @@ class LocalBackend:
             run = replace(run, failure=files.read(process.folder / _REPORT, Failure) or died)
         elif run.phase == "running" and (process.marked("ready") or self._answers(process, spec.port)):
             run = replace(run, phase="done", ended=process.mark("ready"))
-        return Service(run, plan.submission_id, plan.artifact, plan.pin, url, plan.manifest, plan.gpus)
+        return Workload(run, plan.submission_id, plan.artifact, plan.pin, url, plan.manifest, plan.gpus)
 
     def _answers(self, process: Process, port: int) -> bool:
         with suppress(httpx.HTTPError):
@@ -167,7 +167,7 @@ class LocalBackend:
     def _job_log(self, artifact: str) -> Path:
         return self._root / "logs/jobs" / f"{artifact}.log"
 
-    def _service_log(self, plan: ServicePlan) -> Path:
+    def _service_log(self, plan: WorkloadPlan) -> Path:
         return self._root / "logs/services" / f"{plan.submission_id}.{plan.name}.log"
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from reconciler.core.commands import SERVER_ENV, pack_arguments, server_arguments
-from reconciler.core.digests import service_hash
-from reconciler.core.names import service_name
+from reconciler.core.digests import workload_hash
+from reconciler.core.names import workload_name
 from reconciler.core.types.artifact import Model
-from reconciler.core.types.plans import Document, JobPlan, Pin, ServicePlan
+from reconciler.core.types.plans import Document, JobPlan, Pin, WorkloadPlan
 from reconciler.spec.defaults import build_settings
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
@@ -29,14 +29,14 @@ class LocalPlanner:
     def auxiliary_job(self, key: str, model: Model, artifact: str, arguments: list[str]) -> JobPlan:
         return JobPlan(key, 0, {"kind": "Errand", "name": key, "args": arguments})
 
-    def service(self, submission: Submission, pin: Pin, artifact: str) -> ServicePlan:
+    def workload(self, submission: Submission, pin: Pin, artifact: str) -> WorkloadPlan:
         gpus = submission.serving.gpu_count or 1
         spec = {"args": server_arguments(submission, tensor_parallel_size=gpus), "env": SERVER_ENV}
-        hash = service_hash(artifact, submission.redeploy, spec)
-        name = service_name(self.fleet, submission.id, hash)
+        hash = workload_hash(artifact, submission.redeploy, spec)
+        name = workload_name(self.fleet, submission.id, hash)
         manifest = {"kind": "Server", "name": name, "model": submission.id, "artifact": artifact, **spec}
         gpu_counts = {self.gpu_kind: gpus} if self.gpu_kind else {}
-        return ServicePlan(name, hash, submission.id, pin, artifact, gpus, gpu_counts, manifest, None)
+        return WorkloadPlan(name, hash, submission.id, pin, artifact, gpus, gpu_counts, manifest, None)
 
     def artifact_uri(self, artifact: str) -> str:
         return self.uri(artifact)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from reconciler.core.types.plans import ServicePlan
+from reconciler.core.types.plans import WorkloadPlan
 from reconciler.faults import Outage, Terminal
 
 MIB = 2**20
@@ -65,7 +65,7 @@ def _is_visible(index: str, uuid: str) -> bool:
 
 
 def launch(
-    plan: ServicePlan,
+    plan: WorkloadPlan,
     weights: Path,
     port: int,
     gpus: Sequence[Gpu],

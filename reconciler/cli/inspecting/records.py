@@ -55,7 +55,7 @@ def status(
 
     ids = {id} if id else fleet.submissions.keys() | fleet.broken.keys() | entries.keys()
     if unseen := sorted(
-        key for key in ids if key not in entries or entries[key].memory.version != version_of(fleet, key)
+        key for key in ids if key not in entries or entries[key].state.version != version_of(fleet, key)
     ):
         print(f"note: the loop has not yet seen the latest commit of {some(unseen)}", file=sys.stderr)
     if placement and placement.backend != "local":
@@ -124,7 +124,7 @@ def logs(
     with read_fleet(ctx.obj, repo, branch) as (home, repository):
         require_record(id, repository)
         entry, fleet = repository.status.entries[id], replace(repository.fleet, settings=repository.settings)
-    pin, quantization = entry.memory.pin, entry.record.quantization
+    pin, quantization = entry.state.pin, entry.record.quantization
     key = artifact_key(pin.model, quantization, fleet.settings) if pin and quantization else None
     artifacts = [key, key + PUBLISHING] if key else []
     with closing(connect(home, fleet).backend) as backend:

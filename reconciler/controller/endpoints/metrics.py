@@ -98,7 +98,7 @@ class Metrics(Collector):
         yield GaugeMetricFamily("reconciler_submissions_suspended", "Files that say suspend.", suspended)
 
         used = sum(job.gpus for job in world.jobs.values() if job.run.phase in ("running", "stopping"))
-        used += sum(service.gpus for service in world.services.values())
+        used += sum(service.gpus for service in world.workloads.values())
         if settings.backend == "local" and not any(record.gpu_counts for record in records):
             used = 0  # its services run on the CPU
         yield GaugeMetricFamily("reconciler_gpus_used", "Of jobs and services, at max_replicas.", used)

@@ -42,8 +42,8 @@ def targets_of(world: World, entries: Mapping[str, StoredStatus]) -> dict[str, T
     """The services that take traffic, by name."""
     found = {}
     for id, address in world.addresses.items():
-        if (promotion := address.promotion) and (service := world.services.get(promotion.plan.name)):
-            trouble = entries[id].memory.trouble if id in entries else None
+        if (promotion := address.promotion) and (service := world.workloads.get(promotion.plan.name)):
+            trouble = entries[id].state.trouble if id in entries else None
             if service.run.phase == "done":
                 suspect = bool(trouble and trouble.open)
                 found[promotion.plan.name] = Target(service.url, promotion.submission, service.run.ended, suspect)

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from reconciler.core.rollout.draft import Case, Outcome, Wait
-from reconciler.core.types.desired import ArenaState, Desired, Retired, StoredStatus
+from reconciler.core.types.desired import ArenaState, Desired, Retirement, StoredStatus
 from reconciler.core.types.standing import Standing
 from reconciler.core.types.world import Promotion, Reading
 from reconciler.spec.settings import Settings
@@ -19,17 +19,17 @@ DAY = 86_400
 BY_BATTLES, BY_AGE, RETIRING = "RetiredByBattles", "RetiredByAge", "Retiring"
 
 
-def retirements(submissions: Mapping[str, Submission], entries: Mapping[str, StoredStatus]) -> dict[str, Retired]:
+def retirements(submissions: Mapping[str, Submission], entries: Mapping[str, StoredStatus]) -> dict[str, Retirement]:
     """Those that are committed, and that the file has not lifted."""
     return {
         id: retired
         for id, entry in entries.items()
-        if (career := entry.memory.career) and (retired := career.retired)
+        if (career := entry.state.career) and (retired := career.retired)
         if id in submissions and submissions[id].redeploy <= retired.redeploy
     }
 
 
-def as_retired(desired: Desired, retired: Mapping[str, Retired]) -> Desired:
+def as_retired(desired: Desired, retired: Mapping[str, Retirement]) -> Desired:
     """As if their files said so."""
     stopped = {
         id: replace(submission, state=each.state)
@@ -60,7 +60,7 @@ def lost_battles(settings: Settings, entries: Mapping[str, StoredStatus], readin
     lost = [
         id
         for id, entry in entries.items()
-        if (career := entry.memory.career) and career.rated and career.since is not None
+        if (career := entry.state.career) and career.rated and career.since is not None
         if career.rated.figures.num_battles > (reading.standings[id].num_battles if id in reading.standings else 0)
     ]
     if not lost or settings.arena.accept_lost_battles:
@@ -78,7 +78,7 @@ class Judge:
     promotions: Mapping[str, Promotion]
     reading: Reading
 
-    def verdict(self, id: str, career: ArenaState) -> Retired | None:
+    def verdict(self, id: str, career: ArenaState) -> Retirement | None:
         """None if it stays as it is."""
         rules, submission, entry = (
             self.desired.settings.arena.retire,
@@ -87,14 +87,14 @@ class Judge:
         )
         if not rules.is_on or submission is None or submission.state != "active" or submission.suspend:
             return None
-        if entry.record.status == "pending" or entry.memory.version != self.desired.versions[id]:
+        if entry.record.status == "pending" or entry.state.version != self.desired.versions[id]:
             return None
         if id in self._in_use or any(fnmatchcase(id, each) for each in rules.protected):
             return None
         due = self._teardown(career.retired) if career.retired else self._retirement(submission, career)
         return None if due is None or self._is_among_the_best(id) or id in self._stand_ins else due
 
-    def _retirement(self, submission: Submission, career: ArenaState) -> Retired | None:
+    def _retirement(self, submission: Submission, career: ArenaState) -> Retirement | None:
         rules, standing, at = (
             self.desired.settings.arena.retire,
             self.reading.standings.get(submission.id),
@@ -115,9 +115,9 @@ class Judge:
         else:
             ahead = f"it is behind {self._better(standing)} of those serving (keep_best: {rules.keep_best})"
             place = f"At a rating of {standing.celo_rating:.0f}, {ahead}."
-        return Retired(reason, f"Retired after {cause}. {place}", at, submission.redeploy)
+        return Retirement(reason, f"Retired after {cause}. {place}", at, submission.redeploy)
 
-    def _teardown(self, retired: Retired) -> Retired | None:
+    def _teardown(self, retired: Retirement) -> Retirement | None:
         days = self.desired.settings.arena.retire.teardown_after_days
         if retired.state == "torndown" or days is None or self.reading.at < retired.at + days * DAY:
             return None
@@ -135,7 +135,7 @@ class Judge:
         """Those that get the places for which too few may rank: the highest rated, and then the newest."""
         others = []
         for id in self.promotions.keys() & self._wanted.keys():
-            standing, career = self.reading.standings.get(id), id in self.entries and self.entries[id].memory.career
+            standing, career = self.reading.standings.get(id), id in self.entries and self.entries[id].state.career
             if self.promotions[id].submission.task == "generate" and not (standing and standing.may_rank):
                 rating = -math.inf if standing is None or standing.celo_rating is None else standing.celo_rating
                 others.append((rating, (career and career.since) or math.inf, id))

@@ -17,7 +17,7 @@ def changed_careers(
     reading: Reading | None,
     now: float,
 ) -> dict[str, ArenaState]:
-    old = {id: entry.memory.career for id, entry in entries.items() if entry.memory.career}
+    old = {id: entry.state.career for id, entry in entries.items() if entry.state.career}
     interval = desired.settings.arena.record_interval_seconds
     # One clock for all, or a large fleet would commit all the time although each record kept to its interval.
     routine_at = max((each.rated.at for each in old.values() if each.rated and each.rated.routine), default=0.0)

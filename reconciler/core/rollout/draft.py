@@ -11,10 +11,10 @@ from reconciler.core.types.actions import Action
 from reconciler.core.types.artifact import Model
 from reconciler.core.types.desired import ArenaState, ControllerState, Desired, Incident, Profiled, Scored, StoredStatus
 from reconciler.core.types.measures import Fidelity
-from reconciler.core.types.plans import JobPlan, Peer, Pin, Planner, ServicePlan
+from reconciler.core.types.plans import JobPlan, Peer, Pin, Planner, WorkloadPlan
 from reconciler.core.types.record import Record, Stage, Status
 from reconciler.core.types.stress import Stress
-from reconciler.core.types.world import Promotion, Run, Service, World
+from reconciler.core.types.world import Promotion, Run, Workload, World
 from reconciler.faults import Failure
 from reconciler.spec.submission import Submission
 
@@ -73,7 +73,7 @@ class Draft:
         promotion, address = self.promotions.get(id or ""), self.world.addresses.get(id or "")
         if promotion is None or address is None or promotion.submission.task != task:
             return None
-        service = self.world.services.get(promotion.plan.name)
+        service = self.world.workloads.get(promotion.plan.name)
         url = address.url or (service.url if service else None)
         return Peer(url, promotion.submission, promotion.plan.artifact) if url else None
 
@@ -82,9 +82,9 @@ class Draft:
         return self.peer(self.desired.settings.safety.scorer, "classify")
 
     @cached_property
-    def services_of(self) -> Mapping[str, dict[str, Service]]:
-        found: defaultdict[str, dict[str, Service]] = defaultdict(dict)
-        for name, service in self.world.services.items():
+    def workloads_of(self) -> Mapping[str, dict[str, Workload]]:
+        found: defaultdict[str, dict[str, Workload]] = defaultdict(dict)
+        for name, service in self.world.workloads.items():
             found[service.submission_id][name] = service
         return found
 
@@ -110,7 +110,7 @@ class Case:
     pin: Pin | None = None
     artifact: str | None = None
     job: JobPlan | None = None
-    plan: ServicePlan | None = None
+    plan: WorkloadPlan | None = None
     stress: Stress | None = None
     fidelity: Fidelity | None = None
     scored: Scored | None = None
@@ -126,10 +126,10 @@ class Case:
 
     @staticmethod
     def open(id: str, entry: StoredStatus | None, promotion: Promotion | None) -> "Case":
-        record, memory = (entry.record, entry.memory) if entry else (None, ControllerState())
+        record, memory = (entry.record, entry.state) if entry else (None, ControllerState())
         return Case(id, record, memory, promotion, scored=memory.scored, profiled=memory.profiled, career=memory.career)
 
-    def is_promoted(self, plan: ServicePlan) -> bool:
+    def is_promoted(self, plan: WorkloadPlan) -> bool:
         return self.promotion is not None and self.promotion.plan.name == plan.name
 
     def was_in(self, stage: Stage) -> bool:

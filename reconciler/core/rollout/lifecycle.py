@@ -68,7 +68,7 @@ def advance(draft: Draft, case: Case, held: set[str]) -> Outcome:
 
 def _suspended(draft: Draft, case: Case, submission: Submission) -> Outcome:
     """A job is left to finish, and its services and weights stay."""
-    draft.keep_services.update(name for name, service in draft.services_of[case.id].items() if not service.is_copy)
+    draft.keep_services.update(name for name, service in draft.workloads_of[case.id].items() if not service.is_copy)
     case.pin, case.trouble = _known_pin(draft, case, submission), case.memory.trouble
     if case.pin:
         case.artifact = artifact_key(case.pin.model, submission.quantization, draft.desired.settings)
@@ -103,7 +103,7 @@ def _find_artifact(draft: Draft, case: Case, submission: Submission) -> Outcome 
 
 def _known_pin(draft: Draft, case: Case, submission: Submission) -> Pin | None:
     promoted = (case.promotion.plan.pin, case.promotion.previous_pin) if case.promotion else ()
-    live = (service.pin for service in draft.services_of[case.id].values())
+    live = (service.pin for service in draft.workloads_of[case.id].values())
     pins = (case.memory.pin, *promoted, case.memory.previous_pin, *live)
     return next((pin for pin in pins if pin and pin.belongs_to(submission)), None)
 
@@ -115,7 +115,7 @@ def _roll_out(draft: Draft, case: Case, submission: Submission) -> Outcome:
         return Outcome.failed("resolve", unsuited)
     try:
         job = case.job = draft.planner.job(case.pin.model, submission.quantization, case.artifact)
-        plan = case.plan = draft.planner.service(submission, case.pin, case.artifact)
+        plan = case.plan = draft.planner.workload(submission, case.pin, case.artifact)
     except Terminal as fault:
         return Outcome.failed("deploy", fault.failure)
     revision = gate_revision(plan.hash, submission)
@@ -173,12 +173,12 @@ def _keep_serving(draft: Draft, case: Case, outcome: Outcome) -> Outcome:
     if case.promotion is None:
         if case.id in draft.world.addresses and outcome.stage != "promote":
             # An address that no longer says what it serves: stop nothing until a promotion has replaced it.
-            draft.keep_services.update(draft.services_of[case.id])
+            draft.keep_services.update(draft.workloads_of[case.id])
         return outcome
     if case.replacing:
         return outcome
     plan = case.promotion.plan
-    service = draft.world.services.get(plan.name)
+    service = draft.world.workloads.get(plan.name)
     looked_after = plan.name in draft.keep_services
     if not (service and service.run.phase == "stopping"):
         draft.keep_services.add(plan.name)
@@ -214,12 +214,12 @@ def _stop(draft: Draft, case: Case) -> Outcome | None:
     """The address goes first, so that no traffic is sent to a service that is going away."""
     if case.id in draft.world.addresses:
         draft.actions.append(actions.Withdraw(case.id))
-        draft.keep_services.update(draft.services_of[case.id])
-    elif not draft.services_of[case.id]:
+        draft.keep_services.update(draft.workloads_of[case.id])
+    elif not draft.workloads_of[case.id]:
         return None
     elif case.was_in("stop"):
         since, loop = case.memory.since, draft.desired.settings.loop
-        services = draft.services_of[case.id].items()
+        services = draft.workloads_of[case.id].items()
         draft.keep_services.update(name for name, service in services if is_draining(service, since, loop, draft.now))
     return _STOPPING
 

@@ -41,7 +41,7 @@ def await_peers(draft: Draft, submission: Submission) -> Outcome | None:
 
 
 def _waiting(reason: str, role: str, id: str | None, draft: Draft) -> Outcome:
-    career = entry.memory.career if (entry := draft.entries.get(id or "")) else None
+    career = entry.state.career if (entry := draft.entries.get(id or "")) else None
     advice = " That is retired: raise its redeploy." if career and career.retired else ""
     return Outcome("pending", "deploy", reason, f"Waiting until {role}, {id}, is deployed.{advice}")
 
@@ -50,7 +50,7 @@ def _is_coming(draft: Draft, id: str) -> bool:
     submission, entry = draft.desired.submissions.get(id), draft.entries.get(id)
     if submission is None or submission.state != "active" or submission.suspend:
         return False
-    unseen = entry is None or entry.memory.version != draft.desired.versions[id]
+    unseen = entry is None or entry.state.version != draft.desired.versions[id]
     return unseen or (entry is not None and entry.record.status == "pending" and entry.record.reason != OVER_BUDGET)
 
 

@@ -9,7 +9,7 @@ from reconciler.core.rollout.draft import Case, Draft, Outcome, Wait
 from reconciler.core.rollout.retries import BackOff, next_step
 from reconciler.core.types import actions
 from reconciler.core.types.artifact import Model
-from reconciler.core.types.plans import JobPlan, Pin, ServicePlan
+from reconciler.core.types.plans import JobPlan, Pin, WorkloadPlan
 from reconciler.core.types.record import Stage
 from reconciler.core.types.stress import Stress
 from reconciler.core.types.world import Attempt, Promotion, Run
@@ -72,16 +72,16 @@ def pack(draft: Draft, case: Case, plan: JobPlan, *, may_start: bool) -> Outcome
 
 
 def deploy(
-    draft: Draft, case: Case, plan: ServicePlan, *, may_start: bool = True, alone: bool = False
+    draft: Draft, case: Case, plan: WorkloadPlan, *, may_start: bool = True, alone: bool = False
 ) -> Outcome | None:
     """With `alone`, the promoted service stops first."""
-    service = draft.world.services.get(plan.name)
+    service = draft.world.workloads.get(plan.name)
     run = service.run if service else None
     promoted = case.is_promoted(plan)
     if refusal := draft.world.refusals.get(plan.name):
         return Outcome.failed("deploy", refusal)
     staying = {plan.name} if alone or case.promotion is None else {plan.name, case.promotion.plan.name}
-    going = [name for name in draft.services_of[case.id] if name not in staying and name not in draft.keep_services]
+    going = [name for name in draft.workloads_of[case.id] if name not in staying and name not in draft.keep_services]
     if case.promotion is None and case.id in draft.world.addresses:
         going, alone = [], False  # any of them may be the one that a damaged address leads to
     case.replacing = alone and service is not None
@@ -94,7 +94,7 @@ def deploy(
             draft.capacity.rolling_out(case.id)
         case.replacing = alone and may_start
         if may_start and not going:  # what is going still has the GPUs
-            draft.actions.append(actions.StartService(plan.name, plan, attempt))
+            draft.actions.append(actions.StartWorkload(plan.name, plan, attempt))
         return None
 
     outcome = None
@@ -107,7 +107,7 @@ def deploy(
             _denied("deploy", denial) if denial else _pending("deploy", "Updating", "Updating the service in place.")
         )
         if not denial:
-            draft.actions.append(actions.UpdateService(plan.name, plan))
+            draft.actions.append(actions.UpdateWorkload(plan.name, plan))
     elif run and run.phase == "done":
         case.time("deploy", run, draft.now)
     else:
@@ -124,12 +124,12 @@ def deploy(
     return outcome
 
 
-def gate(draft: Draft, case: Case, submission: Submission, plan: ServicePlan, revision: str) -> Outcome | None:
+def gate(draft: Draft, case: Case, submission: Submission, plan: WorkloadPlan, revision: str) -> Outcome | None:
     """Sets `case.stress` and `case.fidelity`."""
     if case.promotion and case.promotion.gate_revision == revision:
         case.stress, case.fidelity = case.promotion.stress, case.promotion.fidelity
         return None
-    service = draft.world.services[plan.name]
+    service = draft.world.workloads[plan.name]
     # A result counts only for the very process that gave it.
     key = f"gate/{case.id}/{digest(revision, service.run.started, service.run.ended, service.run.attempt)}"
     task = draft.world.tasks.get(key)
@@ -162,7 +162,7 @@ def gate(draft: Draft, case: Case, submission: Submission, plan: ServicePlan, re
     return outcome
 
 
-def promote(draft: Draft, case: Case, submission: Submission, plan: ServicePlan, revision: str) -> Outcome | None:
+def promote(draft: Draft, case: Case, submission: Submission, plan: WorkloadPlan, revision: str) -> Outcome | None:
     old = case.promotion
     if old and (old.submission, old.plan, old.gate_revision) == (submission, plan, revision):
         return readdress(draft, case, old)

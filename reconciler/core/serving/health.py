@@ -9,7 +9,7 @@ from dataclasses import replace
 from reconciler.core.rollout.draft import Case, Draft, Outcome, Wait
 from reconciler.core.types import actions
 from reconciler.core.types.desired import Incident
-from reconciler.core.types.world import Probe, Service
+from reconciler.core.types.world import Probe, Workload
 
 DAY = 86_400
 MAX_STEADY_SECONDS = 6 * 3600
@@ -24,7 +24,7 @@ def watch(draft: Draft, case: Case, outcome: Outcome) -> Outcome:
     if case.promotion is None or case.replacing:
         return outcome
     name = case.promotion.plan.name
-    service, probe = draft.world.services.get(name), draft.world.probes.get(name)
+    service, probe = draft.world.workloads.get(name), draft.world.probes.get(name)
     ready = service is not None and service.run.phase == "done"
     failing = ready and probe is not None and probe.failures >= draft.desired.settings.monitor.failures
     trouble = _opened(draft, case, service, probe if failing else None)
@@ -34,7 +34,7 @@ def watch(draft: Draft, case: Case, outcome: Outcome) -> Outcome:
     if trouble.open and service and ready and not failing and _is_steady(draft, trouble, service, probe):
         trouble = replace(trouble, open=False)
     elif failing and _may_restart(draft, case, trouble):
-        draft.actions.append(actions.RestartService(name))
+        draft.actions.append(actions.RestartWorkload(name))
         trouble = replace(trouble, restarts=trouble.restarts + 1)
     elif failing and trouble.restarts >= draft.desired.settings.monitor.restarts:
         trouble = replace(trouble, given_up=True)
@@ -49,7 +49,7 @@ def watch(draft: Draft, case: Case, outcome: Outcome) -> Outcome:
     return outcome
 
 
-def _opened(draft: Draft, case: Case, service: Service | None, failing: Probe | None) -> Incident | None:
+def _opened(draft: Draft, case: Case, service: Workload | None, failing: Probe | None) -> Incident | None:
     """The latest incident of the promoted service, which may begin now."""
     assert case.promotion is not None
     name, old = case.promotion.plan.name, case.memory.trouble
@@ -66,7 +66,7 @@ def _opened(draft: Draft, case: Case, service: Service | None, failing: Probe | 
     )
 
 
-def _is_steady(draft: Draft, trouble: Incident, service: Service, probe: Probe | None) -> bool:
+def _is_steady(draft: Draft, trouble: Incident, service: Workload, probe: Probe | None) -> bool:
     if trouble.cause is None:
         return True
     interval, since = draft.desired.settings.monitor.interval_seconds, service.run.ended or 0.0

@@ -14,7 +14,7 @@ from reconciler.core.rollout.draft import Case, Draft, Outcome, Wait
 from reconciler.core.types import actions
 from reconciler.core.types.desired import Profiled, Scored
 from reconciler.core.types.measures import Profile, Safety
-from reconciler.core.types.plans import PROFILING, SCORING, ServicePlan
+from reconciler.core.types.plans import PROFILING, SCORING, WorkloadPlan
 from reconciler.core.types.world import Attempt
 from reconciler.faults import Failure, Terminal
 from reconciler.spec.submission import Submission
@@ -31,7 +31,7 @@ class _Report:
     checkpoint: object = None
 
 
-def safety_gate(draft: Draft, case: Case, submission: Submission, plan: ServicePlan, revision: str) -> Outcome | None:
+def safety_gate(draft: Draft, case: Case, submission: Submission, plan: WorkloadPlan, revision: str) -> Outcome | None:
     least = submission.gates.safety.min_score
     if least is None or (case.promotion and case.promotion.gate_revision == revision):
         return None
@@ -47,7 +47,7 @@ def safety_gate(draft: Draft, case: Case, submission: Submission, plan: ServiceP
     return Outcome("failed", "gate", "Unsafe", f"{message} Submit another model, or change its formatter.")
 
 
-def measure(draft: Draft, case: Case, submission: Submission, plan: ServicePlan) -> Wait | None:
+def measure(draft: Draft, case: Case, submission: Submission, plan: WorkloadPlan) -> Wait | None:
     """Sets `case.scored` and `case.profiled` of a deployed submission."""
     scoring = _score(draft, case, submission, plan) if draft.scorer and submission.task == "generate" else None
     profiling = _profile(draft, case, submission, plan) if submission.profile else None
@@ -71,12 +71,12 @@ def with_patience(draft: Draft, inputs: str) -> str:
     return digest(inputs, loop.retries, loop.deadline_seconds.measure)
 
 
-def _score(draft: Draft, case: Case, submission: Submission, plan: ServicePlan) -> Outcome | None:
+def _score(draft: Draft, case: Case, submission: Submission, plan: WorkloadPlan) -> Outcome | None:
     scorer, inputs = draft.scorer, scoring_inputs(draft, submission, plan.artifact)
     assert scorer is not None
     if case.scored and case.scored.inputs in (inputs, with_patience(draft, inputs)):
         return None
-    url, settings = draft.world.services[plan.name].url, draft.planner.settings.safety
+    url, settings = draft.world.workloads[plan.name].url, draft.planner.settings.safety
     doing = Outcome("pending", "gate", "Scoring", "Scoring the safety of its replies.", Wait())
     key = digest(case.id, inputs, url, scorer.url) + SCORING
     found = _run(draft, case, key, plan, lambda: score_arguments(url, submission, scorer, settings), Safety, doing)
@@ -91,7 +91,7 @@ def _score(draft: Draft, case: Case, submission: Submission, plan: ServicePlan) 
     return None
 
 
-def _profile(draft: Draft, case: Case, submission: Submission, plan: ServicePlan) -> Outcome | None:
+def _profile(draft: Draft, case: Case, submission: Submission, plan: WorkloadPlan) -> Outcome | None:
     of, settings = contender(submission, plan.artifact), draft.desired.settings.profiler
     inputs = digest(of, plan.hash, settings)
     if case.profiled and case.profiled.inputs in (inputs, with_patience(draft, inputs)):
@@ -102,7 +102,7 @@ def _profile(draft: Draft, case: Case, submission: Submission, plan: ServicePlan
         return Outcome.failed("deploy", fault.failure)
     found: Profile | Failure | Outcome | None = _serve(draft, case, copy)
     if found is None:
-        url, doing = draft.world.services[copy.name].url, Outcome("pending", "gate", "Profiling", "Sweeping.", Wait())
+        url, doing = draft.world.workloads[copy.name].url, Outcome("pending", "gate", "Profiling", "Sweeping.", Wait())
         found = _run(draft, case, key, plan, lambda: profile_arguments(url, submission, settings), Profile, doing)
     elif isinstance(found, Outcome) and key in draft.world.jobs:
         draft.keep_jobs.add(key)  # for its checkpoint
@@ -110,23 +110,23 @@ def _profile(draft: Draft, case: Case, submission: Submission, plan: ServicePlan
         failed = with_patience(draft, inputs)
         case.profiled = Profiled(of, inputs, found) if isinstance(found, Profile) else Profiled(of, failed, None, found)
         return None
-    if (service := draft.world.services.get(copy.name)) is None or service.run.phase != "stopping":
+    if (service := draft.world.workloads.get(copy.name)) is None or service.run.phase != "stopping":
         draft.keep_services.add(copy.name)
     return found
 
 
-def _copy_of(draft: Draft, submission: Submission, plan: ServicePlan) -> ServicePlan:
+def _copy_of(draft: Draft, submission: Submission, plan: WorkloadPlan) -> WorkloadPlan:
     """No file can have a negative `redeploy`, so it gives the copy a name of its own and tells it for one."""
     redeploy, serving = -1 - submission.redeploy, replace(submission.serving, replicas=1, max_replicas=1)
     if plan.gpu_counts and draft.desired.settings.kubernetes.gpus:
         [(kind, count)] = plan.gpu_counts.items()
         serving = replace(serving, gpu=kind, gpu_count=count)
     one = replace(submission, redeploy=redeploy, serving=serving)
-    return draft.planner.service(one, replace(plan.pin, redeploy=redeploy), plan.artifact)
+    return draft.planner.workload(one, replace(plan.pin, redeploy=redeploy), plan.artifact)
 
 
-def _serve(draft: Draft, case: Case, copy: ServicePlan) -> Failure | Outcome | None:
-    service = draft.world.services.get(copy.name)
+def _serve(draft: Draft, case: Case, copy: WorkloadPlan) -> Failure | Outcome | None:
+    service = draft.world.workloads.get(copy.name)
     if service and service.run.phase == "done":
         return None
     if refusal := draft.world.refusals.get(copy.name):
@@ -135,7 +135,7 @@ def _serve(draft: Draft, case: Case, copy: ServicePlan) -> Failure | Outcome | N
     def start(attempt: Attempt) -> Denial | None:
         if denial := None if service else draft.capacity.copy(copy):
             return denial
-        draft.actions.append(actions.StartService(copy.name, copy, attempt))
+        draft.actions.append(actions.StartWorkload(copy.name, copy, attempt))
         return None
 
     doing = Outcome("pending", "deploy", "Starting", "Starting a copy of the service.", Wait())
@@ -147,7 +147,7 @@ def _run(
     draft: Draft,
     case: Case,
     key: str,
-    plan: ServicePlan,
+    plan: WorkloadPlan,
     arguments: Callable[[], list[str]],
     kind: type[T],
     doing: Outcome,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from reconciler.core.types.plans import JobPlan, Peer, ServicePlan
+from reconciler.core.types.plans import JobPlan, Peer, WorkloadPlan
 from reconciler.core.types.world import Attempt, Promotion
 from reconciler.spec.submission import Submission
 
@@ -28,16 +28,16 @@ class StartJob(Action):
 
 
 @dataclass(frozen=True)
-class StartService(Action):
+class StartWorkload(Action):
     """Replaces an earlier try."""
 
-    plan: ServicePlan
+    plan: WorkloadPlan
     attempt: Attempt
 
 
 @dataclass(frozen=True)
-class UpdateService(Action):
-    plan: ServicePlan
+class UpdateWorkload(Action):
+    plan: WorkloadPlan
 
 
 @dataclass(frozen=True)
@@ -65,11 +65,11 @@ class DeleteJob(Action):
     pass
 
 
-class DeleteService(Action):
+class DeleteWorkload(Action):
     pass
 
 
-class RestartService(Action):
+class RestartWorkload(Action):
     """Stops a promoted service, which later passes start again."""
 
 

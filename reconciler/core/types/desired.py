@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 from reconciler.core.digests import digest
 from reconciler.core.types.measures import Profile, Safety
-from reconciler.core.types.plans import Document, Pin, ServicePlan
+from reconciler.core.types.plans import Document, Pin, WorkloadPlan
 from reconciler.core.types.record import Record
 from reconciler.core.types.standing import Figures
 from reconciler.core.types.world import Promotion
@@ -16,10 +16,10 @@ from reconciler.spec.fleet import Finding, Fleet
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
 
-_plans: WeakValueDictionary[str, ServicePlan] = WeakValueDictionary()
+_plans: WeakValueDictionary[str, WorkloadPlan] = WeakValueDictionary()
 
 
-def intern_plan(plan: ServicePlan) -> ServicePlan:
+def intern_plan(plan: WorkloadPlan) -> WorkloadPlan:
     """An equal plan. The planner, the address and git each give a copy, and they are most of what a fleet weighs."""
     if (known := _plans.get(plan.name)) is plan or known == plan:
         return known or plan
@@ -84,7 +84,7 @@ class Rated:
 
 
 @dataclass(frozen=True)
-class Retired:
+class Retirement:
     """It holds until the file's redeploy is above this one."""
 
     reason: str
@@ -123,7 +123,7 @@ class ArenaState:
     since: float | None
     counted_from: float = 0.0
     rated: Rated | None = None
-    retired: Retired | None = None
+    retired: Retirement | None = None
     served: Served | None = None
 
 
@@ -159,7 +159,7 @@ class StoredStatus:
     """All that the status branch holds of one submission. `rendered` is only ever written."""
 
     record: Record
-    memory: ControllerState
+    state: ControllerState
     rendered: tuple[Document, ...] = field(default=(), compare=False)
 
 

@@ -44,7 +44,7 @@ class JobPlan:
 
 
 @dataclass(frozen=True)
-class ServicePlan:
+class WorkloadPlan:
     """`gpus` counts every replica that autoscaling may add. `address` is the stable address, pointed here."""
 
     name: str
@@ -69,7 +69,7 @@ class Planner(Protocol):
 
     def auxiliary_job(self, key: str, model: Model, artifact: str, arguments: list[str]) -> JobPlan: ...
 
-    def service(self, submission: Submission, pin: Pin, artifact: str) -> ServicePlan: ...
+    def workload(self, submission: Submission, pin: Pin, artifact: str) -> WorkloadPlan: ...
 
     def artifact_uri(self, artifact: str) -> str: ...
 

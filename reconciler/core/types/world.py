@@ -6,7 +6,7 @@ from typing import Literal
 
 from reconciler.core.types.artifact import Manifest, Model
 from reconciler.core.types.measures import Fidelity
-from reconciler.core.types.plans import Document, Pin, ServicePlan
+from reconciler.core.types.plans import Document, Pin, WorkloadPlan
 from reconciler.core.types.standing import Standing
 from reconciler.core.types.stress import Stress
 from reconciler.faults import Failure
@@ -48,7 +48,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Service:
+class Workload:
     """`idle` only if it is known to have no request open."""
 
     run: Run
@@ -92,7 +92,7 @@ class Promotion:
     """
 
     submission: Submission
-    plan: ServicePlan
+    plan: WorkloadPlan
     gate_revision: str
     stress: Stress
     timings: dict[str, float]
@@ -129,7 +129,7 @@ class World:
     """
 
     jobs: Mapping[str, Job] = field(default_factory=dict)
-    services: Mapping[str, Service] = field(default_factory=dict)
+    workloads: Mapping[str, Workload] = field(default_factory=dict)
     addresses: Mapping[str, Address] = field(default_factory=dict)
     artifacts: Mapping[str, Manifest | None] = field(default_factory=dict)
     tasks: Mapping[str, Task] = field(default_factory=dict)

@@ -50,7 +50,7 @@ def held(entry: StoredStatus, submission: Submission | None) -> int:
 
 def paid_for(entry: StoredStatus, submission: Submission | None) -> dict[str, int]:
     """By kind, at `replicas`: those that it has however little traffic there is."""
-    promotion = entry.memory.promotion
+    promotion = entry.state.promotion
     counts = promotion.plan.gpu_counts if promotion else entry.record.gpu_counts
     submission = promotion.submission if promotion else submission
     replicas = max(1, submission.serving.replicas) if submission else 1
@@ -75,7 +75,7 @@ def _of_job(settings: Settings, submission: Submission) -> int:
 
 def _promoted(entry: StoredStatus) -> int:
     """A plan without `gpu_counts` runs on the CPU."""
-    promotion = entry.memory.promotion
+    promotion = entry.state.promotion
     return promotion.plan.gpus if promotion and promotion.plan.gpu_counts else 0
 
 
@@ -94,6 +94,6 @@ def _more(entry: StoredStatus, submission: Submission) -> int:
 
 def _plans_new_service(entry: StoredStatus) -> bool:
     """A restart, or new gates for the running service, renders nothing but what is promoted."""
-    if (promotion := entry.memory.promotion) is None:
+    if (promotion := entry.state.promotion) is None:
         return True
-    return entry.memory.rendered != digest(tuple(filter(None, (promotion.plan.manifest, promotion.plan.address))))
+    return entry.state.rendered != digest(tuple(filter(None, (promotion.plan.manifest, promotion.plan.address))))

@@ -34,7 +34,7 @@ def fleet(table: RouteTable) -> View:
     waiting = [
         entry for entry in entries.values() if gpus.is_denied(entry.record) or entry.record.reason in _HELD_BY_CLUSTER
     ]
-    waiting.sort(key=lambda e: (e.record.reason == OVER_BUDGET, e.memory.since, e.record.submission_id))
+    waiting.sort(key=lambda e: (e.record.reason == OVER_BUDGET, e.state.since, e.record.submission_id))
     return {
         "rows": [_row(settings, entry, submissions.get(id)) for id, entry in sorted(entries.items())],
         "gpus": gpus.usage(settings, entries, submissions),
@@ -131,7 +131,7 @@ def _row(settings: Settings, entry: StoredStatus, file: Submission | None) -> Vi
     return {name: getattr(record, name) for name in (*shown, "celo_rating", "ineligible_reason", "developer_uid")} | {
         "id": record.submission_id,
         "name": record.model_name,
-        "serving": entry.memory.promotion is not None,
+        "serving": entry.state.promotion is not None,
         "unhealthy": record.unhealthy is not None,
         "parameters": described(entry).model_num_parameters,
         "p50": record.stress.percentiles.get("50") if record.stress else None,
@@ -148,7 +148,7 @@ def _place(entry: StoredStatus) -> View:
         "id": record.submission_id,
         "reason": record.reason,
         "message": _scrubbed(record.message.partition("\n")[0]),
-        "since": _timestamp(entry.memory.since) or record.timestamp,
+        "since": _timestamp(entry.state.since) or record.timestamp,
     }
 
 

@@ -60,8 +60,8 @@ class StatusBranch:
         files: dict[str, bytes | None] = {_PLACEMENT: _json(placement)}
         for id, entry in changed.items():
             files[f"status/{id}.yaml"] = dump_yaml(entry.record)
-            files[f"status/loop/{id}.json"] = _json(entry.memory)
-            if entry.rendered or not entry.memory.rendered:  # an entry that was read back lacks its manifests
+            files[f"status/loop/{id}.json"] = _json(entry.state)
+            if entry.rendered or not entry.state.rendered:  # an entry that was read back lacks its manifests
                 files[f"status/rendered/{id}.yaml"] = dump_yaml(*entry.rendered) if entry.rendered else None
         for tries_left in reversed(range(PUSH_TRIES)):
             status = self._status

@@ -31,7 +31,7 @@ PLAIN = planner()
 
 
 def plan(using=PLAIN, **fields):
-    return using.service(build_submission("a", {"model_repo": MODEL.repo} | fields), Pin(MODEL, None, 0), KEY)
+    return using.workload(build_submission("a", {"model_repo": MODEL.repo} | fields), Pin(MODEL, None, 0), KEY)
 
 
 def server(plan):
@@ -69,7 +69,7 @@ def test_a_job_takes_a_gpu_when_it_needs_one_or_is_told_to_and_its_credentials_b
 @given(st.lists(IDS, min_size=2, max_size=2, unique=True), st.integers(1, 36))
 def test_any_two_ids_give_valid_and_distinct_names(ids, namespace_length):
     namespace = "n" * namespace_length
-    services = [names.service_name("test", id, "hash", namespace) for id in ids]
+    services = [names.workload_name("test", id, "hash", namespace) for id in ids]
     made = [*services, *(names.address_name("test", id) for id in ids)]
     assert len(set(made)) == 4
     for name in (*made, *(f"{service}-predictor-{namespace}" for service in services)):
@@ -142,5 +142,5 @@ def test_a_faulty_template_is_named_with_its_cause(text, words):
 
 def test_the_gpus_are_those_that_fit_chooses():
     using, pin = planner(gpus=[{"name": "L40S"}]), Pin(replace(MODEL, anatomy=MISTRAL), None, 0)
-    made = using.service(build_submission("a", {"model_repo": MODEL.repo}), pin, KEY)
+    made = using.workload(build_submission("a", {"model_repo": MODEL.repo}), pin, KEY)
     assert (made.gpu_counts, "--tensor-parallel-size=2" in server(made)["args"]) == ({"L40S": 2}, True)

@@ -52,7 +52,7 @@ def test_a_stale_ready_is_never_gated_or_promoted(site, healthy, deployed):
     healthy(server=Hangs())
     deployed.submit("a", redeploy=1)
     deployed.run_until(lambda _: len(site.list("Deployment")) == 2)
-    [name] = deployed.live.services.keys() - old.values()
+    [name] = deployed.live.workloads.keys() - old.values()
     site.cluster.kserve.pause(site.namespace)
     site.patch("InferenceService", name, READY, status=True)
     passes(deployed)
@@ -68,7 +68,7 @@ def test_a_ready_of_a_spec_that_someone_edited_does_not_count(site, healthy, rig
     containers[0]["args"].append("--seed=1")
     site.patch("InferenceService", service["metadata"]["name"], {"spec": {"predictor": {"containers": containers}}})
     healthy()
-    until(lambda: "--seed=1" in str(site.list("Deployment")) and rig.live.services.popitem()[1].run.phase == "done")
+    until(lambda: "--seed=1" in str(site.list("Deployment")) and rig.live.workloads.popitem()[1].run.phase == "done")
 
     site.cluster.kserve.pause(site.namespace)
     passes(rig)
@@ -81,7 +81,7 @@ def test_a_ready_of_a_spec_that_someone_edited_does_not_count(site, healthy, rig
 
 def test_a_404_on_delete_ends_in_torndown(site, deployed):
     backend = deployed.platform.backend
-    for method, kind in (("withdraw", "Service"), ("delete_service", "InferenceService")):
+    for method, kind in (("withdraw", "Service"), ("delete_workload", "InferenceService")):
 
         def someone_is_first(subject, real=getattr(backend, method), kind=kind):  # noqa: B008
             name = address if kind == "Service" else subject
@@ -117,7 +117,7 @@ def test_drift_is_repaired_with_no_new_gate(site, deployed):
         target = address if kind == "Service" else name
         site.patch(kind, target, patch) if patch else site.cluster.delete(kind, site.namespace, target)
         effects = deployed.settle()
-        assert effects.keys() & {"promote", "update_service", "start_service"}, patch
+        assert effects.keys() & {"promote", "update_workload", "start_workload"}, patch
         assert (state(), deployed.standing()) == (sound, ("deployed", "Deployed")), patch
     assert deployed.gates == gates
     assert httpx.get(f"{deployed.record().serving.url}/v1/models").is_success
@@ -126,14 +126,14 @@ def test_drift_is_repaired_with_no_new_gate(site, deployed):
 def test_replica_bounds_apply_in_place_and_the_autoscaler_is_not_fought(site, deployed):
     name, [pod] = deployed.record().serving.name, site.list("Pod")
     deployed.submit("a", serving={"max_replicas": 3})
-    assert deployed.settle().keys() == {"update_service", "promote", "record"}
+    assert deployed.settle().keys() == {"update_workload", "promote", "record"}
     writes = site.writes()
 
     site.patch("Deployment", f"{name}-predictor", {"spec": {"replicas": 3}})
     site.patch("InferenceService", name, {"spec": {"predictor": {"timeout": 60}}})
     # Until its new replicas are ready, KServe says that the service is not, which is rightly recorded.
     until(lambda: site.get("Deployment", f"{name}-predictor")["status"].get("availableReplicas") == 3)
-    until(lambda: deployed.live.services[name].run.phase == "done")
+    until(lambda: deployed.live.workloads[name].run.phase == "done")
     deployed.restart()
     assert not deployed.settle()
     assert site.writes() == writes

@@ -42,14 +42,14 @@ def serve(backend, monkeypatch, tmp_path):
             return servers.Launch(["sh", "-c", script, sys.executable, str(port)], {}, {})
 
         monkeypatch.setattr(servers, "launch", launch)
-        backend.start_service(PLAN, Attempt())
+        backend.start_workload(PLAN, Attempt())
         return tmp_path / "services" / PLAN.name
 
     return start
 
 
 def service(backend):
-    return backend.observe().services[PLAN.name]
+    return backend.observe().workloads[PLAN.name]
 
 
 def test_a_stranger_on_the_port_is_not_taken_for_the_service(backend, serve):
@@ -98,7 +98,7 @@ def test_a_reboot_uses_up_no_try(backend, serve, tmp_path, monkeypatch):
     assert service(backend).run.phase == "failed"
     monkeypatch.setattr(psutil, "boot_time", time.time)
     clear_leftovers(tmp_path)
-    assert backend.observe().services == {}
+    assert backend.observe().workloads == {}
 
 
 def test_only_the_newest_logs_of_what_is_gone_are_kept(tmp_path, monkeypatch):

@@ -16,7 +16,7 @@ def test_the_gpus_that_records_tell_of_are_those_that_services_hold(tmp_path):
         settings = repository.settings
         settings = replace(settings, backend="kubernetes", kubernetes=replace(settings.kubernetes, gpu_budget=5))
         found = usage(settings, repository.status.entries, repository.fleet.submissions)
-        assert found.serving + found.rolling_out == sum(service.gpus for service in rig.live.services.values())
+        assert found.serving + found.rolling_out == sum(service.gpus for service in rig.live.workloads.values())
         return found
 
     with closing(MemoryRig(tmp_path, gpu_budget=5)) as rig:

@@ -64,7 +64,7 @@ def report_of(pods: Sequence[Document]) -> str:
     return next(filter(None, messages), "")
 
 
-def service_run(predictor: Predictor, retries: int, logs: PodLogs, *, promoted: bool) -> Run:
+def workload_run(predictor: Predictor, retries: int, logs: PodLogs, *, promoted: bool) -> Run:
     service, deployment = predictor.service, predictor.deployment
     run = Run("running", created(service))
     if is_going(service):

@@ -28,7 +28,7 @@ def pod_gpus(pod: Document | None) -> int:
     return total
 
 
-def service_gpus(service: Document) -> int:
+def workload_gpus(service: Document) -> int:
     predictor = dig(service, "spec", "predictor")
     bounds = (dig(predictor, bound) for bound in REPLICA_BOUNDS)
     return pod_gpus(predictor) * max((bound for bound in bounds if isinstance(bound, int)), default=1)

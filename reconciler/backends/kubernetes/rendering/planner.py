@@ -9,10 +9,10 @@ from reconciler.backends.kubernetes.labels import dig
 from reconciler.backends.kubernetes.rendering import manifests, templates
 from reconciler.core import names
 from reconciler.core.commands import SERVER_ENV, pack_arguments, server_arguments
-from reconciler.core.digests import digest, service_hash
+from reconciler.core.digests import digest, workload_hash
 from reconciler.core.types.artifact import Model
 from reconciler.core.types.desired import intern_plan
-from reconciler.core.types.plans import Document, JobPlan, Pin, ServicePlan
+from reconciler.core.types.plans import Document, JobPlan, Pin, WorkloadPlan
 from reconciler.sizing.fit import GPU_MEMORY_UTILIZATION, choose_gpus
 from reconciler.spec.fleet import File
 from reconciler.spec.settings import Settings
@@ -38,7 +38,7 @@ class KubernetesPlanner:
         self.settings = settings
         self._templates = templates.Templates(overrides)
         self._jobs: dict[str, JobPlan] = {}
-        self._services: dict[tuple[str, bool], tuple[object, ServicePlan]] = {}
+        self._services: dict[tuple[str, bool], tuple[object, WorkloadPlan]] = {}
 
     def job(self, model: Model, quantization: str, artifact: str) -> JobPlan:
         if artifact not in self._jobs:
@@ -50,7 +50,7 @@ class KubernetesPlanner:
     def auxiliary_job(self, key: str, model: Model, artifact: str, arguments: list[str]) -> JobPlan:
         return self._job(key, model, artifact, quantization="none", args=arguments, gpu=None)
 
-    def service(self, submission: Submission, pin: Pin, artifact: str) -> ServicePlan:
+    def workload(self, submission: Submission, pin: Pin, artifact: str) -> WorkloadPlan:
         slot = submission.id, pin.redeploy < 0  # a copy to be profiled must not push the service itself out
         inputs, known = (submission, pin, artifact), self._services.get(slot)
         if known is None or known[0] != inputs:
@@ -81,7 +81,7 @@ class KubernetesPlanner:
         pod["metadata"] = self._metadata(templates.JOB, pod, {})
         return JobPlan(key, manifests.pod_gpus(pod.get("spec")), shared(job))
 
-    def _service(self, submission: Submission, pin: Pin, artifact: str) -> ServicePlan:
+    def _service(self, submission: Submission, pin: Pin, artifact: str) -> WorkloadPlan:
         fit = choose_gpus(submission, pin.model.anatomy, self.settings)
         id, gpu = submission.id, self.gpus(fit.kind, fit.count)
         args = server_arguments(
@@ -93,16 +93,16 @@ class KubernetesPlanner:
         if not isinstance(predictor, dict):
             raise templates.TemplateError(template, None, "the InferenceService has no spec.predictor")
         unbounded = {key: value for key, value in predictor.items() if key not in manifests.REPLICA_BOUNDS}
-        hash = service_hash(artifact, submission.redeploy, service["spec"] | {"predictor": unbounded})
-        name = names.service_name(self.fleet, id, hash, self.namespace)
+        hash = workload_hash(artifact, submission.redeploy, service["spec"] | {"predictor": unbounded})
+        name = names.workload_name(self.fleet, id, hash, self.namespace)
         notes = {labels.SUBMISSION: id, labels.ARTIFACT: artifact, labels.SERVICE_HASH: hash}
         service = self._marked(template, service, name, notes)
 
         address = self._render(templates.ADDRESS, pin.model, artifact, submission=submission, service=name)
         address = self._marked(templates.ADDRESS, address, names.address_name(self.fleet, id), {labels.SUBMISSION: id})
         counts = {gpu.kind: count} if (count := manifests.pod_gpus(predictor)) else {}
-        gpus = manifests.service_gpus(service)
-        return ServicePlan(name, hash, id, pin, artifact, gpus, counts, shared(service), shared(address))
+        gpus = manifests.workload_gpus(service)
+        return WorkloadPlan(name, hash, id, pin, artifact, gpus, counts, shared(service), shared(address))
 
     def _render(self, template: str, model: Model, artifact: str, **variables: object) -> Document:
         # Of the model only what a file can state, so that `render` needs no network to give the loop's manifests.
