@@ -1,1 +1,1 @@
-"""What users write: the types of submissions and settings, and how files become them."""
+"""The types of submissions and settings, and the loader that reads them from a fleet's files."""

@@ -13,23 +13,27 @@ from reconciler.spec.submission import Submission
 
 Schema = dict[str, Any]
 RESERVED_ID = "default"
-# The context of BERT and its kin.
+# The context length of BERT and similar classifiers.
 CLASSIFIER_TOKENS = 512
 
 
 @cache
 def schema(name: Literal["submission", "settings", "record"]) -> Schema:
+    """Loads one of the JSON schemas that ship with the package."""
     found: Schema = json.loads(files("reconciler").joinpath("schemas", f"{name}.json").read_bytes())
     return found
 
 
 def build_settings(values: Mapping[str, Any]) -> Settings:
-    """`values` must be valid."""
+    """Builds the settings from already validated `values`, filling in the schema's defaults."""
     return msgspec.convert(_filled(values, schema("settings")), Settings)
 
 
 def build_submission(id: str, values: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Submission:
-    """`values` and the fleet's `defaults` must be valid."""
+    """Builds a submission from its `values`, the fleet's `defaults` and the schema's defaults, in that precedence.
+
+    `values` and `defaults` must already be valid.
+    """
     written = overlay(_inherited(id, values, defaults or {}), values)
     if written.get("reward_model") == RESERVED_ID:
         written["reward_model"] = (defaults or {}).get("reward_model") or RESERVED_ID
@@ -46,7 +50,10 @@ def build_submission(id: str, values: Mapping[str, Any], defaults: Mapping[str, 
 
 
 def _inherited(id: str, values: Mapping[str, Any], defaults: Mapping[str, Any]) -> Mapping[str, Any]:
-    """What a fleet sets for its chat models is not meant for their judges, and nothing is its own baseline."""
+    """The fleet's defaults, less those that do not apply to this submission.
+
+    A classifier does not inherit what is meant for chat models, and no submission inherits itself as its baseline.
+    """
     no_baseline = {"gates": {"fidelity": {"baseline": None}}}
     if values.get("task", defaults.get("task")) == "classify":
         judge = {
@@ -60,7 +67,7 @@ def _inherited(id: str, values: Mapping[str, Any], defaults: Mapping[str, Any]) 
 
 
 def overlay(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    """Sections merge field by field; any other value replaces the one under it."""
+    """Merges `over` onto `under`. Sections merge field by field, and any other value replaces the one under it."""
     merged = dict(under)
     for name, value in over.items():
         both_sections = isinstance(value, Mapping) and isinstance(merged.get(name), Mapping)

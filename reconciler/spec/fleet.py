@@ -1,4 +1,4 @@
-"""A fleet as its files describe it, with whatever is wrong in them."""
+"""A fleet as its files describe it, with the errors and warnings found in them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,7 +17,11 @@ Severity = Literal["error", "warning"]
 
 @dataclass(frozen=True)
 class File:
-    """`path` starts at the fleet's root and has slashes. Of `data`, one byte past `MAX_FILE_BYTES` is enough."""
+    """A file of the fleet, read from a folder or from git.
+
+    `path` is relative to the fleet's root and uses slashes. `data` may be cut one byte past `MAX_FILE_BYTES`, which is
+    enough to show that the file is too large.
+    """
 
     path: str
     data: bytes
@@ -26,7 +30,10 @@ class File:
 
 @dataclass(frozen=True, order=True)
 class Finding:
-    """`line` and `column` count from 1. `field` is dotted, and empty for the file as a whole."""
+    """An error or a warning at a position in a file.
+
+    `line` and `column` count from 1. `field` is a dotted path, and empty for the file as a whole.
+    """
 
     path: str
     line: int
@@ -42,9 +49,10 @@ class Finding:
 
 @dataclass(frozen=True)
 class Fleet:
-    """`settings` is None when they are invalid. Every submission file is in `submissions` or in `broken`.
+    """The loaded settings, submissions and templates of a fleet.
 
-    `templates` are the overrides of the packaged ones, by file name.
+    `settings` is None when the settings are invalid. Every submission file is in `submissions` or in `broken`.
+    `templates` override the packaged manifest templates, by file name.
     """
 
     settings: Settings | None
@@ -55,5 +63,5 @@ class Fleet:
 
 
 def printable(text: str) -> str:
-    """Escapes what could break a line, steer a terminal or pass unseen."""
+    """Escapes characters that could break a line, control a terminal or be invisible."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

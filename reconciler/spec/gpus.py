@@ -6,7 +6,8 @@ from functools import cache
 
 from reconciler.spec.settings import GpuKind
 
-# The words of a name, with the memory in MiB that nvidia-smi shows and the compute capability. The first match counts.
+# Maps the words of a GPU's name to its memory in MiB, as nvidia-smi shows it, and its compute capability. The first
+# match wins.
 _KNOWN = {
     "T4": (15360, 7.5),
     "A10": (23028, 8.6),
@@ -31,7 +32,7 @@ _KNOWN = {
 
 
 def specified(kind: GpuKind) -> GpuKind:
-    """With what the settings leave out filled in, where its name tells."""
+    """Fills in the memory and compute capability that the settings leave out, if the GPU's name is well known."""
     memory, capability = _known(kind.name)
     return replace(kind, memory_gib=kind.memory_gib or memory, compute_capability=kind.compute_capability or capability)
 

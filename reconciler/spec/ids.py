@@ -1,4 +1,4 @@
-"""Submission ids: which file has which, and the next one for a model."""
+"""Submission ids: deriving an id from a file's path, and generating the next id for a model."""
 
 import hashlib
 import re
@@ -18,7 +18,10 @@ def is_valid_id(text: str) -> bool:
 
 
 def submission_id(path: str) -> str | None:
-    """A file's key in the fleet, or None if it is no submission. Even an invalid stem gives a safe file name."""
+    """The id of the submission at `path`, or None if the path is not a submission file.
+
+    The id is escaped, so even an invalid one is safe to use as a file name.
+    """
     name = _FILE_NAME.fullmatch(path.rpartition("/")[2])
     if not name or not path.startswith(f"{SUBMISSIONS_FOLDER}/"):
         return None
@@ -26,6 +29,7 @@ def submission_id(path: str) -> str | None:
 
 
 def versioned_id(repo: str, version: int) -> str:
+    """The generated id for a version of `repo`. A long name is cut and gets a hash, to tell similar repos apart."""
     # An id cannot start with a dash, though a repo may start with an underscore.
     slug = re.sub(r"[^a-z0-9]", "-", repo.lower()).lstrip("-") or "model"
     ending = f"_v{version}"
@@ -36,7 +40,10 @@ def versioned_id(repo: str, version: int) -> str:
 
 
 def next_id(repo: str, taken: Iterable[str], of_repo: Iterable[str] = ()) -> str:
-    """One above the highest version among the `taken` ids that were made for `repo` and the ids `of_repo`."""
+    """Generates the id of the next version of `repo`.
+
+    The version is one above the highest among the `taken` ids that were generated for `repo` and all ids in `of_repo`.
+    """
     made = (id for id in taken if id == versioned_id(repo, _version(id)))
     return versioned_id(repo, max(map(_version, (*made, *of_repo)), default=0) + 1)
 

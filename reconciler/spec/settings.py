@@ -1,4 +1,4 @@
-"""A fleet's settings with every default filled in. Defaults and descriptions stand in `schemas/settings.json`."""
+"""A fleet's settings with every default filled in. Defaults and descriptions are in `schemas/settings.json`."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,6 +8,8 @@ Event = Literal["deployed", "failed", "unhealthy", "recovered", "stopped", "prog
 
 @dataclass(frozen=True)
 class GitSettings:
+    """The source and status branches, and the author of the controller's commits."""
+
     branch: str | None
     status_branch: str
     author_name: str
@@ -16,11 +18,15 @@ class GitSettings:
 
 @dataclass(frozen=True)
 class StoreSettings:
+    """Where artifacts are stored."""
+
     url: str | None
 
 
 @dataclass(frozen=True)
 class GpuKind:
+    """A type of GPU that the cluster offers, and how a pod requests it."""
+
     name: str
     node_selector: dict[str, str]
     resource: str
@@ -32,18 +38,24 @@ class GpuKind:
 
 @dataclass(frozen=True)
 class Images:
+    """The container images of jobs and of model servers."""
+
     job: str
     vllm: str
 
 
 @dataclass(frozen=True)
 class Secrets:
+    """The names of the Kubernetes Secrets with credentials for S3 and the Hub."""
+
     s3: str | None
     hub: str | None
 
 
 @dataclass(frozen=True)
 class JobResources:
+    """The resources of a pack job's pod."""
+
     gpu: bool
     cpu: float
     memory_gib: int
@@ -52,12 +64,16 @@ class JobResources:
 
 @dataclass(frozen=True)
 class ServerResources:
+    """The CPU and memory that a model server requests for each of its GPUs."""
+
     cpu: float
     memory_gib: int
 
 
 @dataclass(frozen=True)
 class KubernetesSettings:
+    """Where and with what resources the Kubernetes backend runs jobs and workloads."""
+
     namespace: str
     gpus: tuple[GpuKind, ...]
     gpu_budget: int | None
@@ -68,7 +84,7 @@ class KubernetesSettings:
     server: ServerResources
 
     def gpu_named(self, name: str) -> GpuKind | None:
-        """Whatever its letter case, and with dashes for spaces as in a node's label."""
+        """Finds a GPU kind by name, ignoring letter case and treating dashes as spaces, as in a node's label."""
         return next((kind for kind in self.gpus if _loosely(kind.name) == _loosely(name)), None)
 
 
@@ -78,6 +94,8 @@ def _loosely(name: str) -> str:
 
 @dataclass(frozen=True)
 class ModelSettings:
+    """Where models are looked up, which are allowed, and where quantized models are published."""
+
     folders: tuple[str, ...]
     allow: tuple[str, ...]
     publish_to: str | None
@@ -85,18 +103,24 @@ class ModelSettings:
 
 @dataclass(frozen=True)
 class PinnedFile:
+    """A file's location, and the SHA-256 that its content must have."""
+
     url: str | None
     sha256: str | None
 
 
 @dataclass(frozen=True)
 class PackingSettings:
+    """Which packer quantizes weights, and the text that it calibrates on."""
+
     packer: Literal["auto", "llmcompressor"]
     calibration: PinnedFile
 
 
 @dataclass(frozen=True)
 class Limits:
+    """The most that one submission may ask for. None means no limit."""
+
     max_gpus: int | None
     max_replicas: int | None
     max_input_tokens: int | None
@@ -107,6 +131,8 @@ class Limits:
 
 @dataclass(frozen=True)
 class Deadlines:
+    """How many seconds each stage may take."""
+
     resolve: float
     pack: float
     deploy: float
@@ -116,6 +142,8 @@ class Deadlines:
 
 @dataclass(frozen=True)
 class LoopSettings:
+    """The controller's concurrency, retries and timing."""
+
     max_jobs: int
     max_rollouts: int
     retries: int
@@ -127,6 +155,8 @@ class LoopSettings:
 
 @dataclass(frozen=True)
 class MonitorSettings:
+    """How workloads that serve are probed, and when they are restarted."""
+
     interval_seconds: float | None
     timeout_seconds: float
     failures: int
@@ -135,6 +165,8 @@ class MonitorSettings:
 
 @dataclass(frozen=True)
 class SafetySettings:
+    """Which classifier computes safety scores, and on which conversations."""
+
     scorer: str | None
     safe_labels: tuple[str, ...]
     zero_shot: str | None
@@ -144,6 +176,8 @@ class SafetySettings:
 
 @dataclass(frozen=True)
 class ProfilerSettings:
+    """The bounds of a profile's sweep over batch sizes."""
+
     max_latency_seconds: float
     max_batch_size: int
     samples: int
@@ -151,6 +185,8 @@ class ProfilerSettings:
 
 @dataclass(frozen=True)
 class Eligibility:
+    """The conditions that a submission must meet to get a rank on the leaderboard."""
+
     min_battles: int
     max_input_tokens: int | None
     max_output_tokens: int | None
@@ -161,6 +197,8 @@ class Eligibility:
 
 @dataclass(frozen=True)
 class RetireSettings:
+    """When submissions that lose on votes are stopped and torn down, and which are exempt."""
+
     after_battles: int | None
     after_days: float | None
     teardown_after_days: float | None
@@ -174,6 +212,8 @@ class RetireSettings:
 
 @dataclass(frozen=True)
 class ArenaSettings:
+    """The battles database, the rating scale, and the rules for ranking and retirement."""
+
     database: str | None
     store_conversations: bool
     anchor: str | None
@@ -186,21 +226,29 @@ class ArenaSettings:
 
 @dataclass(frozen=True)
 class PruneSettings:
+    """The override for the guard against mass deletion."""
+
     allow: str | None
 
 
 @dataclass(frozen=True)
 class SlackSettings:
+    """Which events are posted to Slack."""
+
     events: tuple[Event, ...]
 
 
 @dataclass(frozen=True)
 class GitHubSettings:
+    """The GitHub repository that gets commit statuses."""
+
     repository: str | None
 
 
 @dataclass(frozen=True)
 class NotifySettings:
+    """Where the controller reports events."""
+
     slack: SlackSettings
     github: GitHubSettings
     kubernetes_events: bool
@@ -208,6 +256,8 @@ class NotifySettings:
 
 @dataclass(frozen=True)
 class Settings:
+    """The contents of `reconciler.yaml`."""
+
     name: str | None
     backend: Literal["local", "kubernetes"]
     suspend: bool

@@ -1,4 +1,4 @@
-"""A submission with every default filled in. Defaults and descriptions stand in `schemas/submission.json`."""
+"""A submission with every default filled in. Defaults and descriptions are in `schemas/submission.json`."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,6 +9,8 @@ CALIBRATED = "int4-gptq"
 
 @dataclass(frozen=True)
 class GenerationParams:
+    """The sampling parameters and token limits of a submission's requests."""
+
     temperature: float
     top_p: float
     min_p: float
@@ -23,6 +25,8 @@ class GenerationParams:
 
 @dataclass(frozen=True)
 class Formatter:
+    """The templates that turn a conversation into a prompt, in place of the model's chat template."""
+
     memory_template: str
     prompt_template: str
     bot_template: str
@@ -33,6 +37,8 @@ class Formatter:
 
 @dataclass(frozen=True)
 class Serving:
+    """A workload's GPUs, replicas, rollout strategy and vLLM arguments."""
+
     gpu: str | None
     gpu_count: int | None
     replicas: int
@@ -43,6 +49,8 @@ class Serving:
 
 @dataclass(frozen=True)
 class StressGate:
+    """The load that a new workload must handle before it gets traffic."""
+
     requests: int
     concurrency: int
     max_failed: int
@@ -54,6 +62,8 @@ class StressGate:
 
 @dataclass(frozen=True)
 class FidelityGate:
+    """Limits on perplexity, either absolute or as a ratio to a baseline submission."""
+
     max_perplexity: float | None
     baseline: str | None
     max_ratio: float | None
@@ -61,11 +71,15 @@ class FidelityGate:
 
 @dataclass(frozen=True)
 class SafetyGate:
+    """The safety score that a new workload must reach."""
+
     min_score: float | None
 
 
 @dataclass(frozen=True)
 class Gates:
+    """The checks that a new workload must pass before it gets traffic."""
+
     stress: StressGate
     fidelity: FidelityGate
     safety: SafetyGate
@@ -73,6 +87,8 @@ class Gates:
 
 @dataclass(frozen=True)
 class Submission:
+    """The desired state of one model, from its file in `submissions`."""
+
     id: str
     model_repo: str
     revision: str | None
@@ -93,10 +109,11 @@ class Submission:
 
     @property
     def tokens(self) -> int:
-        """The longest request with its reply."""
+        """The number of tokens in the longest request, including the reply if the model generates one."""
         params = self.generation_params
         return params.max_input_tokens + params.max_output_tokens * (self.task == "generate")
 
     @property
     def context(self) -> int:
+        """The context length to serve: `max-model-len` if the submission sets it, otherwise `tokens`."""
         return int(self.serving.args.get("max-model-len", self.tokens))

@@ -1,4 +1,4 @@
-"""Reads one file as its schema directs, and says where each thing that is wrong in it stands."""
+"""Reads one YAML file against its schema, and reports each problem with its line and column."""
 
 import re
 from collections.abc import Mapping
@@ -18,7 +18,11 @@ _LEFT_OUT = object()
 
 @dataclass(frozen=True, eq=False)
 class Document:
-    """`values` holds only what is valid. `faulty` names the rest, the whole file as (). Findings have no path yet."""
+    """A file after validation against its schema.
+
+    `values` holds only the valid fields. `faulty` names the invalid fields, with () for the whole file. The findings
+    have no path yet.
+    """
 
     values: Mapping[str, Any]
     places: Mapping[Field, Place]
@@ -26,11 +30,15 @@ class Document:
     findings: tuple[Finding, ...]
 
     def is_faulty(self, field: Field) -> bool:
+        """Whether the field, or a section that contains it, is invalid."""
         return any(field[:length] in self.faulty for length in range(len(field) + 1))
 
 
 def read_document(data: bytes, schema: Schema) -> Document:
-    """Required fields are not asked for, since the fleet's defaults may give them."""
+    """Parses a file and validates it against `schema`.
+
+    Missing required fields are not reported, since the fleet's defaults may supply them.
+    """
     reader = _Reader(schema)
     values: Any = _LEFT_OUT
     try:

@@ -9,11 +9,15 @@ from reconciler.spec.loading.loader import is_fleet_file
 
 
 def is_fleet(root: Path) -> bool:
+    """Whether the folder holds settings or `submissions`."""
     return any(is_fleet_file(entry.name) for entry in root.iterdir())
 
 
 def read_folder(root: Path) -> list[File]:
-    """The files for `load_fleet`. A folder that is no fleet is a wrong call, not an empty fleet."""
+    """Reads the files that `load_fleet` needs.
+
+    A folder that is not a fleet raises `CannotRun`, so that a wrong path is not taken for an empty fleet.
+    """
     if not root.is_dir():
         raise CannotRun(f"{root} is not a folder")
     if not is_fleet(root):
@@ -28,6 +32,7 @@ def read_folder(root: Path) -> list[File]:
 
 
 def read_file(source: Path, path: str) -> File:
+    """Reads `source` as the fleet's file `path`, stopping one byte past the size limit."""
     if source.is_symlink():
         return File(path, b"", is_link=True)
     with source.open("rb") as stream:

@@ -1,4 +1,4 @@
-"""Turns a fleet's files into a `Fleet`. `validate` and the loop both come here, so they never disagree."""
+"""Turns a fleet's files into a `Fleet`. `validate` and the loop both use this loader, so they never disagree."""
 
 import re
 from collections import defaultdict
@@ -38,12 +38,19 @@ _NO_SETTINGS = Document({}, {}, frozenset(), ())
 
 
 def is_fleet_file(path: str) -> bool:
-    """Whether `load_fleet` wants it: the settings, a near miss of their name, a template, or all in `submissions`."""
+    """Whether `load_fleet` needs the file at `path`.
+
+    It needs the settings, a file whose name is close to theirs, the templates, and everything in `submissions`.
+    """
     in_submissions = path.partition("/")[0] == SUBMISSIONS_FOLDER
     return in_submissions or bool(_LIKE_SETTINGS.fullmatch(path) or _TEMPLATE.fullmatch(path))
 
 
 def load_settings(file: File | None) -> tuple[Settings | None, tuple[Finding, ...]]:
+    """Loads the settings, with their findings.
+
+    Without a file the settings are the defaults, and if the file has an error they are None.
+    """
     if file is None:
         return build_settings({}), ()
     if file.path != SETTINGS_PATH:
@@ -63,6 +70,7 @@ def load_settings(file: File | None) -> tuple[Settings | None, tuple[Finding, ..
 
 
 def load_fleet(files: Iterable[File]) -> Fleet:
+    """Loads and validates a whole fleet. Problems in the files become findings, not exceptions."""
     by_id: dict[str, list[File]] = defaultdict(list)
     others: dict[str, File] = {}
     templates: dict[str, File] = {}
@@ -84,7 +92,7 @@ def load_fleet(files: Iterable[File]) -> Fleet:
     inherited = _settings_document(settings_file.data) if settings_file else _NO_SETTINGS
 
     loaded = {file.path: _submission(id, file, inherited) for id, same_id in by_id.items() for file in same_id}
-    # A broken submission can still be named: its fault must not spread.
+    # Other submissions may still refer to a broken one, so that its error does not spread to them.
     targets = {
         id: None if _has_error(loaded[file.path][1]) else loaded[file.path][0] for id, (file, *_) in by_id.items()
     }
@@ -126,7 +134,7 @@ def _settings_document(data: bytes) -> Document:
 
 @lru_cache(maxsize=8)
 def _built_settings(document: Document) -> Settings:
-    """From what is valid in them, so that one run finds what else is wrong."""
+    """Builds settings from their valid fields alone, so that one run also finds the errors in submissions."""
     return build_settings(document.values)
 
 
@@ -137,7 +145,10 @@ def _submission_document(data: bytes) -> Document:
 
 @lru_cache(maxsize=_CACHED_FILES)
 def _submission(id: str, file: File, settings: Document) -> tuple[Submission | None, tuple[Finding, ...]]:
-    """What can be said of one file without the others. The submission counts only if no finding is an error."""
+    """Loads one submission, with the checks that need no other submission.
+
+    The result is usable only if no finding is an error.
+    """
     if file.is_link:
         return None, (_about(file, _LINK),)
     document = _submission_document(file.data)
@@ -154,12 +165,15 @@ def _submission(id: str, file: File, settings: Document) -> tuple[Submission | N
 
 
 def _build(id: str, values: Mapping[str, Any], defaults: Mapping[str, Any]) -> Submission:
-    """Works without a repo too, so that one run finds what else is wrong."""
+    """Builds a submission even if `model_repo` is missing, so that one run also finds its other errors."""
     return build_submission(id, values, {"model_repo": "", **defaults})
 
 
 def place(breaches: Iterable[Breach], file: File) -> Iterator[Finding]:
-    """Each at the first of its fields that a submission's file has, or else at its model."""
+    """Turns breaches into findings with a position in a submission's file.
+
+    A finding points at the first of the breach's fields that the file sets, or else at `model_repo`.
+    """
     document = _submission_document(file.data)
     for breach in breaches:
         field = next((field for field in (*breach.fields, ("model_repo",)) if field in document.places), ())
@@ -168,7 +182,10 @@ def place(breaches: Iterable[Breach], file: File) -> Iterator[Finding]:
 
 
 def _placed(found: Iterable[Breach], document: Document, under: Field = ()) -> Iterator[Finding]:
-    """A breach that lies in the defaults alone is reported once, in the settings."""
+    """Turns breaches into findings, skipping those whose fields the document does not set or has invalid.
+
+    A breach that comes from the defaults alone is thus reported once, in the settings.
+    """
     for breach in found:
         fields = [(*under, *field) for field in breach.fields]
         written = [field for field in fields if field in document.places]

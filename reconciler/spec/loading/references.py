@@ -1,4 +1,4 @@
-"""The fields by which one submission names another."""
+"""Checks the fields in which a submission, or the settings, refer to another submission."""
 
 from collections.abc import Iterator, Mapping
 
@@ -10,12 +10,12 @@ from reconciler.spec.submission import Submission
 
 REWARD_MODEL: Field = ("reward_model",)
 BASELINE: Field = ("gates", "fidelity", "baseline")
-# With the task that the one named must have.
+# Maps each referring field to the task that the submission it names must have.
 REFERENCES = {REWARD_MODEL: "classify", BASELINE: "generate"}
 
 
 def scorer_breach(id: str | None, fleet: Mapping[str, Submission | None]) -> str | None:
-    """What is wrong with the fleet's `safety.scorer`."""
+    """Says what is wrong with the fleet's `safety.scorer`, or returns None if nothing is."""
     if id is not None and id not in fleet:
         return f"scorer {quoted(id)} is no submission of this fleet, so nothing is scored; add it or name another"
     if (target := fleet.get(id or "")) and target.task != "classify":
@@ -24,7 +24,10 @@ def scorer_breach(id: str | None, fleet: Mapping[str, Submission | None]) -> str
 
 
 def reference_breaches(submission: Submission, fleet: Mapping[str, Submission | None]) -> Iterator[Breach]:
-    """`fleet` has every id with a file, and None where that is broken."""
+    """Checks a submission's reward model and fidelity baseline.
+
+    `fleet` has an entry for every submission file, which is None if the file is broken.
+    """
     if submission.state != "active" or submission.task == "classify":
         return
     for field, id in ((REWARD_MODEL, submission.reward_model), (BASELINE, submission.gates.fidelity.baseline)):

@@ -1,4 +1,4 @@
-"""The findings of a work tree, whole or narrowed to some files."""
+"""Validates a work tree, either whole or only the named files."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,19 +10,24 @@ from reconciler.spec.ids import submission_id
 from reconciler.spec.loading.folder import is_fleet, read_file, read_folder
 from reconciler.spec.loading.loader import is_fleet_file, load_fleet, load_settings
 
-# Further findings, given a fleet and those of its files that were asked about, by path.
+# An extra check. It takes the fleet and the files under review, by path, and returns more findings.
 Check = Callable[[Fleet, Mapping[str, File]], Iterable[Finding]]
 
 
 @dataclass(frozen=True)
 class Review:
+    """The result of validating a work tree. `submissions` is the number of submission files checked."""
+
     submissions: int
     findings: tuple[Finding, ...]
     settings_valid: bool
 
 
 def review(root: Path, named: Sequence[Path] = (), checks: Sequence[Check] = ()) -> Review:
-    """A relative name starts at `root` or, failing that, at the current folder."""
+    """Validates the fleet at `root`, or only the `named` files, and runs the extra `checks`.
+
+    A relative name is looked up in `root` first, then in the current folder.
+    """
     files = [] if named and root.is_dir() and not is_fleet(root) else read_folder(root)
     inside: set[str] = set()
     outside: dict[str, Path] = {}
@@ -66,7 +71,10 @@ def _locate(root: Path, name: Path) -> Path:
 
 
 def _as_submissions(drafts: dict[str, File], files: list[File], checks: Sequence[Check]) -> Iterator[Finding]:
-    """Each draft stands in for the fleet's file of its id. Drafts that share an id are checked in turn."""
+    """Validates files from outside the fleet as if they were its submissions.
+
+    Each draft replaces the fleet's file with the same id. Drafts that share an id are checked one after another.
+    """
     while drafts:
         turn = {draft.path: shown for shown, draft in drafts.items()}
         ids, chosen = set(map(submission_id, turn)), {path: drafts.pop(shown) for path, shown in turn.items()}
@@ -75,7 +83,7 @@ def _as_submissions(drafts: dict[str, File], files: list[File], checks: Sequence
 
 
 def active(fleet: Fleet, chosen: Mapping[str, File]) -> Iterator[tuple[str, File]]:
-    """The ids and files of those that are valid and would be served."""
+    """The id and file of each `chosen` submission that is valid and active."""
     for path, file in chosen.items():
         if (id := submission_id(path) or "") in fleet.submissions and fleet.submissions[id].state == "active":
             yield id, file

@@ -1,4 +1,4 @@
-"""The rules of a submission and of the settings that a schema cannot state."""
+"""Validation rules for submissions and settings that a JSON schema cannot express."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,10 @@ _PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}", re.ASCII)
 
 @dataclass(frozen=True)
 class Breach:
-    """`fields` are those that take part, the one to blame first."""
+    """A violation of a rule, not yet tied to a position in a file.
+
+    `fields` are the fields involved, with the one to blame first.
+    """
 
     fields: tuple[Field, ...]
     message: str
@@ -27,10 +30,12 @@ class Breach:
     reason: str = "InvalidSubmission"
 
     def of_base(self) -> "Breach":
+        """The same breach, with a note that the limit comes from the base branch."""
         return replace(self, message=f"{self.message} (the base branch's limits apply; change them separately)")
 
 
 def breaches(submission: Submission) -> Iterator[Breach]:
+    """Checks a submission's fields against each other."""
     sampling, serving = submission.generation_params, submission.serving
     if sampling.temperature == 0 and sampling.best_of > 1:
         yield Breach(
@@ -68,7 +73,10 @@ def breaches(submission: Submission) -> Iterator[Breach]:
 
 
 def fleet_breaches(submission: Submission, settings: Settings) -> Iterator[Breach]:
-    """What a submission may not do in this fleet. Nothing here stands in the way of taking one down."""
+    """Checks a submission against the fleet's settings.
+
+    Only active submissions are checked, so these rules never block taking a submission down.
+    """
     if submission.state != "active":
         return
     yield from limit_breaches(submission, settings)
@@ -85,6 +93,7 @@ def fleet_breaches(submission: Submission, settings: Settings) -> Iterator[Breac
 
 
 def limit_breaches(submission: Submission, settings: Settings) -> Iterator[Breach]:
+    """Checks a submission against the fleet's `models.allow` and `limits`."""
     repo, allowed = submission.model_repo, settings.models.allow
     if repo and not any(fnmatchcase(repo.lower(), pattern.lower()) for pattern in allowed):
         listed = ", ".join(map(quoted, allowed[:10])) + ", ..." * (len(allowed) > 10) or "nothing"
@@ -107,6 +116,7 @@ def limit_breaches(submission: Submission, settings: Settings) -> Iterator[Breac
 
 
 def settings_breaches(settings: Settings) -> Iterator[Breach]:
+    """Checks the fields of the settings against each other."""
     url, cluster = settings.store.url or "", settings.kubernetes
     if "://" in url and not _S3_URL.fullmatch(url):
         message = "store.url must be a folder or s3://bucket/prefix, the bucket 3 to 63 lower-case letters, digits, "

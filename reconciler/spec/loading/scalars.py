@@ -1,4 +1,4 @@
-"""Turns typed text into the value that its field expects. YAML's own guesses at a type play no part."""
+"""Converts a scalar's text to the type that its field expects. YAML's own type inference plays no part."""
 
 import math
 import re
@@ -16,7 +16,10 @@ _HUB_ADDRESS = re.compile(
 
 
 def value_of(text: str, schema: Schema) -> str | float | bool | None:
-    """Text that is not what the field expects comes back as it is, for the schema to refuse."""
+    """Converts `text` to the type that `schema` expects.
+
+    Text that cannot be converted is returned as text, for schema validation to reject.
+    """
     kind, *others = kinds(schema)
     if kind == "string" and "pattern" not in schema and "enum" not in schema:
         return text
@@ -35,7 +38,7 @@ def value_of(text: str, schema: Schema) -> str | float | bool | None:
 
 
 def split_address(text: str) -> tuple[str, str | None]:
-    """The repo and the revision in the address of a model's page on the Hub. Any other text is taken as a repo."""
+    """Splits the URL of a model's page on the Hub into repo and revision. Any other text is taken as a repo."""
     address = _HUB_ADDRESS.fullmatch(text) if len(text) < 1000 else None
     return (address["repo"], address["revision"]) if address else (text, None)
 

@@ -1,4 +1,4 @@
-"""Parses YAML into nodes that keep their place and their text as typed, within fixed limits."""
+"""Parses YAML into nodes that keep their position and their original text, within limits on size and depth."""
 
 import re
 from collections.abc import Iterator
@@ -35,7 +35,10 @@ Place = tuple[int, int]
 
 @dataclass(frozen=True)
 class Node:
-    """Text, a list or, with `pairs`, a mapping. `style` is the quote or block sign of a text, and empty if bare."""
+    """A YAML scalar (`text`), list (`items`) or mapping (`pairs`).
+
+    `style` is a scalar's quote or block indicator, and empty for a plain scalar.
+    """
 
     place: Place
     text: str | None = None
@@ -49,13 +52,15 @@ class Node:
 
 
 class Unreadable(Exception):
+    """A file that is not valid YAML or exceeds a limit, with the position of the problem."""
+
     def __init__(self, place: Place, message: str) -> None:
         super().__init__(message)
         self.place = place
 
 
 def parse(data: bytes) -> Node | None:
-    """The file's one document, or None if it holds nothing."""
+    """Parses the file's single YAML document. Returns None if the file is empty."""
     if len(data) > MAX_FILE_BYTES:
         raise Unreadable((1, 1), f"the file is larger than the limit of {MAX_FILE_BYTES // 1024} KiB")
     try:
@@ -71,7 +76,10 @@ def parse(data: bytes) -> Node | None:
 
 
 class _Composer:
-    """PyYAML's own composer has no limits, and deep nesting overflows its C stack."""
+    """Builds nodes from PyYAML's events, within limits.
+
+    PyYAML's own composer has no limits, and deep nesting overflows its C stack.
+    """
 
     def __init__(self, data: bytes) -> None:
         self._events: Iterator[Any] = yaml.parse(data, yaml.CBaseLoader)
@@ -148,14 +156,14 @@ def _explained(error: yaml.MarkedYAMLError, data: bytes) -> Unreadable:
         if line.startswith(b"<<<<<<< "):
             return Unreadable((number, 1), "a merge conflict starts here; resolve it")
     problem = error.problem or ""
-    # What was left open is noticed only further down, and is mended where it began.
+    # The parser notices an unclosed quote, bracket or key only further down, but the fix belongs where it opened.
     left_open = re.search("expected '[:,]'|end of stream", problem) and error.context_mark
     place = _place(left_open or error.problem_mark)
     line = b"".join(lines[place[0] - 1 : place[0]])
     before = b"".join(lines[place[0] - 2 : place[0] - 1])
     hints = (
         *(hint for sign, hint in _LINE_HINTS.items() if re.search(sign, line)),
-        # It runs a field into the next line, where the fault is then noticed.
+        # A no-break space after a colon joins the field to the next line, where the parser reports the error.
         *[f"line {place[0] - 1} holds a no-break space; type an ordinary one"] * (b":\xc2\xa0" in before),
         *(hint for sign, hint in _HINTS.items() if sign in problem),
         "check the indentation, and put a text that starts with a sign such as { or @ in quotes",

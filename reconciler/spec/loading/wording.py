@@ -1,4 +1,4 @@
-"""Says in a person's words what a schema expects, and what may have been meant."""
+"""Phrases for validation messages: what a schema expects, and what the author may have meant."""
 
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
@@ -23,6 +23,7 @@ def dotted(field: Field) -> str:
 
 
 def quoted(text: str) -> str:
+    """Quotes user input for a message, escaped and cut to 80 characters."""
     return f'"{printable(text[:80])}{"..." if len(text) > 80 else ""}"'
 
 
@@ -32,6 +33,7 @@ def kinds(schema: Schema) -> list[str]:
 
 
 def expected(schema: Schema) -> str:
+    """Describes the values that a field accepts, such as "a number from 0 to 1"."""
     if "enum" in schema:
         *others, last = map(str, schema["enum"])
         return f"{', '.join(others)} or {last}" if others else last
@@ -46,13 +48,14 @@ def expected(schema: Schema) -> str:
 
 
 def suggestion(text: str, choices: Iterable[str], cutoff: float = 0.7) -> str:
-    """The end of a message, or nothing if no choice is close."""
+    """A "did you mean" ending for a message, or an empty string if no choice is close to `text`."""
     lowered = {choice.lower(): choice for choice in choices}
     close = get_close_matches(text[:100].lower(), lowered, n=1, cutoff=cutoff)
     return f"; did you mean {quoted(lowered[close[0]])}?" if close else ""
 
 
 def unknown_field(name: str, section: Schema, root: Schema) -> str:
+    """The message for a field that `section` does not have, with a guess at what was meant or where it belongs."""
     known = section["properties"]
     unknown = f"unknown field {quoted(name)}"
     if noun := section.get("x-allow-list"):

@@ -1,4 +1,4 @@
-"""The schemas as editors need them: widened to the spellings that the loader accepts, so that those are not flagged."""
+"""The schemas for editors, widened so that an editor does not flag spellings that the loader accepts."""
 
 import json
 from collections.abc import Iterable
@@ -15,13 +15,13 @@ _HUB_ADDRESS = r"(huggingface|hf)\.co/[^/]+/[^/]+"
 
 
 def schema_files() -> dict[str, str]:
-    """The text of each file, by its path in the fleet."""
+    """The text of each editor schema, by its path in the fleet."""
     # Nothing is required at the top, since the fleet's defaults may give any field.
     submission = {key: value for key, value in schema("submission").items() if key not in ("required", "$schema")}
     fields = schema("settings")["properties"]
     defaults = submission | {"description": fields["defaults"]["description"]}
     settings = schema("settings") | {"properties": fields | {"defaults": defaults}}
-    # The one draft that every editor knows.
+    # Draft 7 is the only draft that every editor supports.
     draft = {"$schema": "http://json-schema.org/draft-07/schema#"}
     return {
         f"{SCHEMAS_FOLDER}/{name}.json": json.dumps(_widened(strict) | draft, indent=2) + "\n"
@@ -30,7 +30,10 @@ def schema_files() -> dict[str, str]:
 
 
 def modeline(name: str, top: str) -> str:
-    """`top` leads from the file's folder to the fleet's."""
+    """The comment that points an editor at the schema `name`.
+
+    `top` is the relative path from the file's folder to the fleet's root.
+    """
     return f"# yaml-language-server: $schema={top}/{SCHEMAS_FOLDER}/{name}.json\n"
 
 
@@ -59,6 +62,6 @@ def _widened(field: Schema) -> Schema:
 
 
 def _in_any_case(words: Iterable[object]) -> str:
-    """A schema's patterns have no flag for this."""
+    """A pattern that matches any of `words` in any letter case. JSON Schema patterns have no flag for that."""
     spelt = ("".join(f"[{letter.lower()}{letter.upper()}]" for letter in str(word)) for word in words)
     return f"^({'|'.join(spelt)})$"

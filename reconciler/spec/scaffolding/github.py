@@ -115,7 +115,11 @@ _WITH_PIP = """\
 
 
 def workflow_text(source: str, branch: str | None) -> str:
-    """`source` is an argument for pip that holds no ${{. Without a branch, every push is validated."""
+    """The GitHub Actions workflow that validates pushes and pull requests.
+
+    `source` is what pip installs reconciler from, and must not contain ${{. Without a `branch`, every push is
+    validated.
+    """
     if pinned := _GITHUB_COMMIT.fullmatch(source):
         steps = _WITH_ACTION % {"repository": pinned[1], "commit": pinned[2]}
     else:
@@ -127,10 +131,12 @@ def workflow_text(source: str, branch: str | None) -> str:
 
 
 def is_owner(text: str) -> bool:
+    """Whether CODEOWNERS accepts the text as an owner: @user, @org/team or an email address."""
     return bool(re.fullmatch(r"@[\w-]+(/[\w.-]+)?|[\w.+-]+@[\w-]+(\.[\w-]+)+", text, re.ASCII))
 
 
 def codeowners_text(owners: Sequence[str]) -> str:
+    """The CODEOWNERS file for the `GUARDED` paths. Without owners, its rules are commented out."""
     heading = (
         "# These decide what a submission may do, and what checks it.\n"
         "# GitHub enforces this file only where the branch's rules require a review from code owners.\n"

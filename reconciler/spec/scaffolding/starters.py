@@ -16,6 +16,7 @@ One YAML file for each model. The file's name, less its ending, is the submissio
 
 
 def settings_text(folder_name: str, unique: str, branch: str | None) -> str:
+    """A new fleet's `reconciler.yaml`. The fleet's name is made from `folder_name` and the suffix `unique`."""
     slug = re.sub(r"[^a-z0-9]+", "-", folder_name.lower()).lstrip("-0123456789")[:24].rstrip("-") or "fleet"
     source = fields_text({"branch": branch}) if branch and is_branch(branch) else "# branch: main\n"
     return f"""\
@@ -43,6 +44,7 @@ git:
 
 
 def is_branch(name: str) -> bool:
+    """Whether the settings schema accepts the name as `git.branch`."""
     return bool(re.fullmatch(schema("settings")["properties"]["git"]["properties"]["branch"]["pattern"], name))
 
 
