@@ -14,7 +14,7 @@ from reconciler.spec.submission import Quantization, Submission
 
 GIB = 2**30
 GPU_MEMORY_UTILIZATION = 0.9
-# On each GPU: activations, CUDA graphs and buffers, and a multimodal model's encoder at work.
+# Memory reserved on each GPU: for activations, CUDA graphs and buffers, and for running a multimodal model's encoder.
 OVERHEAD_BYTES, ENCODER_BYTES = 2 * GIB, GIB
 MIN_CAPABILITY, BFLOAT16_CAPABILITY, FP8_CAPABILITY = 7.5, 8.0, 8.9
 COUNTS = (1, 2, 4, 8, 16, 32, 64)
@@ -22,7 +22,10 @@ COUNTS = (1, 2, 4, 8, 16, 32, 64)
 
 @dataclass(frozen=True)
 class Fit:
-    """`kind` is None where any GPU will do. With a `problem`, this is the nearest miss."""
+    """The kind and number of GPUs chosen for one replica.
+
+    `kind` is None if any GPU will do. If `problem` is set, nothing fits and this is the nearest miss.
+    """
 
     kind: str | None
     count: int
@@ -31,7 +34,10 @@ class Fit:
 
 
 def packed_bytes(anatomy: ModelShape, quantization: str, value_bytes: int | None = None) -> int:
-    """Of the weights in the artifact or, with `value_bytes`, once what is not quantized is held at that width."""
+    """Estimates the size of a model's weights in the artifact.
+
+    With `value_bytes`, the estimate is for unquantized values held at that width, as when vLLM loads them.
+    """
     if anatomy.quantized != "none":
         return anatomy.stored_bytes
     width, values = value_bytes or anatomy.value_bytes, anatomy.stored_bytes // anatomy.value_bytes
@@ -44,6 +50,7 @@ def packed_bytes(anatomy: ModelShape, quantization: str, value_bytes: int | None
 
 
 def choose_gpus(submission: Submission, anatomy: ModelShape | None, settings: Settings) -> Fit:
+    """Chooses the cheapest allowed GPUs that fit the model, or the nearest miss if none does."""
     options = candidates(submission, settings)
     if not options:
         count = submission.serving.gpu_count or 1
@@ -56,7 +63,10 @@ def choose_gpus(submission: Submission, anatomy: ModelShape | None, settings: Se
 
 
 def candidates(submission: Submission, settings: Settings) -> list[tuple[GpuKind, int]]:
-    """What the file and the fleet allow, the cheapest first. A kind of unknown memory is used only if named."""
+    """The GPU kinds and counts that the submission and the fleet allow, cheapest first.
+
+    A kind whose memory is unknown is left out; `choose_gpus` uses it only if the submission names it.
+    """
     serving, cluster = submission.serving, settings.kubernetes
     named = serving.gpu and (cluster.gpu_named(serving.gpu) or GpuKind(serving.gpu, {}, "", None, None, 8, None))
     kinds = [kind for kind in map(specified, [named] if named else cluster.gpus) if kind.memory_gib]
@@ -74,7 +84,7 @@ def candidates(submission: Submission, settings: Settings) -> list[tuple[GpuKind
 
 
 def what_would_fit(submission: Submission, anatomy: ModelShape, settings: Settings) -> Iterator[str]:
-    """Each of these changes is enough by itself."""
+    """Suggests changes that would make the model fit. Each change is enough by itself."""
 
     def attempt(changed: Submission, fleet: Settings = settings) -> Fit | None:
         fit = choose_gpus(changed, anatomy, fleet)

@@ -1,4 +1,4 @@
-"""Reads what matters for serving off a model's config and the shapes of its tensors. Neither is trusted."""
+"""Derives a model's shape from its config and its tensor headers, both of which are untrusted input."""
 
 import re
 from collections import Counter
@@ -19,10 +19,11 @@ Config = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class ModelShape:
-    """What its config and the shapes of its tensors say of a model. None where they do not tell.
+    """The sizes and capabilities of a model that matter for serving. A field is None if the model's files do not say.
 
-    `linear_values` lie in `linear_rows` rows of the layers that may be quantized, and `group_size` divides every row.
-    `kv_values` are cached for each token, over all layers. `quantized` is how the model came, or "none".
+    The layers that may be quantized hold `linear_values` values in `linear_rows` rows, and `group_size` divides every
+    row. `kv_values` is the number of values cached for each token, over all layers. `quantized` is the scheme that the
+    model was published in, or "none".
     """
 
     stored_bytes: int
@@ -41,6 +42,7 @@ class ModelShape:
 
 
 def anatomy_of(config: Config, tensors: Mapping[str, Tensor], *, has_chat_template: bool) -> ModelShape:
+    """Derives a model's shape from its `config.json` and its safetensors headers."""
     text = next((config[key] for key in ("text_config", "llm_config") if isinstance(config.get(key), dict)), config)
     linear = [tensor for name, tensor in tensors.items() if is_linear(name, tensor)]
     widths: Counter[int] = Counter()
@@ -70,7 +72,7 @@ def _count(config: Config, *names: str) -> int | None:
 
 
 def _kv_cache(text: Config, heads: int | None, tensors: Mapping[str, Tensor]) -> tuple[int | None, int]:
-    """The heads among which the cache can be split, and its values for one token."""
+    """The number of heads that the KV cache can be split among, and the number of values cached for each token."""
     layers = _count(text, "num_hidden_layers", "n_layer", "n_layers")
     if isinstance(kinds := text.get("layer_types"), list):
         layers = sum(
@@ -89,7 +91,7 @@ def _kv_cache(text: Config, heads: int | None, tensors: Mapping[str, Tensor]) ->
 
 
 def _context(text: Config) -> int | None:
-    """As vLLM derives it."""
+    """The model's maximum context length, derived as vLLM derives it."""
     length, rope = _count(text, *_CONTEXT), text.get("rope_parameters") or text.get("rope_scaling")
     if length is None or not isinstance(rope, dict) or "gemma3" in str(text.get("model_type")):
         return length
@@ -110,7 +112,7 @@ def _task(config: Config) -> Literal["generate", "classify", "other"] | None:
 
 
 def quantization_of(config: Config) -> str:
-    """`none`, `fp8`, or the name of another scheme."""
+    """The scheme that a model's config says it is quantized in: `none`, `fp8`, or the name of another scheme."""
     match config:
         case {"quantization_config": dict(found)} | {"text_config": {"quantization_config": dict(found)}} if found:
             return _scheme(found)
