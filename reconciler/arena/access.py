@@ -1,4 +1,7 @@
-"""A fleet's way to its database and its leaderboard. The libraries are imported only once there is a database."""
+"""The entry point to a fleet's battles database and leaderboard.
+
+SQLAlchemy and the numerical libraries are imported only once there is a database.
+"""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -22,11 +25,14 @@ DATABASE_URL = "RECONCILER_DATABASE_URL"
 
 
 class NoDatabase(Outage):
-    """The fleet has none, which matters only if it wants one."""
+    """The fleet has no battles database. This matters only to a fleet that wants to use the arena."""
 
 
 class Arena:
-    """Safe across threads. `locate` says where a path in the settings leads."""
+    """Opens a fleet's battles database on demand, and caches the leaderboard computed from it.
+
+    It is thread-safe. `locate` resolves a path that the settings give.
+    """
 
     def __init__(self, state_folder: Path, locate: Callable[[str], Path]) -> None:
         self._state_folder, self._locate = state_folder, locate
@@ -36,7 +42,7 @@ class Arena:
         self._rows: tuple[object, list[Standing]] = (None, [])
 
     def place(self, settings: Settings) -> Path | str:
-        """An SQLite file or a PostgreSQL URL."""
+        """The location of the database: the path of an SQLite file, or a PostgreSQL URL."""
         url = os.environ.get(DATABASE_URL, "").strip() or settings.arena.database
         if url is None:
             if settings.backend == "kubernetes" and "KUBERNETES_SERVICE_HOST" in os.environ:
@@ -51,7 +57,7 @@ class Arena:
         raise Outage("DatabaseUnavailable", f"{message}. Check {DATABASE_URL} and arena.database.")
 
     def is_unused(self, settings: Settings) -> bool:
-        """Whether it is a file that no vote has made yet."""
+        """Whether the database is an SQLite file that has not been created yet."""
         return isinstance(place := self.place(settings), Path) and not place.exists()
 
     @contextmanager
@@ -71,7 +77,10 @@ class Arena:
             raise Outage("DatabaseUnavailable", message) from None
 
     def standings(self, settings: Settings, entries: Mapping[str, StoredStatus]) -> list[Standing]:
-        """The main group first, and in each the best first. Last come those that serve and have no battle yet."""
+        """The leaderboard's rows: the main group first, and within each group the best first.
+
+        Submissions that serve but have had no battle come last.
+        """
         known = entrants(entries, settings.arena.eligibility)
         with self._rating:
             board = self._board = None if self.is_unused(settings) else self._fitted(settings, known)

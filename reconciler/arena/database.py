@@ -21,18 +21,21 @@ Side = Literal["a", "b"]
 
 @dataclass(frozen=True)
 class Result:
-    """The side that the first vote chose, and the submission on each."""
+    """The outcome of a battle: the side that the first vote chose, and the submission id on each side."""
 
     winner: Side
     models: dict[Side, str]
 
 
 class Database(Connector):
+    """Reads and writes battles and votes, in SQLite or PostgreSQL."""
+
     def ping(self) -> None:
         with self.transaction(writes=False) as connection:
             connection.execute(select(votes.c.id).limit(1))
 
     def open_battle(self, a: Contender, b: Contender, conversation: str | None) -> str:
+        """Stores a battle that awaits its vote, and returns its id. Also deletes some expired battles."""
         id, now = uuid.uuid4().hex, time.time()
         with self.transaction(writes=True) as connection:
             numbers = _numbered(connection, {a, b})
@@ -43,7 +46,10 @@ class Database(Connector):
         return id
 
     def vote(self, id: str, side: Side) -> Result | None:
-        """None if there is no such battle, or it is too old. Only the first vote changes anything."""
+        """Records a vote for one side of a battle.
+
+        Only the first vote on a battle changes anything. Returns None if the battle does not exist or has expired.
+        """
         now = time.time()
         with self.transaction(writes=True) as connection:
             still_open = select(battles).where(battles.c.id == id, battles.c.at >= now - OPEN_SECONDS)
@@ -59,7 +65,10 @@ class Database(Connector):
         return Result("a" if counted == battle.a else "b", {"a": names[battle.a], "b": names[battle.b]})
 
     def add_votes(self, new: Sequence[Vote], *, correct: bool = False) -> int:
-        """All or none. Returns how many were not there before or, if it may `correct`, there with another time."""
+        """Imports votes in one transaction, and returns how many were new.
+
+        With `correct`, a stored vote whose time differs is replaced, and counts as new.
+        """
         added, now = 0, time.time()
         with self.transaction(writes=True) as connection:
             numbers = _numbered(connection, {each for vote in new for each in (vote.winner, vote.loser)})
@@ -87,7 +96,7 @@ class Database(Connector):
         return added
 
     def votes(self) -> Iterator[Vote]:
-        """Oldest first."""
+        """Yields every vote, oldest first."""
         winner, loser = contenders.alias("w"), contenders.alias("l")
         sides = (winner.c.submission_id, winner.c.revision, loser.c.submission_id, loser.c.revision)
         query = select(votes.c.key, *sides, votes.c.at, votes.c.conversation).order_by(votes.c.id)
@@ -98,7 +107,7 @@ class Database(Connector):
 
 
 def read_contenders(connection: Connection, *ids: str) -> dict[int, Contender]:
-    """Those of the submissions `ids`, or all."""
+    """The contenders of the submissions `ids`, or of all submissions if none is given, by row id."""
     query = select(contenders).order_by(contenders.c.id)
     found = connection.execute(query.where(contenders.c.submission_id.in_(ids)) if ids else query)
     return {number: (id, revision) for number, id, revision in found}
@@ -110,7 +119,7 @@ def _numbered(connection: Connection, wanted: Set[Contender]) -> dict[Contender,
         return {each: number for number, each in read_contenders(connection, *few).items()}
 
     numbers = read()
-    # In order, so that two writers never wait for each other.
+    # Rows are inserted in sorted order, so that two writers never deadlock.
     if missing := [{"submission_id": id, "revision": revision} for id, revision in sorted(wanted - numbers.keys())]:
         connection.execute(_insert_new(connection, contenders), missing)
         return read()

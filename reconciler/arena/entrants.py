@@ -13,7 +13,11 @@ from reconciler.spec.submission import GenerationParams
 
 @dataclass(frozen=True)
 class Entrant:
-    """One that `fights` is listed even before its first battle. `breach` is a rule of eligibility that it breaks."""
+    """A submission as the leaderboard sees it.
+
+    `breach` is an eligibility rule that the submission breaks. `fights` says that it takes part in battles, and so is
+    listed even before its first.
+    """
 
     breach: str | None
     status: str | None = None
@@ -28,12 +32,12 @@ def entrants(entries: Mapping[str, StoredStatus], rules: Eligibility) -> dict[st
 
 
 def stranger(rules: Eligibility) -> Entrant:
-    """One that only imported votes name."""
+    """The entrant for a submission that has no stored status and appears only in imported votes."""
     return Entrant(_breach(rules, None, None))
 
 
 def described(entry: StoredStatus) -> Served | Record:
-    """What the rating is of: the revision that served last or, until one has, the file's."""
+    """The revision that a submission's rating describes: the last that served or, until one has, the file's."""
     return (entry.memory.career and entry.memory.career.served) or entry.record
 
 

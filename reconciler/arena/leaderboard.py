@@ -1,4 +1,7 @@
-"""From the votes to a row for each submission's current revision. Earlier revisions stay in the fit, as opponents."""
+"""Turns votes into a leaderboard row for each submission's current revision.
+
+Earlier revisions stay in the fit, as opponents.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -15,13 +18,13 @@ from reconciler.spec.settings import ArenaSettings
 
 
 def adoptions(tally: Tally, entrants: Mapping[str, Entrant]) -> dict[str, str]:
-    """By submission, the revision that gets the votes which were imported before it first served."""
+    """Maps each submission to the revision that inherits the votes imported before the submission first served."""
     early = (id for id, revision in tally.contenders.values() if revision == UNKNOWN)
     return {id: entrants[id].first_revision for id in early if id in entrants and entrants[id].first_revision}
 
 
 class Leaderboard:
-    """Making one is the fit, which the settings do not change."""
+    """The ratings fitted to a tally of votes. The constructor runs the fit, which does not depend on the settings."""
 
     def __init__(self, tally: Tally, adopted: Mapping[str, str]) -> None:
         self.tally, self.adopted = tally, adopted
@@ -37,7 +40,7 @@ class Leaderboard:
         self._trials: dict[tuple[int, float], int] = {}
 
     def standings(self, entrants: Mapping[str, Entrant], settings: ArenaSettings) -> list[Standing]:
-        """Of those that have a battle: the main group first, and in each the best first."""
+        """The rows of the submissions that have had a battle: the main group first, and in each the best first."""
         latest = dict(self._players.keys())
         known = {id: entrants.get(id) or stranger(settings.eligibility) for id in latest}
         current = {id: known[id].revision or revision for id, revision in latest.items()}
@@ -59,7 +62,8 @@ class Leaderboard:
         if not listed.any():
             return
         anchor = np.array([player in shown and shown[player][0] == settings.anchor for player in players])
-        # The mean of one would be a rating that is certain and says nothing.
+        # A lone listed player measured against itself would get a certain but meaningless rating, so the whole group is
+        # the reference then.
         leads, margins = group.against(anchor if anchor.any() else listed if listed.sum() > 1 else listed | True)
         for place in np.flatnonzero(listed):
             player, rating, margin = players[place], settings.anchor_rating + leads[place], margins[place]
@@ -92,7 +96,7 @@ def _note(wins: int, battles: int) -> str:
 
 
 def _ranked(rows: list[Standing], is_main: bool) -> Iterator[Standing]:
-    # Named after a member, so that its name does not change with the other groups.
+    # A group is named after a member, so that its name does not change when other groups do.
     name = MAIN_GROUP if is_main else f"with {min(row.submission_id for row in rows)}"
     rank = 0
     for row in sorted(rows, key=lambda row: (-(row.celo_rating or 0), row.submission_id)):

@@ -1,16 +1,16 @@
-"""Who fights next."""
+"""Chooses the two submissions for the next battle."""
 
 from collections.abc import Iterable, Mapping
 from random import Random
 
 from reconciler.core.types.standing import Standing
 
-# In points. A newcomer counts as this unsure, and nobody as more.
+# In rating points. An unrated submission is given this margin of error, and wider margins are capped at it.
 WIDEST_MARGIN = 400
 
 
 def choose_pair(revisions: Mapping[str, str], standings: Iterable[Standing], random: Random) -> tuple[str, str]:
-    """Of the ids in `revisions`, one by the variance of its rating, and one at random, in either order.
+    """Picks two ids from `revisions`, in random order: one weighted by its rating's variance, and one uniformly.
 
     If both were chosen by variance, newcomers would only meet each other, and never join the main group.
     """

@@ -1,4 +1,4 @@
-"""The Bradley-Terry fit: the strengths under which the votes are likeliest, and how sure they are."""
+"""The Bradley-Terry fit: the strengths under which the votes are likeliest, and their uncertainty."""
 
 import math
 from dataclasses import dataclass
@@ -14,22 +14,25 @@ Numbers = NDArray[np.integer]
 
 POINTS = 400 / math.log(10)
 Z95 = float(special.ndtri(0.975))
-# What a side that never lost is taken to have lost, since otherwise no finite strength is likeliest.
+# The fraction of a loss credited to a side that never lost, since otherwise its likeliest strength is infinite.
 UPSET = 0.5
-# What two who met tell at least about their distance. Less would be lost in rounding, and give a margin of zero.
+# The least Fisher information between two players who met. Less would be lost in rounding, and give a margin of zero.
 LEAST_INFORMATION = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Players whom a chain of battles joins, in order. Only differences of their strengths mean anything."""
+    """Players connected by a chain of battles, in ascending order.
+
+    Only differences between their strengths mean anything.
+    """
 
     players: Numbers
     strengths: Floats
     covariance: Floats
 
     def against(self, reference: NDArray[np.bool_]) -> tuple[Floats, Floats]:
-        """Each one's lead in points over the mean of the `reference` players, and the 95% margin of that."""
+        """Each player's lead in points over the mean of the `reference` players, and the 95% margin of that lead."""
         weights = reference / reference.sum()
         shared = self.covariance @ weights
         variances = np.diagonal(self.covariance) - 2 * shared + weights @ shared
@@ -38,7 +41,10 @@ class Group:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """By player. One is `unbounded` if battles alone do not limit its distance from its group's core."""
+    """The result of the fit, with arrays indexed by player.
+
+    A player is `unbounded` if the battles alone do not limit its distance from the core of its group.
+    """
 
     wins: Numbers
     battles: Numbers
@@ -47,7 +53,7 @@ class Fit:
 
 
 def fit(winners: Numbers, losers: Numbers, players: int) -> Fit:
-    """Players are numbered from 0, and each has a battle."""
+    """Fits strengths to the votes. Players are numbered from 0, and each must have had a battle."""
     wins = np.bincount(winners, minlength=players)
     battles = wins + np.bincount(losers, minlength=players)
     beat = sparse.coo_array((np.ones(len(winners)), (winners, losers)), (players, players)).tocsr()
@@ -59,7 +65,7 @@ def fit(winners: Numbers, losers: Numbers, players: int) -> Fit:
 
     groups, unbounded = [], np.zeros(players, bool)
     for members in np.split(np.argsort(group_of, kind="stable"), np.cumsum(np.bincount(group_of))[: count - 1]):
-        # Adding a constant makes it invertible, and changes the variance of no difference.
+        # Adding a constant makes the matrix invertible, without changing the variance of any difference.
         block = information[members][:, members].toarray()
         block += 1 / len(members)
         groups.append(Group(members, strengths[members], linalg.inv(block, overwrite_a=True)))
@@ -69,9 +75,11 @@ def fit(winners: Numbers, losers: Numbers, players: int) -> Fit:
 
 
 def _upsets(beat: "sparse.coo_array", circle_of: Numbers) -> "sparse.coo_array":
-    """Within a circle everyone has beaten everyone, through others. Between circles all wins go one way.
+    """Makes up fractional wins that keep the strengths finite.
 
-    These are the made-up wins the other way. Where there is one circle there are none, and the fit is exact.
+    A circle is a strongly connected component: each of its players has beaten every other, directly or through others.
+    Between two circles all real wins go one way, and the made-up wins go the other way. With a single circle there are
+    none, and the fit is exact.
     """
     across = circle_of[beat.row] != circle_of[beat.col]
     winners, losers, counts = beat.row[across], beat.col[across], beat.data[across]

@@ -1,4 +1,4 @@
-"""Votes from a file of CSV or JSON Lines. Every bad row is named by its line."""
+"""Reads votes from a CSV or JSON Lines file, and reports each bad row with its line number."""
 
 import csv
 import hashlib
@@ -21,7 +21,7 @@ MAX_BYTES = 2**30
 MAX_PROBLEMS = 20
 HEADER_WITHIN = 20
 COLUMNS = ("id", "time", "winner", "loser", "winner_revision", "loser_revision", "conversation")
-# Each starts with a letter or a digit, so that no spreadsheet takes it for a formula.
+# Names and keys start with a letter or a digit, so that no spreadsheet takes them for a formula.
 _NAME = re.compile(r"[^\W_][\w.:/@+() -]{0,199}")
 _KEY = re.compile(r"[A-Za-z0-9][\w.:-]{0,199}", re.ASCII)
 _NO_NAME = ("n/a", "none", "null", "nan", "tie", "draw")
@@ -34,7 +34,10 @@ class _Bad(Exception):
 
 @dataclass
 class VoteFile:
-    """`lines` are those of the votes. `problems` are lines with what is wrong there."""
+    """The votes parsed from a file.
+
+    `lines` holds the line number of each vote. `problems` pairs a line number with what is wrong there.
+    """
 
     votes: list[Vote] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
@@ -43,7 +46,11 @@ class VoteFile:
 
 
 def read_votes(data: bytes, current: Callable[[str], str] | None) -> VoteFile:
-    """`current` gives a submission's revision. Without it, revisions, times and conversations are the file's."""
+    """Parses a file of votes.
+
+    `current` gives a submission's current revision. If it is None, as in a restore, revisions, times and conversations
+    are taken from the file.
+    """
     found = VoteFile()
     try:
         text = data.decode("utf-8-sig")
@@ -70,7 +77,7 @@ def read_votes(data: bytes, current: Callable[[str], str] | None) -> VoteFile:
         found.columns.update(row)
         found.votes.append(vote)
         found.lines.append(line)
-    # Two rows that are alike are two votes, so one without an id is known by its place in just these rows.
+    # Two identical rows are two votes, so a vote without an id is keyed by a digest of all rows and its position.
     digest = content.hexdigest()[:24]
     found.votes = [
         vote if vote.key else Vote(f"{digest}-{number:07}", *vote[1:]) for number, vote in enumerate(found.votes)
@@ -118,7 +125,7 @@ def _json_rows(text: str) -> Iterator[tuple[int, _Row | str]]:
     decoder, form = msgspec.json.Decoder(dict[str, Any]), 'one object a line, such as {"winner": "a", "loser": "b"}'
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         try:
-            # Files that were joined have a byte order mark each.
+            # Concatenated files may each start with a byte order mark.
             if line := line.strip().removeprefix("\ufeff"):
                 row = {name.strip().lower(): value for name, value in decoder.decode(line).items()}
                 odd = next((name for name in ("winner", "loser") if isinstance(row.get(name), bool | float)), None)
@@ -126,11 +133,14 @@ def _json_rows(text: str) -> Iterator[tuple[int, _Row | str]]:
         except (msgspec.DecodeError, RecursionError) as error:
             yield number, f"JSON Lines has {form} ({error})"
             if line in ("[", "{") or line.startswith("[{"):
-                return  # it is one JSON document, of which every line would be named
+                return  # the file is one JSON document, so every line would be reported
 
 
 def _csv_rows(text: str) -> Iterator[tuple[int, _Row | str]]:
-    """The header decides between commas, semicolons and tabs. What stands above it is a title."""
+    """Yields each CSV row, or what is wrong with it, with its line number.
+
+    The header decides between commas, semicolons and tabs. Lines above the header are skipped as a title.
+    """
     csv.field_size_limit(MAX_BYTES)
     lines = io.StringIO(text, newline="")
     for top, line in enumerate(itertools.islice(lines, HEADER_WITHIN), 1):

@@ -1,4 +1,4 @@
-"""The rows that need no fit, and so no numerical library."""
+"""The parts of a leaderboard row that need no fit, and so no numerical library."""
 
 from reconciler.arena.entrants import Entrant
 from reconciler.core.types.standing import TOO_FEW, Standing
@@ -6,11 +6,13 @@ from reconciler.spec.settings import ArenaSettings
 
 
 def ineligible(entrant: Entrant, battles: int, settings: ArenaSettings) -> str | None:
+    """Why a submission with this many battles gets no rank, or None if it is eligible."""
     least = max(settings.eligibility.min_battles, 1)
     return entrant.breach or (f"{TOO_FEW}{least}" if battles < least else None)
 
 
 def unrated(id: str, entrant: Entrant, settings: ArenaSettings) -> Standing:
+    """The leaderboard row of a submission that has had no battle."""
     return Standing(
         submission_id=id,
         arena_revision=entrant.revision or None,

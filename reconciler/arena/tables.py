@@ -1,4 +1,4 @@
-"""The database as it is today. A change here needs a file in `migrations/versions`."""
+"""The current schema of the database. A change here needs a migration in `migrations/versions`."""
 
 from sqlalchemy import BigInteger, Column, Double, ForeignKey, Integer, MetaData, String, Table, Text, UniqueConstraint
 
@@ -13,7 +13,7 @@ contenders = Table(
     UniqueConstraint("submission_id", "revision", name="one_contender"),
 )
 
-# No row is ever changed in place. `key` makes a vote count once, and for a battle is its id.
+# No row is ever changed in place. `key` makes a vote count once. For a vote on a battle, it is the battle's id.
 votes = Table(
     "votes",
     metadata,
@@ -26,7 +26,7 @@ votes = Table(
     UniqueConstraint("key", name="one_vote"),
 )
 
-# Those that can be voted on.
+# The battles that are open for a vote.
 battles = Table(
     "battles",
     metadata,

@@ -1,4 +1,4 @@
-"""Every vote as three numbers in memory. A later read fetches only what is new."""
+"""Holds every vote in memory as winner, loser and time. A later read fetches only the new votes."""
 
 from dataclasses import dataclass, field
 from itertools import chain
@@ -16,7 +16,10 @@ _PAGE = 50_000
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """`winners` and `losers` hold keys of `contenders`. `last` is the id of the last row."""
+    """All votes, as parallel arrays.
+
+    `winners` and `losers` hold keys of `contenders`. `last` is the id of the last row read.
+    """
 
     contenders: dict[int, Contender] = field(default_factory=dict)
     winners: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))
@@ -26,7 +29,7 @@ class Tally:
 
 
 def read_tally(connection: Connection, known: Tally) -> Tally:
-    """`known` itself if there is nothing new."""
+    """Extends `known` with the votes stored since. Returns `known` itself if there are none."""
     if known.last and not _still_holds(connection, known):
         known = Tally()
     winners, losers, times, last = [known.winners], [known.losers], [known.times], known.last
@@ -45,7 +48,10 @@ def read_tally(connection: Connection, known: Tally) -> Tally:
 
 
 def _still_holds(connection: Connection, known: Tally) -> bool:
-    """PostgreSQL can commit a lower id after a higher one, and people delete rows and restore backups."""
+    """Whether the votes in `known` still match the database.
+
+    They may not: PostgreSQL can commit a lower id after a higher one, and people delete rows and restore backups.
+    """
     if connection.scalar(select(votes.c.at).where(votes.c.id == known.last)) != known.times[-1]:
         return False
     every = select(func.count()).select_from(votes).scalar_subquery()  # SQLite counts a whole table fastest

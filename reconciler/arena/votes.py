@@ -1,4 +1,4 @@
-"""A vote, and who it is between."""
+"""The types of a vote and of the contenders that it compares."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,10 @@ UNKNOWN = ""
 
 
 class Vote(NamedTuple):
-    """Two with one `key` are one vote. `at` is when it was stored, and `conversation` is JSON."""
+    """One contender's win over another.
+
+    Votes with the same `key` count once. `at` is when the vote was stored, and `conversation` is JSON.
+    """
 
     key: str
     winner: Contender
@@ -19,7 +22,7 @@ class Vote(NamedTuple):
 
 
 class KeyTaken(Exception):
-    """Another vote has this key."""
+    """A vote with the same key, but another winner or loser, is already stored."""
 
     def __init__(self, key: str, winner: str, loser: str) -> None:
         super().__init__(f"{winner} over {loser}")

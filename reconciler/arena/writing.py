@@ -1,4 +1,4 @@
-"""Votes and standings as files."""
+"""Writes votes and standings as CSV or JSON Lines."""
 
 import csv
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,6 +21,7 @@ def write_votes(votes: Iterable[Vote], out: TextIO, *, as_csv: bool) -> None:
 
 
 def write_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]], out: TextIO) -> None:
+    """Writes rows as CSV, escaping cells that a spreadsheet would run as formulas."""
     writer = csv.writer(out, lineterminator="\r\n")
     writer.writerow(columns)
     writer.writerows([_inert(row[name]) for name in columns] for row in rows)
@@ -34,5 +35,5 @@ def _row(vote: Vote) -> dict[str, object]:
 
 
 def _inert(value: object) -> object:
-    """A spreadsheet would run it."""
+    """Prefixes a quote to text that a spreadsheet would run as a formula."""
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value

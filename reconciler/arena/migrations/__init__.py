@@ -1,1 +1,1 @@
-"""The steps from an empty database to `tables.py`. One that was released is never edited."""
+"""The migrations from an empty database to the schema in `tables.py`. A released migration is never edited."""

@@ -1,4 +1,4 @@
-"""Alembic runs this, on the connection that `connection.py` hands it."""
+"""The Alembic environment, which runs migrations on the connection that `connection.py` hands it."""
 
 from alembic import context
 

@@ -1,4 +1,4 @@
-"""Contenders, votes and open battles."""
+"""Creates the tables of contenders, votes and open battles."""
 
 import sqlalchemy as sa
 from alembic import op
