@@ -1,4 +1,4 @@
-"""Load the model, then listen. A start that fails says why in its last line."""
+"""The engine's entry point: loads the model, then listens. A failed start gives the cause in its last line."""
 
 import argparse
 import gc

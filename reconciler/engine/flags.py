@@ -1,4 +1,4 @@
-"""The command line of `vllm serve`, as far as a backend or a submission can write it."""
+"""Parses the flags of `vllm serve` that a backend or a submission can set."""
 
 import argparse
 import json

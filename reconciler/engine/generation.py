@@ -1,4 +1,4 @@
-"""Generate the candidates for one prompt, one forward pass at a time."""
+"""Generates the candidates for one prompt, one forward pass at a time."""
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
@@ -17,7 +17,10 @@ from reconciler.engine.text import Decoder, StopFilter
 
 @dataclass(frozen=True)
 class Piece:
-    """A stretch of one choice. The first has the prompt's scores, and the last a `finish_reason`."""
+    """A fragment of one choice's output.
+
+    A choice's first piece has the prompt's scores, and its last has a `finish_reason`.
+    """
 
     index: int
     text: str
@@ -29,6 +32,8 @@ class Piece:
 
 
 class Candidate:
+    """The decoding state of one of a prompt's `n` choices."""
+
     def __init__(self, model: Model, sampling: Sampling, prompt: Prompt, index: int, seed: int) -> None:
         self.model, self.sampling, self.prompt, self.index = model, sampling, prompt, index
         self.tokens: list[int] = []
@@ -38,6 +43,7 @@ class Candidate:
         self.filter = StopFilter(sampling.stops, sampling.include_stop_str_in_output)
 
     def advance(self, logits: torch.Tensor, prompt_scores: list[Position] | None) -> Piece:
+        """Samples the next token from `logits`, and returns the text that is ready to send."""
         sampling = self.sampling
         adjusted = adjust(logits, sampling, self.prompt.tokens, self.tokens, self.endings | self.model.eos_ids)
         token = pick(adjusted, sampling, self.generator)
@@ -62,7 +68,10 @@ class Candidate:
 def generate(
     model: Model, sampling: Sampling, prompt: Prompt, first_index: int, seed: int, chunk: int
 ) -> Iterator[list[Piece]]:
-    """Yields after each forward pass, so that the caller can run other requests or give up."""
+    """Generates a prompt's choices, yielding the new pieces after each forward pass.
+
+    Between passes the caller can run other requests or give up.
+    """
     logits, cache, prompt_scores = yield from _prefill(model, prompt.tokens, sampling.prompt_logprobs, chunk)
     if not prompt.max_tokens:
         # vLLM samples one token here, drops it and counts it.

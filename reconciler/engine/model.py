@@ -1,4 +1,4 @@
-"""Load a model folder into plain weights, with no remote code, no pickles and no network."""
+"""Loads a model folder into plain weights, with no remote code, no pickles and no network."""
 
 import argparse
 import io
@@ -20,6 +20,8 @@ SAMPLING_FIELDS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty
 
 @dataclass(frozen=True)
 class Model:
+    """A loaded network with its tokenizer and limits. `longest_token` is in characters."""
+
     network: Any
     tokenizer: Any
     context: int
@@ -34,6 +36,7 @@ class Model:
 
 
 def load_model(flags: argparse.Namespace) -> Model:
+    """Loads the model that the flags name and runs it once. Raises `Terminal` if it cannot be served."""
     folder = Path(flags.model)
     if not (folder / "config.json").is_file():
         raise Terminal("NoModel", f"{folder} holds no config.json; name a model's folder")
@@ -96,7 +99,7 @@ def _classifies(config: Any, runner: str) -> bool:
 def _context(config: Any, asked: int | None) -> int:
     limit: int | None = next(filter(None, (getattr(config, name, None) for name in CONTEXT_FIELDS)), None)
     if limit and "roberta" in config.model_type:
-        # Its positions start after the padding token's id.
+        # RoBERTa's positions start after the padding token's id.
         limit -= config.pad_token_id + 1
     rope = getattr(config, "rope_parameters", None) or {}
     if limit and rope.get("rope_type") in ("linear", "dynamic", "yarn"):
@@ -165,9 +168,11 @@ def _network(folder: Path, config: Any, dtype: str, classifies: bool) -> Any:
         from compressed_tensors.offload import remove_dispatch
         from compressed_tensors.quantization import disable_quantization
 
-        # Both slow each forward pass: one moves tensors between devices, the other imitates rounded activations.
+        # Both hooks slow each forward pass: dispatch moves tensors between devices, and quantization imitates rounded
+        # activations.
         remove_dispatch(network).apply(disable_quantization)
     if classifies and hasattr(network, "score"):
-        # A decoder is scored at its last token, as on vLLM. transformers would skip one that doubles as padding.
+        # A decoder is scored at its last token, as on vLLM. transformers would skip a last token that doubles as the
+        # padding token.
         network.config.get_text_config().pad_token_id = network.config.pad_token_id = None
     return network.eval()

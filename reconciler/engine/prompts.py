@@ -1,4 +1,4 @@
-"""Turn a request's text or messages into tokens that fit the context."""
+"""Turns a request's text or messages into tokens that fit the context."""
 
 import inspect
 from collections.abc import Iterable
@@ -11,18 +11,23 @@ from reconciler.engine.model import Model
 
 @dataclass(frozen=True)
 class Prompt:
+    """A tokenized prompt, how many tokens may follow it, and the text to echo in front of the reply."""
+
     tokens: list[int]
     max_tokens: int
     echo: str
 
 
 class TemplateOptions(Protocol):
+    """The fields of a request that control how the chat template is rendered."""
+
     add_generation_prompt: bool
     continue_final_message: bool
     chat_template_kwargs: dict[str, Any]
 
 
 def sources_of(given: str | list[int | str | list[int]]) -> list[str | list[int]]:
+    """Normalizes a request's `prompt` or `input` to a list, each item of which is a text or a list of token ids."""
     return cast(list[str | list[int]], [given] if isinstance(given, str) or isinstance(given[0], int) else given)
 
 
@@ -100,6 +105,7 @@ def _fit(model: Model, request: CompletionRequest | ChatRequest, source: str | l
 
 
 def check_tokens(model: Model, tokens: Iterable[int], field: str) -> None:
+    """Refuses token ids outside the model's vocabulary. `field` names the request's field in the error."""
     for token in tokens:
         if not 0 <= token < model.vocab_size:
             raise Refusal(f"{field} has the token id {token}, outside the vocabulary of {model.vocab_size}", field)

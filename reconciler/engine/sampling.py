@@ -1,4 +1,4 @@
-"""From logits to the next token, with each step in vLLM's order."""
+"""Samples the next token from logits, with the steps in the same order as vLLM's."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -11,7 +11,7 @@ from reconciler.engine.api.requests import Sampling
 def adjust(
     logits: torch.Tensor, sampling: Sampling, prompt: list[int], reply: list[int], endings: Collection[int]
 ) -> torch.Tensor:
-    """Apply the bias, `min_tokens` and the penalties. Only the repetition penalty counts the prompt."""
+    """Applies the logit bias, `min_tokens` and the penalties. Only the repetition penalty counts the prompt."""
     logits = logits.clone()
     if sampling.logit_bias:
         logits[list(sampling.logit_bias)] += torch.tensor(list(sampling.logit_bias.values())).clamp(-100, 100)
@@ -43,6 +43,7 @@ def shortlist(logits: torch.Tensor, sampling: Sampling) -> tuple[torch.Tensor, t
 
 
 def pick(logits: torch.Tensor, sampling: Sampling, generator: torch.Generator) -> int:
+    """Chooses the next token: the likeliest if sampling is greedy, otherwise a draw from the shortlist."""
     if sampling.greedy:
         return int(logits.argmax())
     tokens, odds = shortlist(logits, sampling)

@@ -1,4 +1,4 @@
-"""Let requests take turns at the model, a forward pass each, off the event loop."""
+"""Lets requests take turns at the model, one forward pass each, off the event loop."""
 
 import argparse
 import asyncio
@@ -16,6 +16,8 @@ from reconciler.engine.prompts import Prompt
 
 
 class Scheduler:
+    """Runs all forward passes on one thread, for at most `--max-num-seqs` prompts at a time."""
+
     def __init__(self, model: Model, flags: argparse.Namespace) -> None:
         self._model = model
         self._thread = ThreadPoolExecutor(max_workers=1)
@@ -27,7 +29,10 @@ class Scheduler:
     async def run(
         self, sampling: Sampling, prompts: list[Prompt], client_left: Callable[[], Awaitable[bool]]
     ) -> AsyncGenerator[Piece]:
-        """Raises `ConnectionAbortedError` rather than run a pass for a client that has left."""
+        """Yields the pieces of each prompt's choices as they are generated.
+
+        Raises `ConnectionAbortedError` rather than run a forward pass for a client that has left.
+        """
         loop = asyncio.get_running_loop()
         for number, prompt in enumerate(prompts):
             seed = self._seeds.getrandbits(63) if sampling.seed is None or sampling.seed == -1 else sampling.seed

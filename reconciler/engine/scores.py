@@ -12,6 +12,8 @@ FLOOR = -9999.0
 
 @dataclass(frozen=True)
 class Score:
+    """A token's log-probability and rank at one position."""
+
     token: int
     text: str
     logprob: float
@@ -20,13 +22,14 @@ class Score:
 
 @dataclass(frozen=True)
 class Position:
-    """The token that stands at one place, and the likeliest ones for that place."""
+    """The scores at one position in a sequence: of the token that is there, and of the likeliest tokens."""
 
     actual: Score
     top: list[Score]
 
 
 def score(model: Model, logits: torch.Tensor, token: int, previous: int, alternatives: int) -> Position:
+    """Scores `token` and the `alternatives` likeliest tokens, given the logits that follow the token `previous`."""
     logprobs = logits.log_softmax(-1).nan_to_num(FLOOR).clamp(min=FLOOR)
     # Alone, a SentencePiece token would lose its leading space.
     lead = model.decode([previous])

@@ -1,4 +1,4 @@
-"""Turn tokens into text as they come, never giving out half a character or part of a stop string."""
+"""Turns tokens into text as they come, never emitting half a character or part of a stop string."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,7 +6,10 @@ UNFINISHED = "\N{REPLACEMENT CHARACTER}"
 
 
 class Decoder:
-    """Decodes each token behind those before it, since its spacing and its bytes depend on them."""
+    """An incremental detokenizer.
+
+    It decodes each token together with the tokens before it, since a token's spacing and bytes depend on them.
+    """
 
     def __init__(self, decode: Callable[[list[int]], str], before: Sequence[int] = ()) -> None:
         self._decode = decode
@@ -14,6 +17,7 @@ class Decoder:
         self._pending: list[int] = []
 
     def add(self, token: int) -> str:
+        """Adds a token and returns the new text, which is empty while a character is incomplete."""
         self._pending.append(token)
         text = self.rest()
         if not text or text.endswith(UNFINISHED):
@@ -22,13 +26,13 @@ class Decoder:
         return text
 
     def rest(self) -> str:
-        """What is not given out yet."""
+        """The text of the tokens that `add` has not returned yet."""
         known, whole = self._decode(self._before), self._decode(self._before + self._pending)
         return whole[len(known if whole.startswith(known) else known.rstrip(UNFINISHED)) :]
 
 
 class StopFilter:
-    """Passes text on up to the first stop string, which it then names in `found`."""
+    """Passes text through up to the first stop string, and records that string in `found`."""
 
     def __init__(self, stops: Sequence[str], keep_stop: bool = False) -> None:
         self._stops = stops
@@ -38,6 +42,7 @@ class StopFilter:
         self.found: str | None = None
 
     def add(self, piece: str, may_stop: bool = True) -> str:
+        """Returns the text that is safe to send, and keeps in `held` an ending that may start a stop string."""
         text = self.held + piece
         # A stop string that ended before this piece was let through because of `min_tokens`.
         starts = {stop: text.find(stop, max(0, len(self.held) - len(stop) + 1)) for stop in self._stops}

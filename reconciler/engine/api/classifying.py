@@ -1,4 +1,4 @@
-"""`/classify`: a request's inputs as tokens that fit, and their scores in vLLM's shape."""
+"""`/classify`: tokenizes and truncates a request's inputs, and returns their scores in vLLM's format."""
 
 import time
 import uuid
@@ -14,6 +14,8 @@ from reconciler.engine.prompts import check_tokens, sources_of
 
 
 class ClassifyRequest(Addressed, kw_only=True):
+    """The body of a request to `/classify`."""
+
     input: str | Annotated[list[int | str | list[int]], Meta(min_length=1)]
     use_activation: bool = True
     add_special_tokens: bool = True
@@ -29,6 +31,7 @@ class ClassifyRequest(Addressed, kw_only=True):
 
 
 def classify_inputs(model: Model, request: ClassifyRequest) -> list[list[int]]:
+    """The tokens of each input, truncated as the request asks. Refuses an input that is empty or too long."""
     limit = f"This model's maximum context length is {model.context} tokens"
     keep = model.context if request.truncate_prompt_tokens == -1 else request.truncate_prompt_tokens
     if keep is not None and keep > model.context:
@@ -48,7 +51,10 @@ def classify_inputs(model: Model, request: ClassifyRequest) -> list[list[int]]:
 
 
 def _encode(model: Model, request: ClassifyRequest, text: str, keep: int | None) -> list[int]:
-    """Like vLLM, keeps the closing special tokens of a text that is cut, unless the request names a side."""
+    """Tokenizes a text.
+
+    Like vLLM, it keeps the closing special tokens when it truncates, unless the request names a side.
+    """
     encode = model.tokenizer.encode
     tokens: list[int] = encode(text, add_special_tokens=request.add_special_tokens, verbose=False)
     if keep and len(tokens) > keep and request.add_special_tokens and not request.truncation_side:
@@ -60,6 +66,7 @@ def _encode(model: Model, request: ClassifyRequest, text: str, keep: int | None)
 
 
 def scores(model: Model, tokens: list[int], use_activation: bool) -> list[float]:
+    """Runs the classifier on one input. Returns probabilities or, without `use_activation`, logits."""
     with torch.inference_mode():
         logits = model.network(input_ids=torch.tensor([tokens])).logits[0].float()
     if not logits.isfinite().all():

@@ -1,4 +1,4 @@
-"""Generated pieces in the JSON shapes of vLLM, whole or as chunks of a stream."""
+"""Formats generated pieces as vLLM's JSON responses, whole or as chunks of a stream."""
 
 import time
 import uuid
@@ -18,6 +18,8 @@ Json = dict[str, Any]
 
 
 class Reply(ABC):
+    """Collects the pieces generated for one request, and formats them as a response."""
+
     id_prefix: ClassVar[str]
     whole_object: ClassVar[str]
     chunk_object: ClassVar[str]
@@ -31,11 +33,12 @@ class Reply(ABC):
         self.pieces[piece.index].append(piece)
 
     def whole(self) -> Json:
+        """The body of the response to a request that is not streamed."""
         choices = [_joined(pieces) for _, pieces in sorted(self.pieces.items())]
         return self.head | {"object": self.whole_object, **self._body(choices), "usage": self.usage()}
 
     def chunks(self, piece: Piece) -> Iterator[Json]:
-        """The chunks for the piece that was added last."""
+        """The stream's chunks for `piece`, which must be the piece that was added last."""
         for choice in self._deltas(piece, first=len(self.pieces[piece.index]) == 1):
             yield self.head | {"object": self.chunk_object, "choices": [choice], "usage": None}
 
@@ -55,6 +58,8 @@ class Reply(ABC):
 
 
 class CompletionReply(Reply):
+    """The response of `/v1/completions`."""
+
     id_prefix = "cmpl"
     whole_object = chunk_object = "text_completion"
 
@@ -91,6 +96,8 @@ class CompletionReply(Reply):
 
 
 class ChatReply(Reply):
+    """The response of `/v1/chat/completions`."""
+
     id_prefix = "chatcmpl"
     whole_object = "chat.completion"
     chunk_object = "chat.completion.chunk"

@@ -1,4 +1,4 @@
-"""The bodies of requests, and what vLLM refuses in them."""
+"""The request bodies of the completion routes, validated as vLLM validates them."""
 
 import os
 import re
@@ -12,7 +12,7 @@ Penalty = Annotated[float, Meta(ge=-2, le=2)]
 Alternatives = Annotated[int, Meta(ge=0, le=20)]
 Text = Annotated[str, Meta(min_length=1)]
 
-# Like vLLM we pass over unknown fields. These it acts on, so passing over them would give a wrong answer.
+# Like vLLM, the engine ignores unknown fields. vLLM acts on these fields, so ignoring them would give a wrong answer.
 UNSUPPORTED = (
     "allowed_token_ids",
     "bad_words",
@@ -27,7 +27,7 @@ UNSUPPORTED = (
 
 
 class Refusal(Exception):
-    """A request that is not served, and the HTTP status to say so with."""
+    """An error response to a request, with its HTTP status."""
 
     def __init__(self, message: str, param: str | None = None, status: int = 400) -> None:
         super().__init__(message)
@@ -40,15 +40,19 @@ class Malformed(Refusal):
 
 
 class StreamOptions(Struct):
+    """The `stream_options` of a request."""
+
     include_usage: bool | None = False
 
 
 class Addressed(Struct, kw_only=True):
+    """The base of all requests: the name of the model that the request is for."""
+
     model: str | None = None
 
 
 class Sampling(Addressed, kw_only=True):
-    """The fields that both kinds of completion have."""
+    """The fields that completion and chat requests share."""
 
     n: Annotated[int, Meta(ge=1, le=128)] = 1
     temperature: Annotated[float, Meta(ge=0, le=2)] = 1.0
@@ -94,11 +98,13 @@ class Sampling(Addressed, kw_only=True):
 
     @property
     def alternatives(self) -> int | None:
-        """How many of the likeliest tokens to report beside each sampled one. None: no log-probabilities."""
+        """How many of the likeliest tokens to report beside each sampled token, or None for no log-probabilities."""
         return None
 
 
 class CompletionRequest(Sampling, kw_only=True):
+    """The body of a request to `/v1/completions`."""
+
     prompt: str | Annotated[list[int | str | list[int]], Meta(min_length=1)]
     max_tokens: Count | None = 16
     logprobs: Alternatives | None = None
@@ -117,11 +123,15 @@ class CompletionRequest(Sampling, kw_only=True):
 
 
 class TextPart(Struct):
+    """One part of a message whose content is a list."""
+
     type: Literal["text"]
     text: str
 
 
 class Message(Struct):
+    """One message of a chat request."""
+
     role: str
     content: str | list[TextPart] | None = None
 
@@ -131,6 +141,8 @@ class Message(Struct):
 
 
 class ChatRequest(Sampling, kw_only=True):
+    """The body of a request to `/v1/chat/completions`."""
+
     messages: Annotated[list[Message], Meta(min_length=1)]
     max_completion_tokens: Count | None = None
     logprobs: bool = False
@@ -164,15 +176,16 @@ R = TypeVar("R", bound=Addressed)
 
 
 def parse_request(body: bytes, kind: type[R], defaults: dict[str, Any]) -> R:
+    """Decodes and validates a request's body. Fields that are missing or null take the model's `defaults`, if any."""
     try:
         sent = msgspec.json.decode(body, type=dict[str, Any])
         if kind is ChatRequest and sent.get("messages", ()) is None:
-            # vLLM meets this before it checks the schema.
+            # vLLM fails on this before it checks the schema, so the error is not `Malformed`.
             raise Refusal("messages is null; send a list of messages", "messages")
         fields = {name: value for name, value in sent.items() if value is not None}
         request = msgspec.convert(defaults | fields, kind, strict=False)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        # To vLLM a value out of range is no fault of the schema. msgspec tells the two apart only in its message.
+        # vLLM does not report a value out of range as a schema error. msgspec tells the two apart only in its message.
         fault = Refusal if re.match(r"Expected `\w+` (of length )?[<>]", str(error)) else Malformed
         raise fault(f"invalid request: {error}") from error
     for name in UNSUPPORTED:

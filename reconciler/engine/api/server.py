@@ -124,7 +124,7 @@ def create_app(model: Model, flags: argparse.Namespace) -> FastAPI:
 
 
 async def _generated(http: Request, scheduler: Scheduler, reply: Reply) -> AsyncIterator[Piece]:
-    """Fill the reply for as long as its client is there, and log how that ended."""
+    """Yields pieces and adds them to `reply` while the client stays connected, then logs the outcome."""
     began, outcome = time.monotonic(), "cancelled"
     try:
         async with aclosing(scheduler.run(reply.request, reply.prompts, http.is_disconnected)) as pieces:

@@ -1,4 +1,4 @@
-"""`/tokenize` and `/detokenize`, which know no limit of length."""
+"""`/tokenize` and `/detokenize`, which accept input of any length."""
 
 from typing import Any
 
@@ -11,6 +11,8 @@ from reconciler.engine.prompts import check_tokens, render_chat
 
 
 class TokenizeRequest(Addressed, kw_only=True):
+    """The body of a request to `/tokenize`, with either a prompt or messages."""
+
     prompt: str | None = None
     messages: list[Message] | None = None
     add_special_tokens: bool | None = None
@@ -21,6 +23,8 @@ class TokenizeRequest(Addressed, kw_only=True):
 
 
 class DetokenizeRequest(Addressed, kw_only=True):
+    """The body of a request to `/detokenize`."""
+
     tokens: list[int]
 
     def __post_init__(self) -> None:
