@@ -16,12 +16,12 @@ _NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
 
 def resolve(repo: str, revision: str | None, folders: Sequence[Path]) -> Model:
-    """Fix the version of a model and see that it can be packed, without downloading its weights."""
+    """Pins a model's version and checks that it can be packed, without downloading its weights."""
     return open_model(repo, revision, folders).model
 
 
 def pin(repo: str, revision: str | None, folders: Sequence[Path]) -> str:
-    """The commit that `revision` stands for now. A full commit is taken on trust, so it needs no network."""
+    """The commit that `revision` points to now. A full commit hash is taken on trust, so it needs no network."""
     if folder := _find(repo, folders):
         return open_folder(folder, repo, revision).model.commit
     if revision and (COMMIT.fullmatch(revision) or DIGEST.fullmatch(revision)):
@@ -33,6 +33,7 @@ def pin(repo: str, revision: str | None, folders: Sequence[Path]) -> str:
 
 
 def open_model(repo: str, revision: str | None, folders: Sequence[Path], *, hashed: bool = True) -> Checkpoint:
+    """Opens a model from the first of `folders` that has it, or else from the Hub. See `open_folder` for `hashed`."""
     if folder := _find(repo, folders):
         return open_folder(folder, repo, revision, hashed=hashed)
     if revision and DIGEST.fullmatch(revision):

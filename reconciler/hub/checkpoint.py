@@ -1,4 +1,4 @@
-"""A model that is fit to pack."""
+"""Opens a model and checks that it can be packed."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +14,8 @@ from reconciler.sizing.shape import anatomy_of
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A validated model: its metadata, the files to ship, each shard's header, and where to read them from."""
+
     model: Model
     contents: Contents
     headers: dict[str, Header]
@@ -21,7 +23,10 @@ class Checkpoint:
 
 
 def open_checkpoint(source: Source, commit: Callable[[Contents], str], parameters: int | None = None) -> Checkpoint:
-    """Reads the small files and the head of each shard, and no weights."""
+    """Validates a model by reading its small files and the header of each shard, but no weights.
+
+    `commit` computes the model's version from its contents.
+    """
     contents = examine(source)
     with ThreadPoolExecutor(8) as pool:
         headers = dict(zip(contents.shards, pool.map(partial(read_header, source), contents.shards), strict=True))

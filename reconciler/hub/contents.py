@@ -25,12 +25,14 @@ _COMPANION = re.compile(
 )
 _SHARD = re.compile(r"(\w[\w.-]*/)*\w[\w.-]*\.safetensors")
 
-# Their publishers still name their own code in `auto_map`, though transformers has since taken the model in.
+# These model types still name their own code in `auto_map`, though transformers now supports them itself.
 _BUILT_IN = ("deepseek_v2", "deepseek_v3", "falcon", "jamba", "mpt", "phi", "phi3", "phimoe", "stablelm")
 
 
 @dataclass(frozen=True)
 class Contents:
+    """A model's config, and the names of the files that go into its artifact."""
+
     config: dict[str, Any]
     companions: tuple[str, ...]
     """Tokenizer, processor, chat-template and licence files."""
@@ -40,7 +42,7 @@ class Contents:
 
     @property
     def files(self) -> tuple[str, ...]:
-        """Weights come last, so a cache that holds them all holds the small files too."""
+        """Every file to ship. Weights come last, so a cache that holds them all holds the small files too."""
         return (CONFIG, *self.companions, *([INDEX] if self.indexed else []), *self.shards)
 
     @property
@@ -52,6 +54,7 @@ class Contents:
 
 
 def examine(source: Source) -> Contents:
+    """Selects the files to ship. Raises `Terminal` if the model is incomplete, pickled or needs its own code."""
     if INDEX not in source.names and _SINGLE not in source.names:
         raise _no_weights(source)
     if CONFIG not in source.names:

@@ -1,4 +1,4 @@
-"""Reading a file of the Hub as a stream, which outlasts broken connections."""
+"""Streams a file from the Hub, and resumes after a broken connection."""
 
 import time
 from collections.abc import Iterator
@@ -13,13 +13,16 @@ from reconciler.hub.errors import asking_hub
 from reconciler.hub.source import DIGEST, truncated
 from reconciler.streams import CHUNK_BYTES, Chunks
 
-# Before each new try. A try that brings any new byte starts the list again.
+# The pause before each retry. An attempt that receives any new byte restarts the list.
 PAUSE_SECONDS = (0.0, 1.0, 2.0, 4.0, 8.0)
 
 
 @contextmanager
 def requesting(repo: str, commit: str, name: str, span: str, timeout: float) -> Iterator[httpx2.Response]:
-    """The client's own readers either have no time-out or sleep through a rate limit."""
+    """Requests the byte range `span` of a file.
+
+    The Hub client's own readers are not used, since they either have no timeout or sleep through a rate limit.
+    """
     url = hf_hub_url(repo, name, revision=commit)
     headers = build_hf_headers() | {"Range": f"bytes={span}", "Accept-Encoding": "identity"}
     with asking_hub(repo, commit, name), get_session().stream("GET", url, headers=headers, timeout=timeout) as response:
@@ -29,13 +32,17 @@ def requesting(repo: str, commit: str, name: str, span: str, timeout: float) -> 
 
 
 def stated_size(response: httpx2.Response) -> int | None:
+    """The size of the whole file according to a response's headers, even if only a range was requested."""
     whole = "Content-Range" if response.status_code == 206 else "Content-Length"
     size = response.headers.get(whole, "").rpartition("/")[2]
     return int(size) if size.isdecimal() else None
 
 
 def stated_sha256(response: httpx2.Response) -> str | None:
-    """Only the Hub's own answer counts. The ETag of the CDN that it redirects to looks alike, but is another hash."""
+    """The file's SHA-256 according to the Hub's own response headers.
+
+    The ETag of the CDN that the Hub redirects to looks alike, but is a different hash.
+    """
     for headers in (each.headers for each in (*response.history, response)):
         tag = headers.get("X-Linked-ETag") or (headers.get("ETag", "") if "X-Repo-Commit" in headers else "")
         if DIGEST.fullmatch(tag := tag.removeprefix("W/").strip('"')):
@@ -44,6 +51,7 @@ def stated_sha256(response: httpx2.Response) -> str | None:
 
 
 def download(repo: str, commit: str, name: str, size: int, timeout: float) -> Chunks:
+    """Yields a file of `size` bytes in chunks, resuming where it broke off if the Hub becomes unavailable."""
     received, pauses = 0, iter(PAUSE_SECONDS)
     pieces: list[bytes] = []
     given = 0

@@ -1,4 +1,4 @@
-"""The Hub client's errors as our three outcomes."""
+"""Translates the Hub client's errors into faults."""
 
 import json
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from reconciler.faults import Fault, Outage, Terminal
 
 @contextmanager
 def asking_hub(repo: str, revision: str | None, name: str | None = None) -> Iterator[None]:
-    """`name` is the file that is asked for, if any."""
+    """Turns the Hub client's errors inside the block into faults. `name` is the file that is requested, if any."""
     try:
         yield
     except errors.HFValidationError as error:
@@ -35,7 +35,7 @@ def _fault(error: BaseException, repo: str, revision: str | None, name: str | No
         return Outage(
             "HubOffline", f"Offline mode is on, and the cache does not hold all of {repo}. Unset HF_HUB_OFFLINE."
         )
-    # A gated repo is a kind of missing one to the library, so it comes first.
+    # `GatedRepoError` is a subclass of `RepositoryNotFoundError`, so it is checked first.
     if isinstance(error, errors.GatedRepoError):
         return Terminal(
             "ModelGated",

@@ -14,6 +14,8 @@ from reconciler.streams import Chunks, of_file
 
 
 class FolderSource:
+    """A `Source` over a local folder, which notices a file that changes while it is packed."""
+
     def __init__(self, root: Path, repo: str, pinned: str | None = None) -> None:
         self.repo = repo
         self.root = root.absolute()
@@ -109,7 +111,11 @@ def find_folder(repo: str, folders: Sequence[Path]) -> Path | None:
 
 
 def open_folder(folder: Path, repo: str, revision: str | None, *, hashed: bool = True) -> Checkpoint:
-    """Unless `hashed`, the commit is the pinned digest or empty, and the caller must ask the source for its version."""
+    """Opens the model in a folder, hashing its files to get its version.
+
+    Without `hashed`, the model's commit is the pinned digest or empty, and the caller must ask the source for its
+    version.
+    """
     pinned = revision.lower() if revision and DIGEST.fullmatch(revision) else None
     with _reading(folder):
         source = FolderSource(folder, repo, pinned)

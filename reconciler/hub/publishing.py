@@ -1,4 +1,4 @@
-"""Repositories on the Hub as a publisher sees them: who may see one, what it holds, and committing to it."""
+"""The Hub operations that publishing needs: looking up a repository, creating it and committing to it."""
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ _LICENCE_KEYS = ("license", "license_name", "license_link")
 
 @dataclass(frozen=True)
 class Listed:
-    """The Hub states the SHA-256 of large files only, and a mirror may state nothing."""
+    """A file as the Hub lists it. The Hub gives the SHA-256 of large files only, and a mirror may give nothing."""
 
     size: int | None
     sha256: str | None
@@ -27,7 +27,7 @@ class Listed:
 
 @dataclass(frozen=True)
 class Repo:
-    """One commit of a repository. `private` and `gated` are None where the Hub does not say."""
+    """A Hub repository at one commit. `private` and `gated` are None if the Hub does not say."""
 
     name: str
     commit: str
@@ -51,7 +51,10 @@ class Repo:
 
 
 def look_up(name: str, revision: str | None = None) -> Repo | None:
-    """None for what does not exist or is hidden from us. A repo that has moved is found under its new name."""
+    """Looks up a repository, or returns None if it does not exist or is hidden from our token.
+
+    A repository that has moved is returned under its new name.
+    """
     try:
         with asking_hub(name, revision):
             info = HfApi().model_info(name, revision=revision, files_metadata=True, timeout=TIMEOUT_SECONDS)
@@ -71,13 +74,13 @@ def look_up(name: str, revision: str | None = None) -> Repo | None:
 
 
 def create(name: str, *, private: bool) -> None:
-    """One that exists by now is left as it is, and may be public."""
+    """Creates a repository. If it already exists it is left as it is, and may be public."""
     with _writing(name):
         HfApi().create_repo(name, private=private, exist_ok=True)
 
 
 def commit(repo: Repo, files: Mapping[str, Path | bytes], deleted: Collection[str], message: str) -> None:
-    """All or nothing, and nothing if the branch has moved since `repo` was looked up."""
+    """Adds and deletes files in one atomic commit, which fails if the branch has moved since `repo` was looked up."""
     with _writing(repo.name):
         operations: list[CommitOperationAdd | CommitOperationDelete] = [
             *(CommitOperationDelete(name, is_folder=False) for name in sorted(deleted)),
@@ -98,7 +101,7 @@ def _fault(error: BaseException, name: str) -> Fault:
     # The client wraps a failed upload in a RuntimeError, and a refused card in a ValueError.
     cause = error.__cause__ if isinstance(error.__cause__, errors.HfHubHTTPError) else error
     status = cause.response.status_code if isinstance(cause, errors.HfHubHTTPError) else None
-    # Never the error's own text, which can quote a signed URL.
+    # The error's own text is never shown, since it can quote a signed URL.
     said = (
         f": {cause.server_message[:300]}" if isinstance(cause, errors.HfHubHTTPError) and cause.server_message else ""
     )

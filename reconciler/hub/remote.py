@@ -21,11 +21,13 @@ from reconciler.streams import Chunks, of_file
 
 TIMEOUT_SECONDS = 15.0
 
-# What matters of the client's warnings reaches the user as a fault.
+# The client's warnings are silenced, since the ones that matter reach the user as faults.
 logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
 
 
 class HubSource:
+    """A `Source` over one commit of a Hub repository, which checks downloads against the hashes that the Hub lists."""
+
     def __init__(self, repo: str, revision: str | None, info: ModelInfo) -> None:
         self.repo = repo
         self.commit = str(info.sha)
@@ -93,7 +95,7 @@ class HubSource:
         return self.commit
 
     def confirm(self) -> None:
-        """A commit never changes. This only tells the cache which branch it was, for later use offline."""
+        """Records the branch's commit in the cache, for offline use. A commit never changes, so nothing is checked."""
         if self._revision is None or not COMMIT.fullmatch(self._revision):
             with suppress(Fault), asking_hub(self.repo, self._revision, CONFIG):
                 hf_hub_download(self.repo, CONFIG, revision=self._revision)
@@ -128,6 +130,7 @@ class HubSource:
 
 
 def pin(repo: str, revision: str | None) -> str:
+    """The commit that `revision` points to on the Hub, or in the cache if offline mode is on."""
     try:
         return str(_model_info(repo, revision).sha)
     except Outage as outage:
@@ -135,10 +138,11 @@ def pin(repo: str, revision: str | None) -> str:
 
 
 def open_repo(repo: str, revision: str | None) -> Checkpoint:
+    """Opens a model on the Hub. In an outage, a full commit hash or offline mode falls back on the cache."""
     try:
         info = _model_info(repo, revision)
         source = HubSource(repo, revision, info)
-        # Only the Hub's count sees through weights that are packed several to a value.
+        # Only the Hub's parameter count is right for weights that are packed several to a stored value.
         return open_checkpoint(source, lambda _: source.commit, info.safetensors.total if info.safetensors else None)
     except Outage as outage:
         return _open_cached(repo, revision, outage)
@@ -151,7 +155,8 @@ def _model_info(repo: str, revision: str | None) -> ModelInfo:
     except Terminal as fault:
         if revision is None or fault.reason != "ModelNotFound":
             raise
-        # A mirror does not say which of the two is missing, and may list a commit only under its branch's name.
+        # A mirror does not say whether the repo or the revision is missing, and may list a commit only under its
+        # branch's name.
         info = _model_info(repo, None)
         if info.sha != revision.lower():
             raise revision_not_found(repo, revision) from fault
@@ -161,7 +166,10 @@ def _model_info(repo: str, revision: str | None) -> ModelInfo:
 
 
 def _open_cached(repo: str, revision: str | None, outage: Outage) -> Checkpoint:
-    """The cache says where a branch once was, so it is believed only for a commit or where offline mode asks for it."""
+    """Opens a model from the Hub's cache, or re-raises `outage`.
+
+    The cache only knows where a branch once pointed, so it is used only for a full commit hash or in offline mode.
+    """
     if not (constants.is_offline_mode() or COMMIT.fullmatch(revision or "")):
         raise outage
     config = try_to_load_from_cache(repo, CONFIG, revision=revision)
@@ -171,5 +179,5 @@ def _open_cached(repo: str, revision: str | None, outage: Outage) -> Checkpoint:
     try:
         return open_checkpoint(source, lambda _: source.root.name)
     except Terminal:
-        # What a cache lacks says nothing of the model.
+        # A file that is missing from the cache is no evidence against the model.
         raise outage from None

@@ -26,7 +26,7 @@ _BITS = {
 
 @dataclass(frozen=True)
 class Header:
-    """The tensors' offsets count from `data_start`."""
+    """A parsed safetensors header. The tensors' offsets count from `data_start`."""
 
     tensors: dict[str, Tensor]
     data_start: int
@@ -37,7 +37,7 @@ class Header:
 
 
 def read_header(source: Source, name: str) -> Header:
-    """Also sees that the tensors fill the file exactly."""
+    """Reads a shard's header, and checks that its tensors fill the file exactly."""
     data = source.read(name, _USUAL_HEADER_BYTES)
     if data.startswith(b"version https://git-lfs"):
         raise Terminal("CorruptWeights", f"{name} of {source.repo} is only a Git LFS pointer. Run `git lfs pull`.")

@@ -15,10 +15,12 @@ DIGEST = re.compile(r"[0-9a-fA-F]{64}")
 
 
 class DamagedCache(Retry):
-    """The cached copy of a file is wrong. The source will not use it again, so another try is worth making at once."""
+    """The cached copy of a file is corrupt. The source will not use it again, so an immediate retry is worthwhile."""
 
 
 class Source(Protocol):
+    """Read access to the files of one version of a model."""
+
     repo: str
 
     @property
@@ -29,32 +31,32 @@ class Source(Protocol):
         """The first `limit` bytes of a file, or all of a shorter one."""
 
     def size(self, name: str) -> int | None:
-        """Of a file that has been read. None if a mirror does not tell."""
+        """The size of a file that has already been read, or None if a mirror does not report it."""
 
     def fetch(self, name: str) -> Path:
-        """The whole file on this machine, checked against its hash where there is one."""
+        """The local path of the whole file, downloaded if need be and checked against its hash if it has one."""
 
     def local(self, name: str) -> Path | None:
-        """Where the file is, if it is on this machine already."""
+        """The file's path, if it is already on this machine."""
 
     def stream(self, name: str, size: int) -> Chunks:
-        """The file, of which no copy is kept. Raises before it ends if the size or the hash is wrong."""
+        """Streams the file without keeping a copy. Raises before the end if the size or the hash is wrong."""
 
     def sha256(self, name: str) -> str | None:
-        """None if only a download would tell."""
+        """The file's SHA-256, or None if it cannot be known without a download."""
 
     def identity(self, name: str) -> str:
-        """Equal only for files of equal content."""
+        """A string that is equal for two files only if their content is equal."""
 
     def version(self, names: Sequence[str]) -> str:
-        """The commit, or the digest of these files. Raises if it is not the one that was asked for."""
+        """The commit, or the digest of the files `names`. Raises if that is not the version that was asked for."""
 
     def confirm(self) -> None:
-        """Called once the files have been used, before the result is published."""
+        """Raises if a file has changed since it was read. Call it after using the files and before publishing."""
 
 
 def measured(chunks: Chunks, repo: str, name: str, size: int, conclude: Callable[[str], None]) -> Chunks:
-    """Pass on exactly `size` bytes or raise, and then give their SHA-256 to `conclude`."""
+    """Yields exactly `size` bytes or raises, and then passes their SHA-256 to `conclude`."""
     digest, count = hashlib.sha256(), 0
     with closing(tapped(chunks, digest.update)) as hashed:
         for chunk in hashed:
@@ -67,7 +69,7 @@ def measured(chunks: Chunks, repo: str, name: str, size: int, conclude: Callable
 
 
 def cached_sha256(path: Path) -> str | None:
-    """The Hub's cache links a large file to a blob that is named by its SHA-256."""
+    """The SHA-256 of a large file in the Hub's cache, read from the name of the blob that it links to."""
     return path.readlink().name if path.is_symlink() and DIGEST.fullmatch(path.readlink().name) else None
 
 
