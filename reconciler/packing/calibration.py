@@ -1,4 +1,4 @@
-"""The text from which GPTQ learns which weights matter."""
+"""Reads the calibration text, from which GPTQ learns which weights matter."""
 
 import hashlib
 from pathlib import Path
@@ -14,7 +14,7 @@ _WANTED = "Give a plain UTF-8 file of text like the model's traffic"
 
 
 def read_calibration(url: str, sha256: str | None) -> tuple[str, str]:
-    """The text at a path or an s3:// URL, and the SHA-256 of the file, which must be `sha256` if that is given."""
+    """Reads the text at a path or an s3:// URL, and returns it with its SHA-256, which must match a given `sha256`."""
     data = _read(url, MAX_BYTES + 1)
     subject = f"The calibration text {url}"
     if len(data) > MAX_BYTES:
@@ -41,7 +41,7 @@ def read_calibration(url: str, sha256: str | None) -> tuple[str, str]:
 
 
 def passages(text: str, length: int) -> list[str]:
-    """Pieces of at most `length` characters. Those of a long text are spread over all of it."""
+    """Splits the text into passages of at most `length` characters. A long text is sampled evenly from end to end."""
     pieces = [piece for start in range(0, len(text), length) if (piece := text[start : start + length]).strip()]
     count = min(len(pieces), MAX_PASSAGES)
     return [pieces[number * len(pieces) // count] for number in range(count)]

@@ -1,4 +1,4 @@
-"""The recipes that llmcompressor runs. It holds the whole model in memory, and uses a GPU if there is one."""
+"""Quantizes a model with llmcompressor, which holds the whole model in memory and uses a GPU if there is one."""
 
 import gc
 import io
@@ -29,7 +29,7 @@ def check_installed(quantization: Quantization) -> None:
 
 
 def check_recipe(checkpoint: Checkpoint, quantization: Quantization, calibration: str | None) -> None:
-    """What the headers alone rule out, so it can be asked before any weights are fetched."""
+    """Rejects a quantization that the headers alone rule out, so it can be called before any weights are fetched."""
     anatomy = checkpoint.model.anatomy
     if anatomy and not anatomy.linear_values:
         raise _nothing_quantized(checkpoint, quantization)
@@ -50,7 +50,10 @@ def quantize(
     quantization: Quantization,
     calibration: str | None,
 ) -> dict[str, Path]:
-    """Return the new weights and config, written under `scratch`. `calibration` is the text itself."""
+    """Quantizes the model into `scratch`, and returns the paths of the new weights and config.
+
+    `calibration` is the text itself.
+    """
     check_recipe(checkpoint, quantization, calibration)
     # The loader sees only the files that are shipped, so it cannot fall back on a pickle or pick up an adapter.
     source, output = scratch / "source", scratch / "quantized"
@@ -98,7 +101,10 @@ def _recipe(checkpoint: Checkpoint, quantization: Quantization) -> Any:
 
 
 def _calibration_data(checkpoint: Checkpoint, folder: Path, text: str) -> dict[str, Any]:
-    """A loader of our own, since llmcompressor's shuffles the samples and goes through the datasets cache."""
+    """The calibration arguments for `oneshot`.
+
+    The data loader is our own, since llmcompressor's shuffles the samples and goes through the datasets cache.
+    """
     from torch.utils.data import DataLoader
     from transformers import AutoTokenizer
 
@@ -126,13 +132,16 @@ def _batch(samples: list[dict[str, list[int]]]) -> dict[str, Any]:
 
 
 def _refuse_non_finite(checkpoint: Checkpoint, folder: Path) -> None:
-    """Reads the files and not the loaded model, in which tensors are renamed and experts are fused."""
+    """Rejects weights that hold NaN or infinity.
+
+    It reads the files and not the loaded model, in which tensors are renamed and experts are fused.
+    """
     from safetensors import safe_open
 
     for shard, header in checkpoint.headers.items():
         with safe_open(folder / shard, "pt") as file:
             for name, tensor in header.tensors.items():
-                # A scalar is no weight, and may be a bound that is infinite on purpose.
+                # A scalar is not a weight, and may be a bound that is infinite on purpose.
                 if tensor.dtype not in FLOAT_BYTES or not tensor.shape or not tensor.values:
                     continue
                 if not all(extreme.isfinite() for extreme in file.get_tensor(name).aminmax()):
@@ -183,7 +192,10 @@ def _load(checkpoint: Checkpoint, folder: Path) -> Any:
 
 
 def _keep_expert_names(model: Any) -> None:
-    """llmcompressor calls every expert's layers gate, up and down. Loaders of Mixtral's kin look for w1, w3 and w2."""
+    """Makes Mixtral-style experts keep the names w1, w3 and w2 when saved, which their loaders look for.
+
+    llmcompressor would otherwise name every expert's layers gate, up and down.
+    """
     from llmcompressor.modeling.moe.conversion_mappings import set_save_conversion_mapping
     from transformers.conversion_mapping import get_checkpoint_conversion_mapping
     from transformers.core_model_loading import WeightRenaming

@@ -1,4 +1,4 @@
-"""What of a model's config.json must not be shipped, and what loaders need of its quantization config."""
+"""Cleans a model's config.json: drops what must not be shipped, and adds what loaders need for quantization."""
 
 import re
 from typing import Any
@@ -24,7 +24,10 @@ _RENAMES = (
 
 
 def cleaned(config: Any) -> Any:
-    """llmcompressor lists spared layers as the files name them, for vLLM. transformers looks for its own names."""
+    """Drops unsafe keys from a config, and adds transformers' names for the layers that are not quantized.
+
+    llmcompressor lists those layers as the files name them, which suits vLLM, but transformers looks for its own names.
+    """
     config = _pruned(config)
     match config:
         case {"model_type": kind, "quantization_config": {"ignore": list(names)} as section} if kind in _RENAMED_TYPES:
@@ -40,5 +43,8 @@ def _pruned(value: Any) -> Any:
 
 
 def _names_kernel(key: str, value: Any) -> bool:
-    """An attention or experts implementation of the form owner/name is code that transformers would download."""
+    """Whether a setting names an attention or experts implementation as owner/name.
+
+    That is code which transformers would download.
+    """
     return "_implementation" in key and "/" in str(value)

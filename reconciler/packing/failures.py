@@ -1,4 +1,4 @@
-"""Whatever ends a pack job, as a fault small enough for a container's termination message."""
+"""Turns any error that ends a pack job into a fault that fits in a container's termination message."""
 
 import errno
 import os
@@ -17,7 +17,7 @@ def as_fault(error: Exception) -> Fault:
         return error
     if isinstance(error, CannotRun):
         return Terminal("CannotRun", str(error))
-    # torch and safetensors give these only as text, inside errors of their own.
+    # torch and safetensors report a full disk or memory only as text, inside errors of their own.
     text = str(error)
     if any(os.strerror(code) in text for code in (errno.ENOSPC, errno.EDQUOT)):
         return Retry(
@@ -38,9 +38,10 @@ def as_fault(error: Exception) -> Fault:
 
 
 def report(fault: Fault) -> bytes:
+    """Encodes a fault as JSON, cutting the middle of its message until it fits in a termination message."""
     failure = fault.failure
     while len(data := msgspec.json.encode(failure)) > _MAX_REPORT_BYTES:
-        # The cause opens a message and the way out closes it.
+        # A message starts with the cause and ends with the remedy, so both ends are kept.
         kept = len(failure.message) // 3
         failure = replace(failure, message=f"{failure.message[:kept]} ... {failure.message[-kept:]}")
     return data

@@ -43,9 +43,9 @@ def pack(
     progress: Callable[[str], None],
     interval: float = 5.0,
 ) -> Manifest:
-    """Make `url` hold `model`, a name or the path of a folder, packed by the recipe `quantization`.
+    """Packs `model`, a name or the path of a folder, into the artifact at `url` with the recipe `quantization`.
 
-    `interval` is the least number of seconds between two lines of progress in bytes.
+    `interval` is the least number of seconds between two progress lines that report bytes.
     """
     artifact = open_artifact(url)
     progress(f"resolving {model}")
@@ -88,7 +88,7 @@ class _Job:
     interval: float
 
     def model(self) -> Model:
-        """For a folder this reads whichever files have not passed through yet."""
+        """The model with its version. For a folder, this hashes any files that have not been read yet."""
         return replace(self.checkpoint.model, commit=self.checkpoint.source.version(self.checkpoint.contents.files))
 
     def manifest(self, files: tuple[ArtifactFile, ...], packer: Packer) -> Manifest:
@@ -121,7 +121,7 @@ class _Job:
             files = _small_files(copy) | {shard: transfer.copied(copy, shard) for shard in copy.contents.shards}
             return self._store(list(files.values()), "published", published)
         except Fault as fault:
-            # A fault of the store will show again.
+            # If the store was at fault, packing from the source will hit the same fault.
             self.progress(f"cannot reuse {copy.model.repo}: {fault.message}")
             return None
 
@@ -159,7 +159,7 @@ class _Job:
             return self.manifest(stored, packer)
 
         model, total = self.checkpoint.model, sum(file.size for file in files)
-        # Of a folder that is not hashed yet, no other job can be known to write the same.
+        # A folder that is not hashed yet gets a random version, since no other job can be known to write the same.
         version = model.commit or secrets.token_hex()
         goal = digest(model.repo, version, self.quantization, self.calibration, packer, total)
         while True:
@@ -175,7 +175,8 @@ class _Job:
 def _open(model: str, revision: str | None, folders: Sequence[Path]) -> hub.Checkpoint:
     path = Path(model).expanduser()
     is_path = path.is_absolute() or model.startswith(".") or model.endswith("/")
-    # A job of the loop always has a revision, and must not mistake a name for a folder that happens to lie beside it.
+    # The controller's jobs always have a revision, and must not mistake a model's name for a folder that happens to be
+    # in the working directory.
     if not is_path and (revision or folders or not path.is_dir()):
         return hub.open_model(model, revision, folders, hashed=False)
     if not path.is_dir():
@@ -212,7 +213,10 @@ def _small_files(checkpoint: hub.Checkpoint) -> dict[str, NewFile]:
 
 
 def _refuse_own_source(checkpoint: hub.Checkpoint, url: str) -> None:
-    """An artifact is a model too, so its folder can pass for both source and destination."""
+    """Refuses a destination that contains the source's files.
+
+    An artifact is a model too, so one folder can pass for both.
+    """
     destination = Path(url).expanduser().resolve()
     paths = filter(None, map(checkpoint.source.local, checkpoint.contents.files))
     if any(path.resolve().is_relative_to(destination) for path in paths):

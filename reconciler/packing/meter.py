@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 
 class Meter:
-    """Shows a line at most every `interval` seconds, and when the last byte has moved."""
+    """Reports a transfer's progress at most every `interval` seconds, and when the last byte has moved."""
 
     def __init__(
         self,
@@ -22,13 +22,14 @@ class Meter:
         self._lock = threading.Lock()
 
     def keep(self, count: int) -> None:
-        """Bytes that an earlier job moved count as done, but not towards the rate."""
+        """Counts bytes that an earlier job moved as done, without counting them towards the rate."""
         with self._lock:
             self._kept += count
             if not self._moved:
                 self._began = self._clock()
 
     def move(self, count: int) -> None:
+        """Counts bytes that were just transferred, and reports progress if it is due."""
         with self._lock:
             self._moved += count
             now, done = self._clock(), self._moved + self._kept
@@ -41,6 +42,7 @@ class Meter:
 
 
 def amount(count: float) -> str:
+    """Formats a number of bytes as kB, MB or GB."""
     if count >= 1e9:
         return f"{count / 1e9:,.2f} GB"
     return f"{count / 1e6:.0f} MB" if count >= 1e6 else f"{count / 1e3:.0f} kB"

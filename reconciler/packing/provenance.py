@@ -24,7 +24,10 @@ _RECIPES = {
 
 @dataclass(frozen=True)
 class Origin:
-    """Two packs of one origin can stand for each other. `calibration` is the SHA-256 of the text."""
+    """The inputs that determine a pack's output, so that two packs with the same origin are interchangeable.
+
+    `calibration` is the SHA-256 of the calibration text.
+    """
 
     repo: str
     commit: str
@@ -34,6 +37,8 @@ class Origin:
 
 @dataclass(frozen=True)
 class Provenance:
+    """The contents of a published repo's provenance file: how it was made, and each file's size and hash."""
+
     format: int
     origin: Origin
     packer: str
@@ -47,6 +52,7 @@ class Provenance:
 
     @classmethod
     def decode(cls, data: bytes) -> "Provenance | None":
+        """Parses a provenance file. Returns None if it is malformed or in another format version."""
         try:
             provenance = msgspec.json.decode(data, type=Provenance)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):

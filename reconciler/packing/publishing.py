@@ -1,4 +1,4 @@
-"""Pushing a finished artifact to the Hub, and finding one there that need not be made again."""
+"""Publishes a finished artifact to the Hub, and finds a published one that can be reused instead of packing."""
 
 import hashlib
 import re
@@ -22,14 +22,14 @@ if TYPE_CHECKING:
     from reconciler.hub.publishing import Repo
 
 _OWNER = re.compile(r"\w+([.-]\w+)*", re.ASCII)
-# The Hub puts it into every new repo.
+# The Hub adds this file to every new repo.
 _ATTRIBUTES = ".gitattributes"
 _MAX_READ_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
 class Published:
-    """`checkpoint` is to be copied as it is, and the copy must match `files`."""
+    """A published model that can be reused. `checkpoint` is copied as it is, and the copy must match `files`."""
 
     checkpoint: hub.Checkpoint
     files: tuple[ArtifactFile, ...]
@@ -37,6 +37,8 @@ class Published:
 
 @dataclass(frozen=True)
 class Publication:
+    """The result of `publish`. `pushed` is False if the repo already held an equivalent artifact."""
+
     repo: str
     private: bool
     pushed: bool
@@ -45,7 +47,10 @@ class Publication:
 def find_published(
     source: hub.Checkpoint, quantization: str, calibration_sha256: str | None, owner: str
 ) -> Published | None:
-    """A complete repo of `owner` with the same origin. None also when the Hub cannot tell."""
+    """Finds a complete repo of `owner` that was packed from the same origin.
+
+    Returns None if there is none, or if the Hub cannot be asked.
+    """
     if quantization == "none":
         return None
     origin = Origin(source.model.repo, source.model.commit, quantization, calibration_sha256)
@@ -57,7 +62,7 @@ def find_published(
 
 
 def publish(url: str, owner: str, progress: Callable[[str], None]) -> Publication:
-    """Make the repo of `owner` for the artifact at `url` hold it, unless it holds an equivalent one."""
+    """Pushes the artifact at `url` to a repo of `owner`, unless that repo already holds an equivalent artifact."""
     from reconciler.hub import publishing as repos
 
     if not _OWNER.fullmatch(owner):
@@ -84,7 +89,7 @@ def publish(url: str, owner: str, progress: Callable[[str], None]) -> Publicatio
             raise Retry("ArtifactChanged", f"{url} was packed again while it was read. Try again.")
         if not repo:
             repos.create(name, private=bool(secrecy))
-        # Reading took time, and a repo that somebody else made first has the visibility that they chose.
+        # The repo is checked again: reading took time, and somebody else may have created it with another visibility.
         if not (repo := _target(name)):
             raise Outage("PublishDenied", f"{name} cannot be read. Set HF_TOKEN to a token that may read and write it.")
         _check_target(repo, origin, secrecy)
@@ -99,7 +104,7 @@ def publish(url: str, owner: str, progress: Callable[[str], None]) -> Publicatio
 
 
 def _secrecy(origin: Origin, source: "Repo | None") -> str | None:
-    """Why the copy must be private. None only if the Hub says outright that anybody may have the source."""
+    """Why the published copy must be private, or None if the Hub says explicitly that the source is open to all."""
     if not COMMIT.fullmatch(origin.commit):
         return "comes from a folder"
     if source and source.private:
@@ -120,7 +125,10 @@ def _target(name: str) -> "Repo | None":
 
 
 def _check_target(repo: "Repo", origin: Origin, secrecy: str | None) -> Provenance | None:
-    """Raises unless we may write to `repo`. An empty one, as a killed job leaves it, has nothing to lose."""
+    """Returns the repo's provenance, or raises if we must not write to the repo.
+
+    An empty repo, as a killed job leaves it, may be written to.
+    """
     present = _provenance(repo)
     way_out = "Rename or delete it, or publish to another owner."
     if present is None and repo.files.keys() - {_ATTRIBUTES}:
@@ -158,5 +166,5 @@ def _holds(repo: "Repo", file: ArtifactFile) -> bool:
         return False
     if listed.sha256:
         return listed.sha256 == file.sha256
-    # Only a mirror lists a large file without its hash. That one is checked as it is copied.
+    # Only a mirror lists a large file without its hash. Such a file is checked as it is copied.
     return file.size > _MAX_READ_BYTES or hashlib.sha256(repo.read(file.path, file.size + 1)).hexdigest() == file.sha256

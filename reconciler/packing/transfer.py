@@ -1,4 +1,4 @@
-"""The files of an artifact as streams: copied, converted on the way, or made on this machine."""
+"""Builds the files of an artifact as streams: copied, converted on the way, or read from this machine."""
 
 import hashlib
 import json
@@ -23,12 +23,14 @@ if TYPE_CHECKING:
 
 
 def copied(checkpoint: Checkpoint, shard: str) -> NewFile:
+    """A shard that is streamed from the source unchanged."""
     source, size = checkpoint.source, checkpoint.headers[shard].file_size
     content = partial(source.stream, shard, size)
     return NewFile(shard, size, content, partial(source.identity, shard), partial(source.sha256, shard))
 
 
 def converted(checkpoint: Checkpoint, shard: str, conversion: "Conversion", pool: Executor) -> NewFile:
+    """A shard that is converted to FP8 as it is streamed from the source."""
     source, header, size = checkpoint.source, checkpoint.headers[shard], conversion.size(shard)
 
     def content() -> Chunks:
@@ -66,11 +68,14 @@ def from_path(name: str, path: Path) -> NewFile:
 
 
 def clean_config(data: bytes) -> bytes:
+    """Applies `cleaned` to a config.json, keeping its bytes if nothing changes."""
     config = json.loads(data)
     return data if (clean := cleaned(config)) == config else f"{json.dumps(clean, indent=2)}\n".encode()
 
 
 def metered(file: NewFile, meter: Meter) -> NewFile:
+    """The same file, with its bytes counted on `meter` as they are read."""
+
     def content() -> Chunks:
         with closing(file.content()) as chunks:
             for chunk in chunks:

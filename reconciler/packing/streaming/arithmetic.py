@@ -1,7 +1,7 @@
-"""Rows of weights to FP8, rounded as llmcompressor rounds them. numpy releases the GIL in every step.
+"""Quantizes rows of weights to FP8, rounding as llmcompressor does. numpy releases the GIL in every step.
 
-A row's scale is its largest magnitude over 448. Each quotient is rounded to the weights' own type, and then to e4m3.
-Weights are handled as unsigned integers, since numpy has vector loops for those and none for 16-bit floats.
+A row's scale is its largest magnitude divided by 448. Each quotient is rounded to the weights' own type, and then to
+e4m3. Weights are handled as unsigned integers, since numpy has vector loops for those and none for 16-bit floats.
 """
 
 from functools import cache
@@ -40,11 +40,12 @@ def check_finite(bits: Array, dtype: str) -> None:
 
 
 def cast(bits: Array, dtype: str, to: str) -> Array:
+    """Converts floats, given as their bit patterns, from `dtype` to the type `to`."""
     return bits if dtype == to else _rounded(_floats(bits, dtype), to)
 
 
 def quantize(bits: Array, dtype: str) -> tuple[Array, Array]:
-    """The e4m3 codes of a matrix, and the bits of each row's scale."""
+    """Quantizes a matrix, and returns its e4m3 codes and the bits of each row's scale."""
     scale_bits = _rounded(_floats(_peaks(bits, dtype), dtype) / _LARGEST, dtype)
     scale_bits[scale_bits == 0] = _EPSILON[dtype]
     codes = np.empty(bits.shape, np.uint8)
@@ -64,7 +65,10 @@ def _floats(bits: Array, dtype: str) -> Array:
 
 
 def _rounded(floats: Array, dtype: str) -> Array:
-    """The bits of the nearest value, ties to even. ml_dtypes has the types, but takes a second to import."""
+    """Rounds floats to `dtype`, ties to even, and returns their bits.
+
+    ml_dtypes has these types, but takes a second to import.
+    """
     if dtype != "BF16":
         with np.errstate(all="ignore"):
             return floats.astype(_FLOATS[dtype]).view(BITS[dtype])
@@ -73,7 +77,7 @@ def _rounded(floats: Array, dtype: str) -> Array:
 
 
 def _e4m3(floats: Array) -> Array:
-    """The nearest code, ties to even, saturating at 448."""
+    """The nearest e4m3 code of each float, ties to even, saturating at 448."""
     exponents, mantissas = np.divmod(np.arange(127), 8)
     values = np.ldexp(mantissas + 8 * (exponents > 0), np.maximum(exponents, 1) - 10)
     halfway, size = (values[:-1] + values[1:]) / 2, np.abs(floats)
@@ -87,7 +91,11 @@ def _signed(bits: Array) -> Array:
 
 
 def _peaks(bits: Array, dtype: str) -> Array:
-    """Of floats read as integers, the signed maximum is the most positive, and the unsigned one the most negative."""
+    """The bits of each row's largest magnitude.
+
+    When floats are read as integers, the signed maximum is the most positive value, and the unsigned maximum is the
+    most negative.
+    """
     magnitude = np.iinfo(bits.dtype).max >> 1
     peaks: Array = np.maximum(_signed(bits).max(axis=1).view(bits.dtype) & magnitude, bits.max(axis=1) & magnitude)
     if peaks.max() >= _INFINITY[dtype]:
@@ -96,13 +104,19 @@ def _peaks(bits: Array, dtype: str) -> Array:
 
 
 def _is_usual(bits: Array, scales: Array) -> bool:
-    """A negative quotient keeps its sign in e4m3 unless it is zero in bf16, which the shared tables cannot tell."""
+    """Whether the shared lookup tables are exact for these bf16 weights and scales.
+
+    A negative quotient keeps its sign in e4m3 unless it is zero in bf16, a case that the tables cannot tell apart.
+    """
     in_range = int(scales.min()) in _USUAL_SCALES and int(scales.max()) in _USUAL_SCALES
     return in_range and int(_signed(bits).min()) + 0x8000 > _TINY
 
 
 def _look_up(bits: Array, scales: Array, codes: Array) -> None:
-    """A scale's exponent only shifts its table, so one table for each of the 128 mantissas serves every scale."""
+    """Quantizes bf16 weights into `codes` by table lookup.
+
+    A scale's exponent only shifts its table, so one table for each of the 128 mantissas serves every scale.
+    """
     tables = _tables_by_mantissa()
     wide = scales.astype(np.intp)[:, None]
     starts = (wide & 0x7F) * _TABLE_STRIDE + _ONE - (wide & 0x7F80)
@@ -128,7 +142,7 @@ def _divide(bits: Array, dtype: str, scales: Array, codes: Array) -> None:
             # The dropped bits stick to the last kept one, so that only a true tie is rounded as one.
             work |= (work & 0xFFFF) + 0xFFFF
         else:
-            # The quotient of two such numbers is a tie only where it underflows, and then it goes down to zero.
+            # The quotient of two 16-bit floats is a tie only where it underflows, and then it rounds down to zero.
             work += (1 << dropped - 1) - 1
         work >>= dropped
         table.take(work, out=codes[tile], mode="wrap")
@@ -150,7 +164,7 @@ def _widen(bits: Array, dtype: str, work: Array) -> Array:
 
 @cache
 def _codes(dtype: str) -> Array:
-    """The code of each rounded quotient, by the leading bits of its float32."""
+    """A table from the leading bits of a float32 quotient to its e4m3 code."""
     dropped = 13 if dtype == "F16" else 16
     quotients = (np.arange(1 << 32 - dropped, dtype=np.uint32) << dropped).view(np.float32)
     with np.errstate(all="ignore"):
@@ -160,7 +174,10 @@ def _codes(dtype: str) -> Array:
 
 @cache
 def _tables_by_mantissa() -> Array:
-    """For each bf16 scale in [1, 2), the code of every bf16 weight: 8 MiB, however many scales a model has."""
+    """A table for each bf16 scale in [1, 2), with the e4m3 code of every bf16 weight.
+
+    The tables take 8 MiB, however many scales a model has.
+    """
     scales = _floats(np.arange(_ONE, _ONE + 128, dtype=np.uint16), "BF16")
     # Weights below 2^-11 become zero, and those from 2^10 up saturate.
     low, high = _ONE - 11 * 128, _ONE + 10 * 128

@@ -1,4 +1,4 @@
-"""One safetensors file to another, block by block, in the order of its bytes."""
+"""Converts a safetensors file to FP8 block by block, in the order of its bytes."""
 
 import json
 from collections import deque
@@ -20,6 +20,8 @@ _BLOCKS_IN_FLIGHT = 8
 
 
 class Treatment(Enum):
+    """What the conversion does with a tensor."""
+
     QUANTIZE = auto()
     KEEP = auto()
     DROP = auto()
@@ -27,14 +29,17 @@ class Treatment(Enum):
 
 @dataclass(frozen=True)
 class Step:
+    """The conversion of one tensor."""
+
     name: str
     tensor: Tensor
     treatment: Treatment
     dtype: str
-    """What a loader would make of the tensor, and so the type of its scales."""
+    """The type that a loader would cast the tensor to, which is also the type of its scales."""
 
     @property
     def outputs(self) -> list[tuple[str, str, tuple[int, ...]]]:
+        """The name, type and shape of each tensor that this step writes."""
         shape = self.tensor.shape
         if self.treatment is Treatment.QUANTIZE:
             return [(self.name, "F8_E4M3", shape), (f"{self.name}_scale", self.dtype, (shape[0], 1))]
@@ -42,7 +47,10 @@ class Step:
 
 
 def lay_out(steps: list[Step]) -> dict[str, Tensor]:
-    """Scales follow their weights, so that nothing is held back for longer than one tensor."""
+    """Assigns each output tensor its offsets.
+
+    Scales directly follow their weights, so that nothing is held back for longer than one tensor.
+    """
     tensors, end = {}, 0
     for step in steps:
         for name, dtype, shape in step.outputs:
@@ -53,12 +61,15 @@ def lay_out(steps: list[Step]) -> dict[str, Tensor]:
 
 @dataclass(frozen=True)
 class Conversion:
+    """The plan for converting a whole model to FP8, with the steps for each shard."""
+
     repo: str
     steps: dict[str, list[Step]]
     rewritten: dict[str, bytes]
-    """config.json and, if there is one, the index."""
+    """The new content of config.json and, if there is one, of the index."""
 
     def size(self, shard: str) -> int:
+        """The size in bytes of the converted shard."""
         tensors = lay_out(self.steps[shard])
         return len(_header(tensors)) + sum(tensor.size for tensor in tensors.values())
 

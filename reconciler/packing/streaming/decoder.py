@@ -1,4 +1,4 @@
-"""The tensors that a language model's config calls for."""
+"""Lists the tensors that a language model must have, given its config."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,11 +7,13 @@ from typing import Any, Literal
 from reconciler.packing.streaming.families import Decoder
 
 Size = int | None
-"""None where the config leaves it to a default of transformers."""
+"""A dimension, or None if the config leaves it to a default of transformers."""
 
 
 @dataclass(frozen=True)
 class Slot:
+    """The expected shape of a tensor, and its role in quantization."""
+
     shape: tuple[Size, ...]
     role: Literal["quantized", "spared", "other"] = "other"
     """A spared tensor is a linear layer's weight, which a loader must be told is not quantized."""
@@ -24,7 +26,7 @@ Slots = Iterator[tuple[str, Slot]]
 
 
 def size_of(config: dict[str, Any], *keys: str) -> Size:
-    """The product of the settings."""
+    """The product of the config's values at `keys`, or None if one of them is missing or invalid."""
     product = 1
     for key in keys:
         if type(value := config.get(key)) is not int or value < 0:
@@ -38,6 +40,7 @@ def expert_count(config: dict[str, Any]) -> Size:
 
 
 def decoder_slots(family: Decoder, config: dict[str, Any]) -> Slots:
+    """Yields the name and slot of every tensor of the decoder, without its head."""
     hidden = size_of(config, "hidden_size")
     yield "embed_tokens.weight", Slot((size_of(config, "vocab_size"), hidden))
     yield "norm.weight", Slot((hidden,))
@@ -57,7 +60,7 @@ def _projection(name: str, rows: Size, columns: Size, bias: object) -> Slots:
 
 def _attention(family: Decoder, config: dict[str, Any]) -> Slots:
     hidden, heads = size_of(config, "hidden_size"), size_of(config, "num_attention_heads")
-    # The other families have a default of their own.
+    # The other families have a default `head_dim` of their own.
     if config.get("head_dim") is None and hidden and heads and family.name.startswith(("Llama", "Mistral", "Qwen2")):
         config = config | {"head_dim": hidden // heads}
     queries, keys = (size_of(config, count, "head_dim") for count in ("num_attention_heads", "num_key_value_heads"))

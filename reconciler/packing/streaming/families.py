@@ -1,4 +1,4 @@
-"""The architectures that are streamed. Each is tested against llmcompressor, tensor by tensor."""
+"""The architectures that can be quantized as a stream. Each is tested against llmcompressor, tensor by tensor."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,23 +9,29 @@ _GEMMA_NORMS = (*_NORMS, "pre_feedforward_layernorm", "post_feedforward_layernor
 
 @dataclass(frozen=True)
 class Decoder:
-    """A language model. Its classes are `name` with ForCausalLM or ForSequenceClassification."""
+    """The layout of a family of language models.
+
+    Its transformers classes are `name` followed by ForCausalLM or ForSequenceClassification.
+    """
 
     name: str
     norms: tuple[str, ...] = _NORMS
     head_norms: bool = False
     biases: Literal["none", "qkv", "attention", "attention and mlp"] = "attention"
-    """`qkv` are always there; the others if the config asks for them."""
+    """`qkv` biases are always present, and the others only if the config asks for them."""
     experts: Literal["mixtral", "qwen", "qwen with shared"] | None = None
     hybrid: bool = False
     """Some layers have linear attention, and the queries of the others carry a gate."""
     tied: bool = False
-    """Where the config does not say."""
+    """Whether the head shares the embeddings' weights, if the config does not say."""
 
 
 @dataclass(frozen=True)
 class Multimodal:
-    """A language model with a vision part, which is never quantized. The patterns match names of modules."""
+    """The layout of a language model with a vision part, which is never quantized.
+
+    The patterns `linear` and `other` match the names of the vision part's modules.
+    """
 
     architecture: str
     decoders: tuple[str, ...]
@@ -49,7 +55,7 @@ DECODERS = {
     "gemma2": Decoder("Gemma2", _GEMMA_NORMS, tied=True),
     "gemma3_text": Decoder("Gemma3", _GEMMA_NORMS, head_norms=True, tied=True),
 }
-# The text parts that are a known decoder under another model_type.
+# Maps the model_type of a multimodal model's text part to the known decoder that it equals.
 ALIASES = {"qwen2_5_vl": "qwen2", "qwen2_5_vl_text": "qwen2", "qwen3_vl_text": "qwen3"}
 
 _PIXTRAL = r"vision_tower\.transformer\.layers\.\d+"

@@ -1,4 +1,4 @@
-"""What a checkpoint becomes in FP8, worked out from its config and headers alone."""
+"""Plans a checkpoint's conversion to FP8 from its config and headers alone."""
 
 import json
 from typing import Any
@@ -12,12 +12,15 @@ from reconciler.packing.streaming.survey import Survey, survey
 from reconciler.sizing.layers import FLOAT_BYTES
 
 _DTYPES = {"bfloat16": "BF16", "float16": "F16", "float32": "F32"}
-# The release of compressed-tensors whose format this is.
+# The release of compressed-tensors whose format is written here.
 _FORMAT_VERSION = "0.20.1"
 
 
 def plan_fp8(checkpoint: Checkpoint) -> Conversion | None:
-    """None for a model that is not known in every tensor, which is then left to llmcompressor."""
+    """Plans the streaming conversion.
+
+    Returns None unless every tensor is recognized, and the model is then left to llmcompressor.
+    """
     config, repo = checkpoint.contents.config, checkpoint.model.repo
     tensors = {name: tensor for header in checkpoint.headers.values() for name, tensor in header.tensors.items()}
     stored = {tensor.dtype for tensor in tensors.values()}
@@ -48,7 +51,7 @@ def plan_fp8(checkpoint: Checkpoint) -> Conversion | None:
 
 
 def _loaded_dtype(config: dict[str, Any], stored: set[str]) -> str | None:
-    """transformers casts every weight to the config's type before llmcompressor sees it."""
+    """The type that transformers would cast every weight to before llmcompressor sees it, or None if unknown."""
     if asked := config.get("dtype") or config.get("torch_dtype"):
         return _DTYPES.get(str(asked))
     return next(iter(stored)) if len(stored) == 1 else None

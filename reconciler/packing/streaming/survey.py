@@ -11,7 +11,7 @@ from reconciler.packing.streaming.decoder import Slot, decoder_slots, expert_cou
 from reconciler.packing.streaming.families import ALIASES, DECODERS, MULTIMODAL, Decoder, Multimodal
 from reconciler.sizing.layers import Tensor
 
-# Old checkpoints hold these, and loaders compute them afresh.
+# Old checkpoints hold these tensors, which loaders now compute themselves.
 _OBSOLETE = re.compile(r"model\.layers\.\d+\.self_attn\.rotary_emb\.inv_freq")
 # Qwen3.5's layers for multi-token prediction. transformers does not load them, and llmcompressor carries them over.
 _DRAFT = re.compile(
@@ -24,16 +24,21 @@ _MOST_BLOCKS = 200_000
 
 @dataclass(frozen=True)
 class Survey:
+    """The names of a checkpoint's tensors, sorted by what the conversion does with them."""
+
     quantized: frozenset[str]
     dropped: frozenset[str]
     verbatim: frozenset[str]
-    """Not even cast to the config's type."""
+    """The tensors that are copied without even a cast to the config's type."""
     ignore: list[str]
     """The linear layers that are left as they are."""
 
 
 def survey(checkpoint: Checkpoint, tensors: dict[str, Tensor]) -> Survey | None:
-    """None if the architecture, or any one tensor, is not in the table."""
+    """Sorts a checkpoint's tensors by treatment, and raises if they do not fit its config.
+
+    Returns None if the architecture, or any tensor, is not in the table of families.
+    """
     config = checkpoint.contents.config
     if (found := _family(config, checkpoint.contents.architecture)) is None:
         return None
@@ -102,7 +107,11 @@ def _states_its_layers(family: Decoder, text: dict[str, Any]) -> bool:
 
 
 def _vision_slots(family: Multimodal, config: object, tensors: dict[str, Tensor]) -> dict[str, Slot]:
-    """Shapes are taken as they come, but every block that the config counts must have what any block has."""
+    """The slots of the vision part.
+
+    Shapes are taken from the checkpoint, but every block that the config counts must have the same tensors as the
+    others.
+    """
     linear = re.compile(rf"(model\.)?({family.linear})\.weight")
     known = re.compile(rf"(model\.)?({family.linear}|{family.other})(\.weight|\.bias)?")
     slots = {
