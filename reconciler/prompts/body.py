@@ -1,4 +1,4 @@
-"""A conversation as JSON: OpenAI's messages, with the persona's fields beside them."""
+"""The JSON form of a conversation: OpenAI's messages, with the persona's fields beside them."""
 
 from typing import Literal
 
@@ -8,11 +8,15 @@ from reconciler.prompts.conversation import Conversation, Message
 
 
 class Part(Struct):
+    """One part of a message whose content is a list."""
+
     type: Literal["text"]
     text: str
 
 
 class Said(Struct):
+    """One message in OpenAI's format."""
+
     role: Literal["system", "developer", "user", "assistant"]
     content: str | list[Part]
 
@@ -22,6 +26,8 @@ class Said(Struct):
 
 
 class Chat(Struct, kw_only=True):
+    """A conversation as a client sends it."""
+
     messages: list[Said]
     bot_name: str | None = None
     user_name: str | None = None
@@ -30,10 +36,14 @@ class Chat(Struct, kw_only=True):
 
     @property
     def system(self) -> str:
+        """The text of all system and developer messages."""
         return "\n".join(said.text for said in self.messages if said.role in ("system", "developer"))
 
     def conversation(self, *, with_system: bool) -> Conversation:
-        """A formatter has no system role, so `with_system` puts those messages after the memory."""
+        """Converts the body to a `Conversation`.
+
+        A formatter has no system role, so `with_system` appends the system messages to the memory.
+        """
         memory = "\n".join(filter(None, [self.memory, self.system if with_system else ""]))
         messages = tuple(
             Message("user" if said.role == "user" else "assistant", said.text)

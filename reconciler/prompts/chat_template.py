@@ -1,4 +1,4 @@
-"""Renders a model's own chat template as its server would, for showing a prompt without one."""
+"""Renders a model's own chat template as its server would, to show a prompt without running a server."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -11,7 +11,10 @@ from reconciler.prompts.truncation import Turn
 
 
 def chat_renderer(template: str | None, config: Mapping[str, Any]) -> Callable[[list[Turn]], str]:
-    """`template` is chat_template.jinja, and `config` is tokenizer_config.json. Whatever fails raises ValueError."""
+    """Builds a function that renders messages with a model's chat template.
+
+    `template` is chat_template.jinja, and `config` is tokenizer_config.json. Any failure raises ValueError.
+    """
     source = template or config.get("chat_template")
     if isinstance(source, list):
         source = next((each["template"] for each in source if each["name"] == "default"), None)

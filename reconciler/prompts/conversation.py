@@ -6,13 +6,15 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Message:
+    """One turn of a conversation."""
+
     role: Literal["user", "assistant"]
     content: str
 
 
 @dataclass(frozen=True)
 class Conversation:
-    """`memory` is the character's persona and `prompt` the scene. Messages come oldest first."""
+    """A chat with its messages, oldest first. `memory` is the character's persona and `prompt` is the scene."""
 
     bot_name: str
     user_name: str

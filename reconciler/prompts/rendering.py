@@ -1,4 +1,4 @@
-"""Renders a conversation by a submission's formatter."""
+"""Renders a conversation with a submission's formatter."""
 
 import re
 from functools import cache
@@ -20,25 +20,29 @@ _BOS_TOKENS = (
 
 
 def render(conversation: Conversation, formatter: Formatter) -> str:
-    """Memory, prompt, the messages, then the response template."""
+    """Renders the whole prompt: the memory, the scene, the messages, then the response template."""
     memory = fill(conversation, formatter, "memory_template", memory=conversation.memory)
     return "".join([memory, *history(conversation, formatter), fill(conversation, formatter, "response_template")])
 
 
 def history(conversation: Conversation, formatter: Formatter) -> list[str]:
-    """The prompt, then each message."""
+    """Renders the scene and each message, as separate strings."""
     fields = {"user": "user_template", "assistant": "bot_template"}
     messages = (fill(conversation, formatter, fields[m.role], message=m.content) for m in conversation.messages)
     return [fill(conversation, formatter, "prompt_template", prompt=conversation.prompt), *messages]
 
 
 def fill(conversation: Conversation, formatter: Formatter, field: str, **values: str) -> str:
+    """Fills the placeholders of the formatter's template `field` with `values` and the two speakers' names."""
     values |= {"bot_name": conversation.bot_name, "user_name": conversation.user_name}
     return _placeholders(field).sub(lambda found: values[found[1]], getattr(formatter, field))
 
 
 def starts_with_bos(prompt: str) -> bool:
-    """Such a prompt must be sent with `add_special_tokens: false`, or the server puts a second BOS in front."""
+    """Whether a prompt already starts with a BOS token.
+
+    Such a prompt must be sent with `add_special_tokens: false`, or the server puts a second BOS in front.
+    """
     return prompt.lstrip().startswith(_BOS_TOKENS)
 
 

@@ -1,4 +1,4 @@
-"""Cuts a conversation to a model's window.
+"""Truncates a conversation to fit a model's context window.
 
 Tokens merge across joins, so the counts of parts do not add up. Every result here was counted as a whole.
 """
@@ -13,22 +13,27 @@ from reconciler.prompts.rendering import fill, history
 from reconciler.spec.submission import Formatter
 
 Count = Callable[[str], Awaitable[int]]
-"""How many tokens a server makes of a prompt, with those that it adds."""
+"""Counts a prompt's tokens as a server would, including the special tokens that the server adds."""
 Turn = dict[str, str]
 CountChat = Callable[[list[Turn]], Awaitable[int]]
 
 _ADDED_TOKENS = 4
-# Above what prose has, so that most texts are counted once and a huge one is never read whole.
+# More than prose has, so that most texts are counted only once and a huge text is never read whole.
 _CHARACTERS_PER_TOKEN = 6
 
 
 class DoesNotFit(Exception):
+    """The fixed part of a prompt exceeds the token limit, so no truncation can help."""
+
     def __init__(self, what: str, limit: int) -> None:
         super().__init__(f"{what} alone takes more than the {limit} tokens of max_input_tokens")
 
 
 async def fit_prompt(conversation: Conversation, formatter: Formatter, limit: int, count: Count) -> str:
-    """Memory keeps its start and at most half the window. The prompt and the messages are cut from the left."""
+    """Renders a conversation with a formatter in at most `limit` tokens.
+
+    The memory keeps its start and takes at most half the window. The scene and the messages are cut from the left.
+    """
 
     def remembering(length: int) -> str:
         return fill(conversation, formatter, "memory_template", memory=conversation.memory[:length])
@@ -52,7 +57,7 @@ async def fit_prompt(conversation: Conversation, formatter: Formatter, limit: in
 
 
 async def fit_text(text: str, limit: int, count: Count) -> str:
-    """Its end."""
+    """The longest ending of `text` that fits in `limit` tokens."""
     length = await _most_text(range(len(text) + 1), lambda length: _end(text, length), limit, count)
     if length is None:
         raise DoesNotFit("what the tokenizer adds", limit)
@@ -60,7 +65,7 @@ async def fit_text(text: str, limit: int, count: Count) -> str:
 
 
 async def fit_chat(conversation: Conversation, system: str, limit: int, count: CountChat) -> list[Turn]:
-    """For a model's own chat template: whole messages go, oldest first.
+    """Truncates a conversation for a model's own chat template, dropping whole messages, oldest first.
 
     The persona and the scene open the first message, because some templates refuse a system role.
     """
@@ -106,9 +111,10 @@ async def _most_text(lengths: Sequence[int], text: Callable[[int], str], limit: 
 
 
 async def _most(lengths: Sequence[int], size: Callable[[int], Awaitable[int]], limit: int) -> int | None:
-    """The greatest of the rising `lengths` whose size is within the limit, or one within 1% of it. None if none is.
+    """Searches the ascending `lengths` for the greatest whose size is within `limit`, or returns None if none is.
 
-    A count is the costly step, so each guess is interpolated from those before.
+    The search stops early at a size within 1% of the limit. Counting is the costly step, so each guess is interpolated
+    from the earlier ones.
     """
     slack = limit // 100
     low, high = -1, len(lengths)
