@@ -1,4 +1,4 @@
-"""`validate --base`: a work tree as a change to a branch."""
+"""`validate --base`: checks a work tree as a change to a base branch."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -15,7 +15,10 @@ from reconciler.spec.loading.wording import quoted
 
 
 class Change:
-    """`author` is one more name for whoever makes the change, such as their login."""
+    """The difference between a work tree and its base branch.
+
+    `author` is an extra name for whoever makes the change, such as their login.
+    """
 
     def __init__(self, root: Path, ref: str, author: str | None) -> None:
         self._base = Base.open(root, ref)
@@ -27,7 +30,7 @@ class Change:
         self.settings = load_settings(self._base.current_settings)[0]
 
     def touches(self, fleet: Fleet, id: str) -> bool:
-        """Whether the submission, or what its model is judged by, has changed."""
+        """Whether the submission has changed, or a setting that its model is checked against."""
         old, new = (
             settings and (settings.kubernetes.gpus, settings.limits, settings.models.folders)
             for settings in (self._before.settings, fleet.settings)
@@ -35,6 +38,7 @@ class Change:
         return old != new or self._differs(fleet, id)
 
     def check(self, fleet: Fleet, chosen: Mapping[str, File]) -> Iterator[Finding]:
+        """Finds changed submissions that exceed the base branch's limits, and warns of edits to other people's."""
         for id, file in active(fleet, chosen):
             # A change that only raises a limit, for a submission that is waiting for it, passes.
             waited = id in self._before.broken and file.path in self._untouched
@@ -44,7 +48,10 @@ class Change:
         yield from self._of_others(fleet, chosen)
 
     def excuse(self, finding: Finding) -> Finding | None:
-        """What was wrong with a submission before must not hold up a change that leaves it alone."""
+        """Downgrades an error to a warning, or drops a warning, if the submission had it before and is untouched.
+
+        An existing problem must not block a change that leaves that submission alone.
+        """
         if not (finding in self._known and finding.path in self._untouched and submission_id(finding.path)):
             return finding
         message = f"{finding.message} (so on the base branch too)"

@@ -12,13 +12,14 @@ _IN_PROPERTY = {ord(sign): f"%{ord(sign):02X}" for sign in "%\r\n:,"}
 
 
 def annotation(finding: Finding) -> str:
+    """Formats a finding as a workflow command, which GitHub shows on the line."""
     properties = {"file": finding.path, "line": finding.line, "col": finding.column, "title": finding.field}
     written = ",".join(f"{name}={str(value).translate(_IN_PROPERTY)}" for name, value in properties.items() if value)
     return f"::{finding.severity} {written}::{finding.message.translate(_IN_MESSAGE)}"
 
 
 def summary(findings: Sequence[Finding], verdict: str) -> str:
-    """GitHub annotates only ten of each severity, so all are listed here."""
+    """The job summary in Markdown. GitHub annotates only ten findings of each severity, so all are listed here."""
     rows, size = [], 0
     for finding in sorted(findings, key=lambda finding: finding.severity):
         row = [finding.severity, markdown.escape(finding.path), str(finding.line), markdown.escape(finding.message)]

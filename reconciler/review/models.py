@@ -1,4 +1,4 @@
-"""`validate --online`: what the loop would find when it resolves each submission."""
+"""`validate --online`: reports what the loop would find when it resolves each submission's model."""
 
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +20,10 @@ _Name = tuple[str, str | None]
 
 @dataclass
 class ModelCheck:
-    """An `outage` is no verdict on any file. After one, the Hub is left alone. Only what is `wanted` is looked up."""
+    """A check that looks up the model of each `wanted` submission and tests the submission against it.
+
+    An outage is not blamed on any file: it is stored in `outage`, and no more lookups are made.
+    """
 
     root: Path
     wanted: Callable[[Fleet, str], bool] = lambda fleet, id: True

@@ -1,4 +1,4 @@
-"""Whether a fleet's own templates render."""
+"""Checks that a fleet's own manifest templates render."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,7 +12,7 @@ from reconciler.spec.loading.wording import suggestion
 
 
 def check_templates(fleet: Fleet, chosen: Mapping[str, File]) -> Iterator[Finding]:
-    """For each submission, since a template may fail for one alone."""
+    """Renders the templates for every chosen submission, since a template may fail for only one of them."""
     asked = {name: file for name, file in fleet.templates.items() if file.path in chosen}
     if not fleet.templates or fleet.settings is None or not (asked or fleet.settings.backend == "kubernetes"):
         return
