@@ -11,6 +11,7 @@ __all__ = ["Artifact", "Store", "is_s3", "open_artifact", "open_store"]
 
 
 def open_store(url: str) -> Store:
+    """Opens the store at a folder's path or an s3:// URL."""
     if is_s3(url):
         # boto3 is slow to import, and most commands never need it.
         from reconciler.store.s3.prefix import Prefix
@@ -21,7 +22,7 @@ def open_store(url: str) -> Store:
 
 
 def open_artifact(url: str) -> Artifact:
-    """`url` is `Store.uri(key)`, or any place that a person names."""
+    """Opens the artifact at `url`, which is `Store.uri(key)` or any location that a user names."""
     if is_s3(url):
         from reconciler.store.s3.artifact import S3Artifact
         from reconciler.store.s3.prefix import Prefix

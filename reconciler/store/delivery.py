@@ -1,4 +1,4 @@
-"""What a pack job hands to a store: files whose content is made only while it is written."""
+"""The files that a pack job hands to a store, whose content is produced only as it is written."""
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
@@ -10,10 +10,11 @@ from reconciler.streams import Chunks, ahead, tapped
 
 @dataclass(frozen=True)
 class NewFile:
-    """`content` raises before it ends if it was wrong. Files of equal `origin` have equal content.
+    """A file to be stored, with its content as a stream.
 
-    A plain copy has `sha256`, which spares hashing it twice. That may give None until the content has been drawn.
-    Before then, `origin` and `sha256` may cost a read of the source, so ask only if a stored file could be kept.
+    `content` raises before it ends if the bytes were wrong. Files with equal `origin` have equal content. A plain copy
+    has `sha256`, which saves hashing it twice, and which may return None until the content has been read. Before then,
+    `origin` and `sha256` may cost a read of the source, so call them only if a stored file could be kept.
     """
 
     path: str
@@ -25,7 +26,11 @@ class NewFile:
 
 @dataclass(frozen=True)
 class Delivery:
-    """`goal` tells jobs that write different content apart. `manifest` is asked last, and may refuse by raising."""
+    """Everything that a store needs to write one artifact.
+
+    `goal` tells apart jobs that write different content. `manifest` is called last, and may reject the files by
+    raising. `on_kept` is told how many bytes were already stored.
+    """
 
     goal: str
     files: Sequence[NewFile]
@@ -33,12 +38,13 @@ class Delivery:
     on_kept: Callable[[int], None] = lambda size: None
 
     def conclude(self, stored: Mapping[str, ArtifactFile]) -> Manifest:
+        """Builds the manifest from the stored files, in order of path."""
         return self.manifest(tuple(stored[path] for path in sorted(stored)))
 
 
 @dataclass(frozen=True)
 class Receipt:
-    """A job's note of a file that it finished, by which the next job can know it without making it again."""
+    """A record of a file that a job finished, by which the next job recognizes the file without producing it again."""
 
     file: ArtifactFile
     origin: str
@@ -46,14 +52,14 @@ class Receipt:
 
 
 def foresee(file: NewFile, receipt: Receipt | None) -> ArtifactFile | None:
-    """What writing `file` would give, if that can be told."""
+    """The size and hash that writing `file` would give, or None if only writing it would tell."""
     if file.sha256 and (sha256 := file.sha256()):
         return ArtifactFile(file.path, file.size, sha256)
     return receipt.file if receipt and receipt.origin == file.origin() else None
 
 
 class Drawing:
-    """One pass over a file's content. Close `chunks` when done."""
+    """One read of a file's content, hashed on the way. Close `chunks` when done."""
 
     def __init__(self, file: NewFile) -> None:
         self._file = file
@@ -61,7 +67,7 @@ class Drawing:
         self.chunks = ahead(file.content() if file.sha256 else tapped(file.content(), self._digest.update))
 
     def result(self) -> ArtifactFile:
-        """Draws whatever is left."""
+        """Reads whatever is left, and returns the file's size and hash."""
         for _ in self.chunks:
             pass
         file = self._file

@@ -1,4 +1,4 @@
-"""Writing one artifact into a folder, so that a kill at any instant costs neither a file nor finished work."""
+"""Writes one artifact into a folder, so that a kill at any instant loses neither a file nor finished work."""
 
 import fcntl
 import os
@@ -22,10 +22,12 @@ _FLUSH_BYTES = 64 * 2**20
 
 
 class FolderArtifact:
+    """An `Artifact` in a local folder, which is locked while it is written."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._manifest = folder / MANIFEST_NAME
-        # The draft ends as the manifest under another name, so one rename publishes it.
+        # The draft is finally overwritten with the manifest's content, so one rename publishes the artifact.
         self._draft = folder / DRAFT_NAME
 
     def finished(self) -> Manifest | None:
@@ -107,7 +109,8 @@ class FolderArtifact:
             return None
         if not (foreseen := foresee(file, receipt)) or not layout.holds(self._folder, foreseen):
             return None
-        # A killed job wrote it, and after a power cut the manifest must not outlive what it lists.
+        # A killed job wrote this file and may not have flushed it. After a power cut, the manifest must not outlive a
+        # file that it lists.
         _flush(path)
         return foreseen
 
@@ -123,7 +126,7 @@ class FolderArtifact:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        """The folder itself is locked, since a lock file would be a stray file in the artifact."""
+        """Locks the folder itself, since a lock file would be a stray file in the artifact."""
         self._folder.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(self._folder, os.O_RDONLY)
         try:
@@ -143,7 +146,7 @@ def _store(file: NewFile, target: Path) -> ArtifactFile:
         flushing = disk.submit(lambda: None)
         for chunk in drawing.chunks:
             output.write(chunk)
-            # Otherwise the disk would begin its work only when all else has ended.
+            # Flushing along the way keeps the disk from starting its work only after the last chunk.
             if flushing.done() and output.tell() - flushed >= _FLUSH_BYTES:
                 flushing.result()
                 flushing, flushed = disk.submit(os.fsync, output.fileno()), output.tell()

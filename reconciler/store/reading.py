@@ -1,4 +1,4 @@
-"""One small file of an artifact, without the rest."""
+"""Reads one small file of an artifact, without downloading the rest."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from reconciler.store.folder import using_store
 
 
 def read_file(uri: str, name: str) -> bytes | None:
-    """None if the artifact has no such file. A failed read raises Outage."""
+    """The file's content, or None if the artifact has no such file. A failed read raises `Outage`."""
     if is_s3(uri):
         from reconciler.store.s3.prefix import Prefix
 

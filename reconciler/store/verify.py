@@ -1,4 +1,4 @@
-"""Reading a stored artifact in full and comparing it with its manifest. No checksum of the store's is believed."""
+"""Reads a stored artifact in full and compares it with its manifest. The store's own checksums are not trusted."""
 
 import hashlib
 import os
@@ -21,23 +21,25 @@ Metering = Callable[[int], Callable[[int], None]]
 
 
 class Place(Protocol):
+    """Raw read access to the files at an artifact's location."""
+
     def sizes(self) -> dict[str, int | None]:
-        """Of everything there, by path. None for what is no plain file."""
+        """The size of everything at the location, by path. The size is None for anything but a plain file."""
 
     def blocks(self, name: str) -> Generator[bytes, None, None]:
-        """The content. Nothing for a file that has gone since it was listed."""
+        """Yields a file's content, or nothing if the file has gone since it was listed."""
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """Each of `faults` is one line that starts with a file's name."""
+    """The result of verifying an artifact. Each of `faults` is one line that starts with a file's name."""
 
     manifest: Manifest | None
     faults: list[str]
 
 
 def stored_manifest(url: str) -> Manifest:
-    """Without reading the files."""
+    """Reads an artifact's manifest without checking its files. Raises if the artifact is unfinished."""
     place = _open(url)
     if not (manifest := _manifest(place, place.sizes())):
         raise layout.unfinished(url)
@@ -45,7 +47,11 @@ def stored_manifest(url: str) -> Manifest:
 
 
 def verify(url: str, meter: Metering) -> Verdict:
-    """`meter` is given the bytes to read. What it returns is given the size of each block, from several threads."""
+    """Hashes every file of an artifact, and reports each difference from the manifest.
+
+    `meter` is called with the total bytes to read. The function that it returns is called with the size of each block,
+    from several threads.
+    """
     place = _open(url)
     sizes = place.sizes()
     if not (manifest := _manifest(place, sizes)):

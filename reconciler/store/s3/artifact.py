@@ -1,4 +1,4 @@
-"""One artifact in S3. There are no locks: of two jobs with different content the later wins, and the other stops."""
+"""Reads and writes one artifact in S3."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -25,6 +25,11 @@ Result = TypeVar("Result")
 
 
 class S3Artifact:
+    """An `Artifact` under an S3 prefix.
+
+    There are no locks: if two jobs write different content, the later one wins and the other stops.
+    """
+
     def __init__(self, prefix: Prefix) -> None:
         self._prefix = prefix
         self._bucket = prefix.bucket
@@ -66,7 +71,8 @@ class S3Artifact:
                 raise busy(str(prefix))
             prefix.abort(prefix.uploads(draft.paths))
             markers.publish(prefix, manifest, seal)
-            # A rival writes its draft and then deletes the manifest. So either it deletes ours, or we see it now.
+            # A rival job writes its draft and then deletes the manifest. So either it deletes our manifest, or we see
+            # its draft now.
             if not self._is_ours(draft, published):
                 prefix.delete([MANIFEST_NAME])
                 raise busy(str(prefix))
@@ -81,7 +87,7 @@ class S3Artifact:
                     (folder / file.path).unlink()
                     raise layout.corrupt(str(self._prefix), file)
 
-        # Some of botocore's errors are OSErrors too, so it has the first word.
+        # Some of botocore's errors are OSErrors too, so the bucket's handler is the inner one.
         with using_store(folder), self._bucket.using():
             objects = self._prefix.objects()
             published = markers.read_published(self._prefix) if MANIFEST_NAME in objects else None
@@ -98,7 +104,10 @@ class S3Artifact:
         return folder
 
     def _claimed(self) -> set[str]:
-        """The paths that earlier jobs claimed. Raises if there are others, unless the place is named like a key."""
+        """The paths that earlier jobs claimed.
+
+        Raises if other objects are present, unless the prefix is named like an artifact key.
+        """
         objects = self._prefix.objects()
         draft = markers.read_draft(self._prefix) if DRAFT_NAME in objects else None
         published = markers.read_published(self._prefix) if MANIFEST_NAME in objects else None
@@ -120,14 +129,14 @@ class S3Artifact:
         try:
             markers.write_draft(self._prefix, draft)
         except ClientError as error:
-            # Asking first would take permissions that a writer need not have.
+            # Checking for the bucket first would need permissions that a writer may not have.
             if code_of(error) != "NoSuchBucket":
                 raise
             self._bucket.create()
             markers.write_draft(self._prefix, draft)
 
     def _receipts(self) -> dict[str, Receipt]:
-        """What earlier jobs say of the objects. A seal that fits vouches for them as a receipt does."""
+        """The receipts that earlier jobs left. A manifest whose seal matches the objects counts as receipts too."""
         objects = self._prefix.objects()
         published = markers.read_published(self._prefix) if MANIFEST_NAME in objects else None
         if published and published.seal and published.fits(objects):
@@ -136,7 +145,7 @@ class S3Artifact:
         return draft.receipts if draft else {}
 
     def _keep_what_is_right(self, files: Sequence[NewFile], draft: Draft) -> dict[str, Receipt]:
-        """Delete the manifest and then all else but the files with the right content."""
+        """Deletes the manifest, and then every object that does not already have the right content."""
 
         def prove(file: NewFile) -> Receipt | None:
             earlier, etag = draft.receipts.get(file.path), objects[file.path].etag
@@ -160,14 +169,17 @@ class S3Artifact:
         return kept
 
     def _is_ours(self, draft: Draft, published: Published) -> bool:
-        """The draft is gone if a twin job, with the same content, finished first."""
+        """Whether no rival job has started, and the objects are still as this job wrote them.
+
+        The draft is gone if a job with the same content finished first.
+        """
         objects = self._prefix.objects()
         current = markers.read_draft(self._prefix) if DRAFT_NAME in objects else None
         return (current or draft).goal == draft.goal and published.fits(objects)
 
 
 def _for_each(files: Sequence[File], work: Callable[[File], Result]) -> dict[str, Result]:
-    """Small files go side by side. Large ones go in turn, since each is moved in parallel parts."""
+    """Runs `work` on each file: small files in parallel, and large ones in turn, since their parts are parallel."""
     small = [file for file in files if not transfer.is_large(file)]
     results = dict(zip((file.path for file in small), in_parallel(work, small), strict=True))
     return results | {file.path: work(file) for file in files if transfer.is_large(file)}

@@ -29,6 +29,8 @@ Result = TypeVar("Result")
 
 
 class Bucket:
+    """An S3 bucket, with boto3 clients that are created on first use."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self._endpoint = "the configured endpoint"
@@ -39,16 +41,17 @@ class Bucket:
 
     @cached_property
     def client(self) -> "S3Client":
-        """Gives up soon, because the loop waits for it."""
+        """The client for metadata. It gives up soon, because the loop waits for it."""
         return self._connect(connect_seconds=3, read_seconds=5, attempts=2)
 
     @cached_property
     def transfers(self) -> "S3Client":
-        """For the content of files, where giving up costs more than waiting."""
+        """The client for file content, where giving up costs more than waiting."""
         return self._connect(connect_seconds=10, read_seconds=60, attempts=4)
 
     @contextmanager
     def using(self) -> Iterator[None]:
+        """Turns boto3's errors inside the block into faults."""
         try:
             yield
         except _ERRORS as error:
@@ -60,9 +63,9 @@ class Bucket:
 
     def create(self) -> None:
         region = self.client.meta.region_name
-        # S3 refuses to be told its default region.
+        # S3 rejects its default region as a location constraint.
         where: dict[str, Any] = {"CreateBucketConfiguration": {"LocationConstraint": region}}
-        # Another job may be quicker. If the name is a stranger's, the next write is denied.
+        # Another job may create the bucket first. If the name belongs to someone else, the next write is denied.
         with ignoring("BucketAlreadyOwnedByYou", "BucketAlreadyExists", "OperationAborted"):
             self.client.create_bucket(Bucket=self.name, **({} if region in ("us-east-1", "aws-global") else where))
 
@@ -96,11 +99,12 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[R
 
 
 def if_absent(request: Callable[..., Result], **arguments: Any) -> Result:
-    """Write an object only where there is none, so that a slow job cannot overwrite what a later one finished."""
+    """Writes an object only if there is none, so that a slow job cannot overwrite what a later job finished."""
     return only_if({"IfNoneMatch": "*"}, request, **arguments)
 
 
 def only_if(condition: dict[str, str], request: Callable[..., Result], **arguments: Any) -> Result:
+    """Makes a conditional request, and repeats it without the condition if the endpoint does not implement that."""
     try:
         return request(**arguments, **condition)
     except ClientError as error:

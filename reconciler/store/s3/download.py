@@ -1,4 +1,4 @@
-"""One object that is no part of an artifact."""
+"""Reads a single S3 object that is not part of an artifact."""
 
 from contextlib import closing
 
@@ -15,7 +15,7 @@ def read_start(url: str, size: int) -> bytes | None:
         reply = place.bucket.transfers.get_object(Bucket=place.bucket.name, Key=key)
         with closing(reply["Body"]) as body:
             data = bytearray()
-            # Only the read that meets the end notices a body that was cut short.
+            # Only a read that reaches the end notices a body that was cut short.
             while len(data) < size and (part := body.read(size - len(data))):
                 data += part
             return bytes(data)

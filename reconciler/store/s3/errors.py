@@ -1,4 +1,4 @@
-"""boto3's errors as faults. No text of theirs is repeated, since it can quote a request's credentials."""
+"""Translates boto3's errors into faults. Their text is never repeated, since it can quote a request's credentials."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,6 +41,7 @@ def code_of(error: ClientError) -> str:
 
 @contextmanager
 def ignoring(*codes: str) -> Iterator[None]:
+    """Suppresses S3 errors with one of these codes."""
     try:
         yield
     except ClientError as error:
@@ -58,7 +59,7 @@ def busy(place: str) -> Retry:
 
 
 def as_fault(error: Exception, place: str) -> Fault:
-    """`place` names the bucket and the endpoint."""
+    """The fault for one of boto3's errors. `place` names the bucket and the endpoint."""
     if isinstance(error, ClientError):
         return _refusal(error, place)
     name = type(error).__name__

@@ -1,4 +1,4 @@
-"""One file of an artifact: comparing, uploading and downloading it."""
+"""Compares, uploads and downloads one file of an artifact."""
 
 import hashlib
 from base64 import b64encode
@@ -18,11 +18,12 @@ from reconciler.streams import Reader
 
 
 def is_large(file: ArtifactFile | NewFile) -> bool:
+    """Whether the file is transferred in several parts."""
     return file.size > multipart.PART_BYTES
 
 
 def etag_if_right(prefix: Prefix, file: ArtifactFile) -> str | None:
-    """The object's ETag if it has the content of `file`. It is read back only if its checksum does not prove that."""
+    """The object's ETag if its content equals `file`. The object is read back only if its checksum is no proof."""
     bucket, key = prefix.bucket, prefix.path + file.path
     with ignoring(*ABSENT):
         head = bucket.client.head_object(Bucket=bucket.name, Key=key, ChecksumMode="ENABLED")
@@ -39,7 +40,7 @@ def etag_if_right(prefix: Prefix, file: ArtifactFile) -> str | None:
 
 
 def upload(prefix: Prefix, file: NewFile) -> Receipt:
-    """The object appears only once its content has been drawn to the end without a fault."""
+    """Uploads a file. The object appears only after its content has been read to the end without a fault."""
     drawing = Drawing(file)
     with closing(drawing.chunks):
         try:
@@ -55,7 +56,7 @@ def upload(prefix: Prefix, file: NewFile) -> Receipt:
                     ChecksumSHA256=_checksum(drawing.result()),
                 )["ETag"].strip('"')
         except ClientError as error:
-            # A twin job stored the same content first, or we did ourselves in a try whose answer was lost.
+            # Another job stored the same content first, or this job did in an attempt whose response was lost.
             if not is_race(error) or not (etag := etag_if_right(prefix, drawing.result())):
                 raise
         return Receipt(drawing.result(), file.origin(), etag)

@@ -1,4 +1,4 @@
-"""Uploading one object from a stream of parts: in parallel, checked by the server, and resumable."""
+"""Uploads one object from a stream of parts: in parallel, checked by the server, and resumable."""
 
 import hashlib
 from base64 import b64encode
@@ -13,7 +13,7 @@ from reconciler.store.s3.prefix import Prefix
 if TYPE_CHECKING:
     from mypy_boto3_s3.type_defs import CompletedPartTypeDef, PartTypeDef
 
-# Their product is most of the memory that a job takes, so a part is the smallest that S3 allows.
+# Part size times threads is most of a job's memory, so a part is the smallest that S3 allows.
 PART_BYTES = 5 * 2**20
 THREADS = 4
 _MAX_PARTS = 10_000
@@ -28,9 +28,9 @@ def checksum(data: bytes) -> str:
 
 
 def upload(prefix: Prefix, name: str, parts: Iterable[bytes]) -> str:
-    """Create the object `name`, which must not exist, and return its ETag. Call it within `Bucket.using`.
+    """Creates the object `name`, which must not exist, and returns its ETag. Call it within `Bucket.using`.
 
-    All parts but the last need at least 5 MiB. They are drawn only as fast as they are sent, so about THREADS of them
+    All parts but the last need at least 5 MiB. Parts are read only as fast as they are sent, so about THREADS of them
     are in memory. A failure leaves the upload open, and the next call sends only the parts that differ.
     """
     client, bucket, key = prefix.bucket.transfers, prefix.bucket.name, prefix.path + name

@@ -11,21 +11,27 @@ from reconciler.store.s3.errors import ABSENT, DENIED, ignoring
 
 @dataclass(frozen=True)
 class Object:
+    """An object's entry in a listing."""
+
     size: int
     etag: str
 
 
 @dataclass(frozen=True)
 class Upload:
+    """An open multipart upload."""
+
     name: str
     id: str
 
 
 @dataclass(frozen=True)
 class Prefix:
+    """A prefix in a bucket. Its methods take and return names relative to the prefix."""
+
     bucket: Bucket
     path: str
-    """Empty, or ending in a slash, so that `a` never takes in `a1`."""
+    """Empty or ending in a slash, so that the prefix `a` never matches `a1`."""
 
     @classmethod
     def parse(cls, url: str) -> "Prefix":
@@ -62,10 +68,11 @@ class Prefix:
         return {}
 
     def uploads(self, expected: Iterable[str] = (), only: Callable[[str], bool] = lambda _: True) -> list[Upload]:
-        """Open multipart uploads.
+        """Lists the open multipart uploads.
 
-        MinIO is right about an exact name only. For a prefix it lists nothing. For a bucket it lists those of all its
-        buckets, and none from before its last restart. So that listing, like `expected`, just gives names to ask for.
+        MinIO answers correctly only for an exact name. For a prefix it lists nothing. For a bucket it lists the uploads
+        of all its buckets, and none from before its last restart. So that listing, like `expected`, only supplies names
+        to ask about.
         """
         names = {*expected, *(upload.name for upload in self._uploads_at(""))}
         return [upload for found in in_parallel(self.uploads_of, filter(only, names)) for upload in found]
@@ -81,7 +88,10 @@ class Prefix:
         return None
 
     def delete(self, names: Iterable[str]) -> None:
-        """One request each: artifacts have few files, and the bulk call is the one that endpoints differ on most."""
+        """Deletes objects with one request each.
+
+        Artifacts have few files, and the bulk call is the one on which endpoints differ most.
+        """
         client = self.bucket.client
 
         def delete(name: str) -> None:
@@ -97,7 +107,7 @@ class Prefix:
                 self.bucket.client.abort_multipart_upload(Bucket=self.bucket.name, Key=key, UploadId=upload.id)
 
     def delete_versions(self) -> None:
-        """Delete every version, as far as we are allowed to. InvalidRequest is MinIO's word for a locked one."""
+        """Deletes every object version, as far as permitted. MinIO answers InvalidRequest for a locked version."""
         client, bucket = self.bucket.client, self.bucket.name
         with ignoring(*DENIED, *ABSENT, "NotImplemented", "MethodNotAllowed", "InvalidRequest"):
             pages = list(client.get_paginator("list_object_versions").paginate(Bucket=bucket, Prefix=self.path))

@@ -1,4 +1,4 @@
-"""An artifact in S3 as plain objects to be read."""
+"""Reads an artifact in S3 as plain objects, for verification."""
 
 from collections.abc import Generator
 from contextlib import closing
@@ -10,6 +10,8 @@ _BLOCK_BYTES = 2**20
 
 
 class S3Place:
+    """A `Place` over an S3 prefix."""
+
     def __init__(self, prefix: Prefix) -> None:
         self._prefix = prefix
 
