@@ -1,4 +1,4 @@
-"""Whether a status commit could be signed and pushed, found without pushing."""
+"""Checks whether a status commit could be signed and pushed, without pushing one."""
 
 from pathlib import Path
 
@@ -11,7 +11,10 @@ TIMEOUT_SECONDS = 60
 
 
 def try_push(mirror: Path, remote: Remote, commit: str, branch: str) -> None:
-    """A dry run passes the server's check of our credentials, but meets no hook and no branch protection."""
+    """Raises `Outage` if a dry-run push to `branch` fails.
+
+    A dry run goes through the server's check of our credentials, but not through hooks or branch protection.
+    """
     if remote.path and _checked_out(remote.path) == branch:
         advice = "Check out another branch, change git.status_branch, or pass a bare repository as --repo."
         raise Outage("StatusBranchCheckedOut", f'the branch "{branch}" is checked out in {remote}. {advice}')
@@ -25,6 +28,7 @@ def try_push(mirror: Path, remote: Remote, commit: str, branch: str) -> None:
 
 
 def try_signing(mirror: Path, key: Path, commit: str) -> None:
+    """Raises `Outage` if `key` cannot sign a commit."""
     commit_signed([f"--git-dir={mirror}"], key, f"{commit}^{{tree}}", None, "reconciler <reconciler>", "A trial\n")
 
 

@@ -1,1 +1,1 @@
-"""The clone that a person works in."""
+"""Reads the clone that a user works in."""

@@ -1,4 +1,4 @@
-"""What a person's clone says of the branch that their work would be merged into."""
+"""Reads, from a user's clone, the branch that their work would be merged into."""
 
 import io
 import os
@@ -17,7 +17,7 @@ from reconciler.spec.loading.loader import is_fleet_file
 
 @dataclass(frozen=True)
 class Base:
-    """The work began at `commit`, and `tip` is where the base branch is now."""
+    """The base branch of a work tree. `commit` is the merge base, and `tip` is where the branch is now."""
 
     root: Path
     commit: str
@@ -29,25 +29,27 @@ class Base:
         if status:
             cause = "it is not in a git repository" if "not a git repo" in errors else "fetch it, or check the spelling"
             raise CannotRun(f'--base: {root} has no commit "{ref}"; {cause}')
-        # A shallow clone may not reach back to where the two parted.
+        # A shallow clone may not reach back to the merge base.
         return Base(root, run_git("-C", str(root), "merge-base", tip, "HEAD").output or tip, tip)
 
     @cached_property
     def files(self) -> list[File]:
+        """The fleet's files at the merge base."""
         return self._files(self.commit, ".")
 
     @property
     def current_settings(self) -> File | None:
+        """The settings file at the base branch's tip."""
         return next(iter(self._files(self.tip, SETTINGS_PATH)), None)
 
     def changers(self) -> set[str]:
-        """The names and addresses of whoever has committed since the base or, if nobody has, of the clone's user."""
+        """The names and emails of the authors of the commits since the base or, if none, of the clone's user."""
         log = self._git("log", "--no-merges", "--format=%an%n%ae", f"{self.tip}..HEAD")
         user = (self._git("config", "--get", f"user.{part}") for part in ("name", "email"))
         return set(filter(None, log.splitlines() or user))
 
     def creator(self, path: str) -> tuple[str, ...]:
-        """The name and address of whoever added the file."""
+        """The name and email of whoever added the file."""
         options = ("-1", "--diff-filter=A", "--format=%an%n%ae")
         return tuple(self._git("log", *options, self.commit, "--", f":(literal){path}").splitlines())
 

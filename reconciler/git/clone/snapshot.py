@@ -1,4 +1,4 @@
-"""What a person's clone last saw of the loop's branches, read with no network and no write to the clone."""
+"""Reads the status branch as a user's clone last fetched it, with no network and no write to the clone."""
 
 import os
 import tempfile
@@ -12,13 +12,13 @@ from reconciler.git.status.branch import Status, StatusBranch
 
 
 def last_seen_status(root: Path, branch: str) -> Status:
-    """The newest of the local branch and the remote-tracking ones. Empty if there is none."""
+    """The status at the newest of the local and remote-tracking status branches. Empty if there is no such branch."""
     refs = (f"refs/heads/{branch}", f"refs/remotes/*/{branch}")
     newest = ("for-each-ref", "--count=1", "--sort=-committerdate", "--format=%(objectname)", *refs)
     if not (commit := run_git("-C", str(root), *newest).output):
         return Status(None, {}, None)
     objects = root / run_git("-C", str(root), "rev-parse", "--git-path", "objects").output
-    # A mirror mends and rewrites its folder, so it gets an empty one that only borrows the clone's objects.
+    # A mirror repairs and rewrites its folder, so it gets an empty one that only borrows the clone's objects.
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "mirror.git")
         with closing(Mirror(path, Remote(str(root)))) as mirror:

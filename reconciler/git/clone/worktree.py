@@ -1,4 +1,4 @@
-"""The clone that a person works in. Nothing here commits, fetches or touches the index."""
+"""Queries and creates the clone that a user works in. Nothing here commits, fetches or touches the index."""
 
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -10,12 +10,14 @@ from reconciler.spec.fleet import SETTINGS_PATH, SUBMISSIONS_FOLDER
 
 @dataclass(frozen=True)
 class Checkout:
+    """A local repository: its top folder, and the URL of its `origin` remote."""
+
     root: Path
     origin: str | None
 
     @staticmethod
     def find(directory: Path) -> "Checkout":
-        """The work tree that holds `directory`, or the bare repository."""
+        """Finds the work tree that contains `directory`, or the bare repository."""
         git_folder = _git(directory, "rev-parse", "--absolute-git-dir", unless="not a git repository")
         if not git_folder:
             raise CannotRun(f"{directory} is not in a git repository. Run `reconciler init` there, or pass --repo.")
@@ -50,12 +52,12 @@ def tracks_files(folder: Path) -> bool:
 
 
 def current_branch(folder: Path) -> str | None:
-    """None on a detached HEAD. A branch with no commit yet counts."""
+    """The branch that is checked out, even if it has no commit yet. None on a detached HEAD."""
     return _git(folder, "branch", "--show-current") or None
 
 
 def recorded_ids(folder: Path, status_branch: str) -> set[str]:
-    """The ids with a record on the status branch, here or as last fetched from any remote."""
+    """The ids that have a record on the local status branch, or on any remote's as last fetched."""
     if top_folder(folder) is None:
         return set()
     refs = (f"refs/heads/{status_branch}", f"refs/remotes/*/{status_branch}")
@@ -67,7 +69,7 @@ def recorded_ids(folder: Path, status_branch: str) -> set[str]:
 
 
 def _git(folder: Path, *arguments: str, unless: str | None = None) -> str:
-    """A failure whose message holds `unless` is an empty answer."""
+    """Runs git in `folder` and returns its output. A failure raises, unless its message contains `unless`."""
     status, output, errors = run_git("-C", str(folder), "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments)
     if status and not (unless and unless in errors):
         raise CannotRun(f"git {arguments[0]} failed in {folder}: {errors.removeprefix('fatal: ')}")

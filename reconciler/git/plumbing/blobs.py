@@ -9,16 +9,20 @@ from typing import Any, NamedTuple
 
 from reconciler.git.plumbing.process import start_git
 
-# So many names fit in the smallest pipe, so asking never blocks on answers that are not read yet.
+# This many object names fit in the smallest pipe, so writing a batch never blocks on answers that are not read yet.
 BATCH = 60
 
 
 class Blob(NamedTuple):
+    """A file in a git tree. `is_link` is set for symbolic links and submodules, whose content is never read."""
+
     sha: str
     is_link: bool = False
 
 
 class BlobReader:
+    """Reads blobs through one long-lived `git cat-file --batch`."""
+
     def __init__(self, options: Sequence[str]) -> None:
         self._options = options
         self._process: Any = None
@@ -29,7 +33,7 @@ class BlobReader:
         self._running.close()
 
     def read(self, blobs: Iterable[Blob], limit: int) -> dict[Blob, bytes]:
-        """The first `limit` bytes of each. Raises ValueError or OSError if one cannot be read."""
+        """The first `limit` bytes of each blob. Raises ValueError or OSError if a blob cannot be read."""
         found = dict.fromkeys(blobs, b"")
         wanted = deque(blob for blob in found if not blob.is_link)
         try:

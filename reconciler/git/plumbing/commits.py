@@ -16,7 +16,10 @@ def build_commit(
     message: str,
     files: Mapping[str, bytes | None],
 ) -> str:
-    """`run` and `options` are the mirror's. None deletes a file."""
+    """Commits `files` on top of `parent`, and returns the hash.
+
+    A file whose content is None is deleted. `run` and `options` are the mirror's.
+    """
     with tempfile.TemporaryFile(dir=scratch) as script:
         script.write(f"commit refs/built\ncommitter {author} now\n".encode() + _data(message.encode()))
         script.write(f"from {parent}\n".encode() if parent else b"")

@@ -1,4 +1,4 @@
-"""The commits on a branch's own line, newest first, with what each changed."""
+"""Walks a branch's first-parent history, newest first, with the paths that each commit changed."""
 
 import os
 from collections.abc import Generator, Iterable, Iterator
@@ -11,15 +11,18 @@ _LOG = ("log", "--first-parent", "--diff-merges=first-parent", "--root", "--raw"
 
 
 def changes(mirror: Mirror, tip: str, *paths: str) -> Generator[tuple[str, dict[str, Blob | None]], None, None]:
-    """For a reader that may stop early, and then closes it."""
-    # A person's configuration must hide no path.
+    """Yields each commit with the previous blob of every path that it changed.
+
+    A caller that stops early must close the generator.
+    """
+    # The user's git configuration must not hide any path.
     everything = ("--ignore-submodules=none", "--no-relative")
     with closing(mirror.stream(*_LOG, *everything, "--format=%H", tip, "--", *paths)) as log:
         yield from _changes(log)
 
 
 def _changes(log: Iterable[bytes]) -> Iterator[tuple[str, dict[str, Blob | None]]]:
-    """Each commit of a `git log --raw -z`, with what the paths that it changed held before."""
+    """Parses `git log --raw -z` into commits, each with the previous blob of every path that it changed."""
     commit = None
     before: dict[str, Blob | None] = {}
     fields = _fields(log)

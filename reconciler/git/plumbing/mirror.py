@@ -1,4 +1,4 @@
-"""The loop's own bare copy of the fleet's repository. No work tree or index of anyone's is ever touched."""
+"""The controller's own bare copy of the fleet's repository. No user's work tree or index is ever touched."""
 
 import hashlib
 import shutil
@@ -19,7 +19,7 @@ from reconciler.git.plumbing.upkeep import Upkeep
 
 NETWORK_TIMEOUT_SECONDS = 300
 LINK_MODES = ("120000", "160000")  # symbolic links and submodules
-# A person's own configuration must not run hooks here, leave processes behind, or change what we parse.
+# The user's git configuration must not run hooks here, leave processes behind, or change the output that we parse.
 _CONFIGURATION = (
     "core.hooksPath=/dev/null",
     "gc.auto=0",  # it would hold up a fetch, so Upkeep runs it
@@ -34,7 +34,10 @@ _CONFIGURATION = (
 
 @dataclass(frozen=True)
 class Refs:
-    """What the remote has. `head` is the branch that HEAD names; `head_commit` is set even when it is detached."""
+    """The remote's branches and HEAD.
+
+    `head` is the branch that HEAD names. `head_commit` is set even when HEAD is detached.
+    """
 
     branches: Mapping[str, str]
     head: str | None
@@ -46,6 +49,8 @@ class PushRejected(Outage):
 
 
 class Mirror:
+    """A bare repository that fetches from and pushes to one remote. A failed git command raises `Outage`."""
+
     def __init__(self, path: Path, remote: Remote) -> None:
         self.remote = remote
         self._path = path.absolute()
@@ -66,7 +71,7 @@ class Mirror:
         self._upkeep.close()
 
     def mend(self) -> bool:
-        """After a failure: fetches everything anew if the mirror is damaged, and says whether it was."""
+        """Checks the mirror after a failure, and fetches everything anew if it is damaged. Returns whether it was."""
         # Checking every object is too slow to repeat while the remote is merely down.
         check = ("fsck", "--no-dangling") if self._suspect else ("rev-parse", "--git-dir")
         self._suspect = False
@@ -93,7 +98,7 @@ class Mirror:
         return Refs(branches, head, head_commit)
 
     def fetch(self, ref: str, advertised: str) -> str:
-        """The tip of the remote's `ref`, with its history in the mirror."""
+        """Fetches `ref` with its history, unless the mirror already has it at `advertised`. Returns its tip."""
         if self._fetched.get(ref) != advertised:
             local = self._local(ref)
             with self._writing():
@@ -110,7 +115,7 @@ class Mirror:
         return self._fetched[ref]
 
     def find_ancestor(self, name: str, tip: str) -> str | None:
-        """The commit that `name` stands for, if it is in the history of `tip`."""
+        """Resolves `name` to a commit, or returns None if that is not in the history of `tip`."""
         commit = run_git(*self.options, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
         known = commit.status == 0 and self._succeeds("merge-base", "--is-ancestor", commit.output, tip)
         return commit.output if known else None
@@ -124,7 +129,7 @@ class Mirror:
         return found
 
     def read(self, blobs: Iterable[Blob], limit: int) -> dict[Blob, bytes]:
-        """The first `limit` bytes of each."""
+        """The first `limit` bytes of each blob."""
         try:
             return self._reader.read(blobs, limit)
         except (ValueError, OSError) as error:
@@ -133,7 +138,10 @@ class Mirror:
     def push_commit(
         self, branch: str, parent: str | None, author: str, message: str, files: Mapping[str, bytes | None]
     ) -> str:
-        """Commits `files` (None deletes one) on `parent` and pushes that, if the branch is still at `parent`."""
+        """Commits `files` on top of `parent`, and pushes if the remote branch is still at `parent`.
+
+        A file whose content is None is deleted.
+        """
         ref = f"refs/heads/{branch}"
         with self._writing():
             commit = build_commit(self.run, self.options, self._path.parent, parent, author, message, files)
@@ -150,7 +158,7 @@ class Mirror:
         return result.output
 
     def stream(self, *arguments: str) -> Generator[bytes, None, None]:
-        """A command's output in pieces, for a reader that may stop early."""
+        """Yields a git command's output in pieces, for a caller that may stop early."""
         with start_git(*self.options, *arguments) as process:
             assert process.stdout
             assert process.stderr
@@ -161,7 +169,8 @@ class Mirror:
 
     def _push(self, branch: str, parent: str | None, commit: str) -> None:
         ref = f"refs/heads/{branch}"
-        # On a child of `parent` the lease forces nothing. It keeps us from restoring what a force push just dropped.
+        # The commit is a child of `parent`, so the lease forces nothing. It keeps us from restoring what a force push
+        # just dropped.
         options = ["--quiet", f"--force-with-lease={ref}:{parent or ''}"]
         if self.remote.path:
             options.append("--receive-pack=git -c receive.denyCurrentBranch=refuse receive-pack")
@@ -186,7 +195,7 @@ class Mirror:
 
     def _wrote(self) -> None:
         if self._upkeep.wrote():
-            self._reader.close()  # it holds on to packs that are deleted
+            self._reader.close()  # its process keeps deleted packs open
 
     def _succeeds(self, *arguments: str) -> bool:
         return run_git(*self.options, *arguments).status == 0
@@ -203,7 +212,10 @@ class Mirror:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        """Whoever holds this lock is the only writer, so a lock file of git's was left by a kill."""
+        """Takes the mirror's write lock, and removes git's own lock files.
+
+        The holder is the only writer, so any such file was left by a killed process.
+        """
         with self._lock:
             for stale in (*self._path.glob("*.lock"), *self._path.glob("*/*.lock"), *self._path.glob("refs/*/*.lock")):
                 stale.unlink(missing_ok=True)
@@ -211,5 +223,5 @@ class Mirror:
 
     @staticmethod
     def _local(ref: str) -> str:
-        """Flat and short, so that no two branches collide, in whatever file system."""
+        """The mirror's name for a remote ref: flat and short, so that no two branches collide on any file system."""
         return f"refs/mirror/{hashlib.sha256(ref.encode(errors='surrogateescape')).hexdigest()[:16]}"

@@ -1,4 +1,4 @@
-"""Running git so that it never prompts, leaves no process behind, and works on the repository that we name."""
+"""Runs git so that it never prompts, leaves no process behind, and works on the repository that we name."""
 
 import os
 import signal
@@ -36,6 +36,8 @@ _NEVER_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "GCM_INTERACTIVE": "never", "SSH_AS
 
 
 class Result(NamedTuple):
+    """The exit status, stdout and stderr of a git command."""
+
     status: int
     output: str
     errors: str
@@ -43,7 +45,10 @@ class Result(NamedTuple):
 
 @contextmanager
 def start_git(*arguments: str, stdin: IO[bytes] | int | None = None) -> Iterator["subprocess.Popen[bytes]"]:
-    """In a session of its own git has no terminal to prompt on, and Ctrl-C cannot stop it halfway."""
+    """Starts git, and kills it if it outlives the block.
+
+    Git runs in a session of its own, so it has no terminal to prompt on, and Ctrl-C cannot stop it halfway.
+    """
     # GitPython can set a variable but not remove one.
     command = ["env", *(f"-u{name}" for name in _INHERITED), "git", *arguments]
     execute: Any = Git().execute
@@ -57,6 +62,7 @@ def start_git(*arguments: str, stdin: IO[bytes] | int | None = None) -> Iterator
 
 
 def run_git(*arguments: str, stdin: IO[bytes] | None = None, timeout: float | None = None) -> Result:
+    """Runs git to completion. A failure or a timeout gives a non-zero status, not an exception."""
     with start_git(*arguments, stdin=stdin) as process:
         try:
             output, errors = process.communicate(timeout=timeout)

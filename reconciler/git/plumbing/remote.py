@@ -1,4 +1,4 @@
-"""A repository's address, which may hold a credential that nothing may show."""
+"""A repository's address, which may hold a credential that must never be shown."""
 
 import os
 import re
@@ -6,23 +6,25 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-# People paste passwords unescaped. One may hold a slash, unless what precedes that reads as a port.
+# People paste passwords unescaped. A password may hold a slash, unless the text before the slash reads as a port.
 _CREDENTIAL = re.compile(r"(?<=://)([^/:\[]*:(?!\d*/).*|[^/]*)@", re.DOTALL)
 _QUOTED_CREDENTIAL = re.compile(r"(?<=://)[^/\s]+@")
 
 
 @dataclass(frozen=True)
 class Remote:
+    """A repository's URL or absolute path. `str()` gives it without the credential."""
+
     url: str = field(repr=False)
 
     @staticmethod
     def parse(text: str, start: Path) -> "Remote":
-        """Git's own rule: it is a URL if a colon comes before the first slash."""
+        """Parses a URL, or a path relative to `start`. As in git, a colon before the first slash makes it a URL."""
         if text.startswith("file://"):
             text = unquote(text.removeprefix("file://").removeprefix("localhost"))
         if re.match(r"[^/]+:", text):
             return Remote(_CREDENTIAL.sub(lambda found: quote(found[1], safe=":%") + "@", text, count=1))
-        # Path.expanduser raises for a name that is no user's.
+        # Path.expanduser would raise for `~name` if there is no such user.
         return Remote(str((start / os.path.expanduser(text)).resolve()))  # noqa: PTH111
 
     @property
@@ -34,12 +36,12 @@ class Remote:
         return str(self) != self.url
 
     def __str__(self) -> str:
-        """The user of an SSH address is no secret, and the address is of no use without it."""
+        """The address without its credential. An SSH user stays: it is no secret, and the address needs it."""
         if re.match(r"ssh://[^:/@]+@", self.url):
             return self.url
         return _CREDENTIAL.sub("", self.url, count=1)
 
 
 def redact(text: str) -> str:
-    """What git printed, less the credential of any URL in it."""
+    """Removes the credential from any URL in git's output."""
     return _QUOTED_CREDENTIAL.sub("", text)

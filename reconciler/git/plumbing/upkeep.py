@@ -1,4 +1,4 @@
-"""Keeps a mirror small and quick, beside the loop and never in its way."""
+"""Keeps a mirror small and fast with `git gc`, which runs in the background and never blocks the loop."""
 
 import subprocess
 from collections.abc import Sequence
@@ -14,10 +14,10 @@ _CONFIGURATION = (
     "gc.autoDetach=false",
     "gc.cruftPacks=true",
     "gc.pruneExpire=1.day.ago",  # what a force push or a lost race left behind
-    # Both take a lock file, and the mirror's writer clears those as left by a kill.
+    # Both would take a lock file, which the mirror's writer would remove as left by a killed process.
     "gc.packRefs=false",
     "gc.writeCommitGraph=false",
-    # It shares the controller's memory and CPU.
+    # gc shares the controller's memory and CPU.
     "pack.threads=1",
     "pack.windowMemory=16m",
     "pack.deltaCacheSize=16m",
@@ -26,6 +26,8 @@ _CONFIGURATION = (
 
 
 class Upkeep:
+    """Starts `git gc --auto` on a mirror once every `WRITES_BETWEEN_LOOKS` writes."""
+
     def __init__(self, options: Sequence[str]) -> None:
         self._options = (*options, *(word for pair in _CONFIGURATION for word in ("-c", pair)))
         self._writes = 0
@@ -33,7 +35,10 @@ class Upkeep:
         self._running = ExitStack()
 
     def wrote(self) -> bool:
-        """Whether a run has ended since the last call. The first write counts, for processes that make few."""
+        """Counts a write, starts gc if it is due, and returns whether a gc has ended since the last call.
+
+        gc is also due at the first write, for the sake of processes that make few.
+        """
         ended = self._process is not None and self._process.poll() is not None
         if ended:
             self.close()

@@ -1,4 +1,4 @@
-"""The source branch: which one it is, and the fleet at a commit."""
+"""Finds the source branch, and loads the fleet at a commit."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -19,6 +19,8 @@ Tree = dict[str, Blob]
 
 
 class Source:
+    """Reads the desired state from a mirror. `tree`, `fleet` and `settings` take a commit, and are cached."""
+
     def __init__(self, mirror: Mirror, branch: str | None) -> None:
         self._mirror = mirror
         self._branch = branch
@@ -29,7 +31,10 @@ class Source:
         self.settings = lru_cache(maxsize=4)(self._last_valid_settings)
 
     def tip(self, refs: Refs) -> str:
-        """The commit to follow. Settings that name a branch win over whichever one a person has checked out."""
+        """Fetches the source branch, and returns the commit to follow.
+
+        A branch named in the settings wins over the branch that is checked out.
+        """
         branch = self._branch
         if branch:
             commit = self._fetch(refs, branch)
@@ -44,7 +49,10 @@ class Source:
         return commit
 
     def ids_at(self, name: str, tip: str) -> set[str] | None:
-        """None unless `name` is in the history of `tip`: a status commit, for one, would seem to hold no file."""
+        """The ids of the submission files at the commit `name`, or None if it is not in the history of `tip`.
+
+        Any other commit, such as a status commit, could seem to hold no submissions.
+        """
         commit = self._mirror.find_ancestor(name, tip)
         return {id for path in self.tree(commit) if (id := submission_id(path))} if commit else None
 
@@ -66,7 +74,7 @@ class Source:
         return branch, self._fetch(refs, branch)
 
     def _is_aside(self, refs: Refs, branch: str | None, commit: str) -> bool:
-        """Whether a HEAD without submissions may be somewhere else than the fleet, rather than a fleet emptied."""
+        """Whether a HEAD without submissions may be on the wrong branch, rather than on a fleet that was emptied."""
         if all(tip == commit for tip in refs.branches.values()):
             return False
         if usual := _USUAL_BRANCHES & refs.branches.keys():
@@ -82,7 +90,10 @@ class Source:
         return Outage("NoSourceBranch", f"{where} of {self._mirror.remote} holds no submissions. {advice}")
 
     def _last_valid_settings(self, commit: str) -> Settings:
-        """A typo in the settings must not hide which branches the fleet and its records are on."""
+        """The settings at `commit` or, if they are invalid, the last valid ones before it.
+
+        A typo in the settings must not hide which branches the fleet and its records are on.
+        """
         if settings := self._settings_at(commit):
             return settings
         earlier = self._mirror.run("rev-list", "-20", "--first-parent", commit, "--", SETTINGS_PATH).split()
@@ -104,12 +115,15 @@ class Source:
         return self._trusted(self._mirror.fetch(f"refs/heads/{branch}", refs.branches[branch]), branch)
 
     def _trusted(self, commit: str, branch: str | None) -> str:
-        """Before any of its files is read, since the settings say which branches to use."""
+        """Returns the commit, or raises if it is not trusted.
+
+        This must come before any of its files is read, since the settings say which branches to use.
+        """
         self._trust.require(commit, branch)
         return commit
 
     def _only_branch(self, refs: Refs) -> str:
-        """A bare repository's HEAD often names a branch that nobody pushed."""
+        """Guesses the source branch if HEAD names a branch that nobody pushed, as is common in a bare repository."""
         names = sorted(refs.branches.keys() - {build_settings({}).git.status_branch})
         names = [name for name in names if name in _USUAL_BRANCHES] or names
         if len(names) == 1:

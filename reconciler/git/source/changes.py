@@ -1,4 +1,4 @@
-"""The commit at which each effective submission last changed."""
+"""Finds the commit at which each submission, with its defaults applied, last changed."""
 
 import os
 import re
@@ -17,7 +17,10 @@ from reconciler.spec.loading.wording import dotted
 
 
 def last_changes(mirror: Mirror, source: Source, tip: str, ids: Set[str]) -> dict[str, str]:
-    """Undoes the commits on the branch's own line one by one, until each id has differed from what it is at `tip`."""
+    """Maps each of `ids` to the commit that last changed that submission.
+
+    It undoes the first-parent commits one by one, until each submission has differed from what it is at `tip`.
+    """
     found, pending = dict.fromkeys(ids, tip), set(ids)
     if not pending:
         return found
@@ -25,7 +28,8 @@ def last_changes(mirror: Mirror, source: Source, tip: str, ids: Set[str]) -> dic
     files: dict[str | None, Tree] = defaultdict(dict)  # the settings are under None
     for path, blob in source.tree(tip).items():
         files[submission_id(path)][path] = blob
-    # A submission is valid only while the one that it names has a file. Any word that is an id may be such a name.
+    # A submission is valid only while the submissions that it names have files. Any word in its file or in the settings
+    # that is an id may be such a name.
     inherited = _words(source, files[None])
     named = {id: files.keys() & (_words(source, files[id]) | inherited) for id in ids & fleet.submissions.keys()}
     references = set(map(dotted, REFERENCES))
@@ -40,7 +44,7 @@ def last_changes(mirror: Mirror, source: Source, tip: str, ids: Set[str]) -> dic
             naming = {id for id, targets in named.items() if not edited.isdisjoint(targets)}
             touched = set(pending) if SETTINGS_PATH in before else pending & (edited | naming | dangling)
             needed = {None, *touched, *(target for id in touched for target in named.get(id, ()))}
-            if touched & fleet.broken.keys():  # its findings may speak of any other file
+            if touched & fleet.broken.keys():  # a broken submission's findings may mention any other file
                 needed = set(files)
             earlier = source.load({path: blob for id in needed for path, blob in files[id].items()})
             for id in touched:

@@ -16,8 +16,9 @@ _SSH_ONLY = ("gpg.program=false", "gpg.openpgp.program=false", "gpg.x509.program
 
 
 def named_file(variable: str) -> Path | None:
+    """The absolute path that an environment variable holds, or None if it is not set."""
     name = os.environ.get(variable)
-    # Path.expanduser raises for a name that is no user's.
+    # Path.expanduser would raise for `~name` if there is no such user.
     return Path(os.path.expanduser(name)).absolute() if name else None  # noqa: PTH111
 
 
@@ -32,7 +33,7 @@ def read_signers(path: Path) -> bytes:
 
 
 def objection(options: Sequence[str], commit: str, signers: Path) -> str | None:
-    """What is wrong with the commit's signature, if anything."""
+    """Says what is wrong with a commit's signature, or returns None if an allowed key signed it."""
     configuration = _configured(f"gpg.ssh.allowedSignersFile={signers}", "gpg.minTrustLevel=fully")
     verdict = run_git(*options, *configuration, "verify-commit", commit, timeout=TIMEOUT_SECONDS)
     if verdict.status == 0:
@@ -46,6 +47,7 @@ def objection(options: Sequence[str], commit: str, signers: Path) -> str | None:
 
 
 def commit_signed(options: Sequence[str], key: Path, tree: str, parent: str | None, author: str, message: str) -> str:
+    """Commits `tree`, signed with the SSH key `key`, and returns the commit's hash."""
     name, _, email = author.removesuffix(">").rpartition(" <")
     identity = (f"{role}.{part}" for role in ("author", "committer") for part in (f"name={name}", f"email={email}"))
     configuration = _configured("gpg.format=ssh", f"user.signingKey={key}", *identity)

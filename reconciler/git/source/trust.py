@@ -1,4 +1,4 @@
-"""Whether a source commit may be acted on: any, or only one that an allowed key vouches for."""
+"""Decides whether a source commit may be acted on."""
 
 from contextlib import closing
 
@@ -9,6 +9,8 @@ from reconciler.git.source.signatures import ALLOWED_SIGNERS, named_file, object
 
 
 class Trust:
+    """Accepts every commit or, if allowed signers are configured, only commits that one of their keys vouches for."""
+
     def __init__(self, mirror: Mirror) -> None:
         self._mirror = mirror
         self._path = named_file(ALLOWED_SIGNERS)
@@ -16,6 +18,7 @@ class Trust:
         self._accepted: set[str] = set()
 
     def require(self, tip: str, branch: str | None) -> None:
+        """Raises `Terminal` unless the branch's tip is trusted."""
         if problem := self._problem(tip):
             where = f'the branch "{branch}"' if branch else "HEAD"
             raise Terminal(
@@ -42,9 +45,9 @@ class Trust:
         return None
 
     def _vouching(self, tip: str) -> str:
-        """The newest commit that is not a status commit.
+        """The commit whose signature vouches for `tip`: the newest that is not a status commit.
 
-        The loop commits on top of whatever is there. Were its signature to count, it would vouch for anyone.
+        The controller commits status on top of whatever is there. If its signature counted, it would vouch for anyone.
         """
         with closing(changes(self._mirror, tip)) as log:
             for commit, paths in log:

@@ -23,7 +23,11 @@ _UNPROMPTED = ("Unhealthy", "Recovered", "Restarting", *_RETIREMENT)
 
 @dataclass(frozen=True)
 class Transition:
-    """`commit` is the status commit. `caused_by` is the source commit if that caused it; the rest describe that."""
+    """One change of a submission's status, as read from the audit log.
+
+    `commit` is the status commit. `caused_by` is the source commit, if that commit caused the change. `author`,
+    `author_email` and `subject` describe `caused_by`.
+    """
 
     timestamp: str
     submission_id: str
@@ -38,9 +42,10 @@ class Transition:
 
 
 def commit_message(records: Sequence[Record], updated: Sequence[Record] = ()) -> str:
-    """`updated` are records with new figures and no transition.
+    """The message of a status commit, with trailers for each transition in `records`.
 
-    Only ids and our own words go in, so nothing that a user typed can pass for a trailer.
+    `updated` are records with new figures but no transition. Only ids and the controller's own words go in, so nothing
+    that a user typed can pass for a trailer.
     """
     subject = "; ".join(map(headline, records))
     if len(records) > 1 and len(subject) > 100:
@@ -57,17 +62,19 @@ def commit_message(records: Sequence[Record], updated: Sequence[Record] = ()) ->
 
 
 def is_transition(old: Record | None, new: Record) -> bool:
+    """Whether a record changed in a way that the audit log lists, and not just in its figures."""
     said = ("timestamp", "status", "reason", "source_commit")
     return old is None or any(getattr(old, name) != getattr(new, name) for name in said)
 
 
 def headline(record: Record) -> str:
+    """A record's id, status and reason in one line."""
     plain = record.reason.lower() == record.status or record.reason == "FileDeleted"
     return f"{record.submission_id}: {record.status}" + ("" if plain else f" ({record.reason})")
 
 
 def transitions(mirror: Mirror, tip: str, id: str | None, since: float | None, until: float | None) -> list[Transition]:
-    """Oldest first. Both ends are included."""
+    """The transitions of one submission or of all, oldest first. `since` and `until` are both inclusive."""
     found = [
         transition
         for seconds, transition in _recorded(mirror, tip, id)
@@ -78,14 +85,18 @@ def transitions(mirror: Mirror, tip: str, id: str | None, since: float | None, u
 
 
 def commit_at(mirror: Mirror, tip: str, seconds: float) -> str | None:
-    """Where the branch stood at that time, by the dates of its commits."""
+    """The commit that the branch was at, at the Unix time `seconds`, going by commit dates."""
     if seconds >= time.time():
         return tip
     return mirror.run("rev-list", "-1", "--first-parent", f"--min-age={max(0, int(seconds))}", tip) or None
 
 
 def _recorded(mirror: Mirror, tip: str, id: str | None) -> Iterator[tuple[int, Transition]]:
-    """A commit causes its submission's transitions until that settles. What befalls it later is not its doing."""
+    """Yields each transition in the log with its Unix time.
+
+    A source commit counts as the cause of its submission's transitions until the submission settles. Later events, such
+    as a crash, have no cause.
+    """
     paths = [f":(literal)status/{id}.yaml", f":(literal)status/loop/{id}.json"] if id else ["status"]
     options = ("--reverse", "--date-order", "--full-history", "-z", "--format=%H %ct%n%(trailers:only)")
     settled: dict[str, str | None] = {}
@@ -102,7 +113,7 @@ def _recorded(mirror: Mirror, tip: str, id: str | None) -> Iterator[tuple[int, T
 
 
 def _authors(mirror: Mirror, commits: Set[str]) -> dict[str, dict[str, str]]:
-    """Leaves out a commit that the mirror does not have, as after a force push."""
+    """The author and subject of each commit. Commits that the mirror lacks, as after a force push, are left out."""
     if not (names := list(filter(_COMMIT.fullmatch, commits))):
         return {}
     with tempfile.TemporaryFile() as listing:

@@ -1,4 +1,4 @@
-"""The fleet as a table, for whoever browses the status branch."""
+"""Renders the fleet as Markdown tables, for whoever browses the status branch."""
 
 from collections.abc import Mapping
 
@@ -14,7 +14,7 @@ _RATINGS = "\n## Ratings\n\nEach as it was last recorded. `reconciler leaderboar
 
 
 class Overview:
-    """Keeps its rows, since a commit changes few of them."""
+    """Renders the status branch's overview page. It caches its rows, since a commit changes few of them."""
 
     def __init__(self) -> None:
         self._rows: dict[str, tuple[Record, str]] = {}
