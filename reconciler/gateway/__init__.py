@@ -1,1 +1,1 @@
-"""The front door: each submission, served as it is written."""
+"""One OpenAI-compatible API that serves each submission with its own formatter and sampling parameters."""

@@ -1,4 +1,4 @@
-"""Puts the gateway together, and serves it."""
+"""Assembles the gateway's app, and serves it."""
 
 import math
 import socket
@@ -19,7 +19,7 @@ from reconciler.gateway.keys import Keys
 from reconciler.gateway.metrics import Metrics
 from reconciler.gateway.routing.table import RouteTable
 
-# Above the 60 s for which load balancers keep an idle connection, so that they never send on one that is closing.
+# Longer than the 60 s for which load balancers keep an idle connection, so that they never send on one that is closing.
 IDLE_SECONDS = 75
 
 
@@ -46,7 +46,7 @@ def create_app(table: RouteTable, limits: Limits) -> FastAPI:
 
 
 def create_server(table: RouteTable, limits: Limits) -> uvicorn.Server:
-    """On SIGTERM or SIGINT it takes no more requests, and ends those that it has."""
+    """Builds the gateway's server, which on SIGTERM or SIGINT stops accepting requests and finishes the rest."""
     config = uvicorn.Config(
         create_app(table, limits),
         log_config=None,
@@ -61,7 +61,7 @@ def create_server(table: RouteTable, limits: Limits) -> uvicorn.Server:
 
 @contextmanager
 def serving_in_thread(table: RouteTable, limits: Limits) -> Iterator[str]:
-    """The URL of a gateway on a free loopback port."""
+    """Runs a gateway on a free loopback port in a background thread, and yields its URL."""
     server = create_server(table, limits)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

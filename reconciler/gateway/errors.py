@@ -1,4 +1,4 @@
-"""Errors in OpenAI's shape."""
+"""Error responses in OpenAI's format."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ _TYPES = {401: "authentication_error", 429: "rate_limit_error"}
 
 
 class Refusal(Exception):
-    """A request that gets no reply. `code` is one stable word for programs."""
+    """An error response to a request. `code` is a stable identifier for programs."""
 
     def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
         super().__init__(message)
@@ -27,7 +27,7 @@ class Refusal(Exception):
 
 
 class Unreachable(Refusal):
-    """The service was not there, so another try, perhaps on a newer route, may work."""
+    """The workload could not be reached, so a retry, perhaps on a newer route, may work."""
 
     def __init__(self, id: str, cause: str) -> None:
         advice = f"Try again, or see `reconciler status {id}`."
@@ -35,4 +35,5 @@ class Unreachable(Refusal):
 
 
 def event(data: object) -> bytes:
+    """Encodes `data` as one server-sent event."""
     return b"data: " + msgspec.json.encode(data) + b"\n\n"

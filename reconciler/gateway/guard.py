@@ -1,4 +1,4 @@
-"""What every request passes: the keys, and the limits on size, time and concurrency."""
+"""The middleware that checks every request's API key, and limits its size, time and concurrency."""
 
 import asyncio
 import logging
@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Limits:
+    """The gateway's API keys and request limits. With no keys, no request needs one."""
+
     keys: tuple[str, ...] = field(default=(), repr=False)
     max_body_bytes: int = 2**20
     timeout_seconds: float = 120
@@ -29,7 +31,10 @@ class Limits:
 
 
 class Guard:
-    """A route names what it serves in `request.state.submission`, for the metrics."""
+    """ASGI middleware that enforces `Limits`, turns errors into responses and records request metrics.
+
+    A route labels those metrics by setting `request.state.submission`.
+    """
 
     def __init__(self, app: ASGIApp, limits: Limits, metrics: Metrics) -> None:
         self._app, self._limits, self._metrics = app, limits, metrics
@@ -60,7 +65,7 @@ class Guard:
             await _answer(refusal, scope)(scope, receive, send)
         elif refusal and not ended:  # a stream has sent its status already
             await send({"type": "http.response.body", "body": event(refusal.body)})
-        # An open dashboard asks every few seconds, which during an outage would pass for a storm of failed requests.
+        # An open dashboard polls every few seconds, which during an outage would look like a storm of failed requests.
         if (scope["method"] == "POST" or refusal) and not is_dashboard(scope["path"]):
             id = scope.get("state", {}).get("submission", "")
             self._metrics.requests.labels(id, refusal.status if refusal else status if ended else CLIENT_LEFT).inc()

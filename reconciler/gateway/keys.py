@@ -1,4 +1,4 @@
-"""Who is let in: whoever sends a key and, to the dashboard and to battles, a browser that has shown one."""
+"""Authentication: by API key, or by a sign-in cookie for the dashboard and for battles."""
 
 import hmac
 import time
@@ -21,7 +21,10 @@ def wrong_key() -> Refusal:
 
 
 class Keys:
-    """A cookie is its own expiry, signed by a key. So any replica can check it, and it ends with that key."""
+    """Checks API keys, and issues and checks sign-in cookies.
+
+    A cookie is its expiry time, signed with an API key. So any replica can check it, and removing the key revokes it.
+    """
 
     def __init__(self, keys: Sequence[str], clock: Callable[[], float] = time.time) -> None:
         self._keys, self._clock = [key.encode() for key in keys], clock
@@ -31,6 +34,7 @@ class Keys:
         return bool(self._keys)
 
     def admit(self, request: HTTPConnection) -> None:
+        """Raises a `Refusal` if a required key or cookie is missing, or if a cross-origin write has no key."""
         if self._sent(request):
             return
         path = request.scope["path"]
@@ -41,7 +45,7 @@ class Keys:
             raise Refusal(403, "cross_origin", "A page from another origin must send an API key.")
 
     def cookie_for(self, request: HTTPConnection) -> str:
-        """Only for a key, or a cookie could renew itself for ever."""
+        """Issues a sign-in cookie. The request must carry a key, or a cookie could renew itself for ever."""
         if (key := self._sent(request)) is None:
             raise wrong_key()
         return _signed(key, str(int(self._clock()) + COOKIE_SECONDS))
@@ -63,7 +67,11 @@ def _signed(key: bytes, expiry: str) -> str:
 
 
 def _is_cross_origin(request: HTTPConnection) -> bool:
-    """SameSite lets in other ports and sibling domains. Over plain HTTP a browser sends only Origin."""
+    """Whether a browser sent the request from another origin.
+
+    SameSite is not enough, since it lets in other ports and sibling domains. Over plain HTTP a browser sends only
+    Origin, not Sec-Fetch-Site.
+    """
     if site := request.headers.get("sec-fetch-site"):
         return site != "same-origin"
     origin = request.headers.get("origin")

@@ -9,6 +9,8 @@ MEDIA_TYPE = CONTENT_TYPE_LATEST
 
 
 class Metrics:
+    """The gateway's metrics, in a registry of their own."""
+
     def __init__(self, is_failing: Callable[[str], bool]) -> None:
         self._registry = registry = CollectorRegistry()
         by, space = ["submission"], "reconciler_gateway"

@@ -1,4 +1,4 @@
-"""One conversation in, two blind replies out, then one vote."""
+"""The battles API: a conversation gets two anonymous replies, and then one vote."""
 
 import asyncio
 import logging
@@ -36,7 +36,10 @@ log = logging.getLogger(__name__)
 
 
 class Ring:
-    """The database gets threads of its own, so that when it hangs only battles do."""
+    """Runs battles and stores their votes.
+
+    Database calls get their own threads, so that a hung database stalls only battles.
+    """
 
     def __init__(self, replier: Replier, timeout_seconds: float) -> None:
         self._replier, self._table, self._timeout_seconds = replier, replier.table, timeout_seconds
@@ -46,12 +49,15 @@ class Ring:
         self._problem: str | None = None
 
     async def fight(self, chat: Chat) -> tuple[str, dict[str, str]]:
-        """A model that gives no reply has not lost: another takes its place."""
+        """Gets replies from two models, and returns the battle's id and the reply of each side.
+
+        A model that gives no reply has not lost: another model takes its place.
+        """
         fighters, end = self._fighters(), time.monotonic() + self._timeout_seconds
         if len(fighters) < 2:
             message = f"A battle takes two models that generate text, and {'one' if fighters else 'none'} is serving."
             raise Refusal(503, "not_enough_models", message)
-        await self.stored(lambda database: database.ping())  # before any GPU works for nothing
+        await self.stored(lambda database: database.ping())  # fail before any GPU time is wasted
         self._rate()
         refusals: list[Refusal] = []
         for _ in range(PAIRS_TRIED):
@@ -66,12 +72,14 @@ class Ring:
                     del fighters[id]
             if len(fighters) < 2:
                 break
-        # Their own messages would name them.
+        # The models' own error messages are withheld, since they would reveal which models fought.
         if all(refusal.status == 429 for refusal in refusals):
             raise Refusal(429, "too_many_requests", "The models are busy. Try again.")
         raise Refusal(502, "battle_failed", "No two models replied. The gateway's log has the cause.")
 
     async def stored(self, work: Callable[["Database"], T]) -> T:
+        """Runs `work` on the database, off the event loop. An outage becomes a 503."""
+
         def run() -> T:
             with self._table.arena.database(self._table.settings) as database:
                 return work(database)
@@ -87,7 +95,10 @@ class Ring:
         return result
 
     def _fighters(self) -> dict[str, str]:
-        """The revision of each. One whose reward model is missing would not be itself."""
+        """The arena revision of each submission that can fight.
+
+        A submission whose reward model is not serving is left out, since it would not reply as configured.
+        """
         routes = self._table.routes
         return {
             id: self._revision(route)
@@ -100,7 +111,11 @@ class Ring:
         return revision_of(route.promotion, reward.promotion if reward else None)
 
     async def _replies(self, pair: Sequence[str], chat: Chat, end: float, share: float) -> list[_Reply | Refusal]:
-        """Once one has replied, the other has a `share` of the time until `end`. The rest is for another pair."""
+        """Asks both models at once.
+
+        After the first has answered, the other gets a `share` of the time left until `end`. The rest of the time is
+        kept for another pair.
+        """
         tasks = [asyncio.ensure_future(self._reply(id, chat)) for id in pair]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -113,7 +128,7 @@ class Ring:
     async def _reply(self, id: str, chat: Chat) -> _Reply | Refusal:
         async def reply(route: Route) -> _Reply:
             contender = id, self._revision(route)
-            # Outer white space would tell one formatter from another.
+            # Leading or trailing white space would reveal which formatter was used.
             return contender, (await self._replier.reply(route, chat)).choices[0].said.strip()
 
         try:
@@ -128,7 +143,10 @@ class Ring:
         return await self.stored(lambda database: database.open_battle(a[0], b[0], kept)), {"a": a[1], "b": b[1]}
 
     def _rate(self) -> None:
-        """No battle waits for the fit. Until the first has ended, all are equally unsure."""
+        """Refreshes the ratings in the background if they are due, so that no battle waits for the fit.
+
+        Until the first fit has ended, all ratings count as equally uncertain.
+        """
 
         def rate() -> None:
             settings = self._table.settings

@@ -1,4 +1,4 @@
-"""The bodies of requests."""
+"""Parses and validates the bodies of requests."""
 
 import re
 from typing import Annotated, Any, TypeVar
@@ -8,31 +8,40 @@ from msgspec import Meta, Struct
 
 from reconciler.gateway.errors import Refusal
 
-# Unknown fields are passed over, but to pass over these would give a wrong answer.
+# Unknown fields are ignored, but ignoring these would give a wrong answer.
 UNSUPPORTED = ("tools", "functions", "response_format", "logprobs", "logit_bias", "echo", "suffix", "audio")
 T = TypeVar("T")
 
 
 class StreamOptions(Struct):
+    """The `stream_options` of a request."""
+
     include_usage: bool | None = None
 
 
 class Envelope(Struct):
+    """The fields that say which model a request is for, and whether to stream the response."""
+
     model: str
     stream: bool | None = None
     stream_options: StreamOptions | None = None
 
 
 class RawPrompt(Struct):
+    """The prompt of a request to `/v1/completions`."""
+
     prompt: Annotated[str, Meta(min_length=1)]
 
 
 class Inputs(Struct):
+    """The fields of a request to `/classify`."""
+
     input: str | Annotated[list[str], Meta(min_length=1, max_length=256)]
     use_activation: bool = True
 
 
 def read_object(body: bytes) -> dict[str, Any]:
+    """Decodes a body as a JSON object, and refuses fields that the gateway does not support."""
     try:
         fields = msgspec.json.decode(body, type=dict[str, Any])
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
@@ -44,6 +53,7 @@ def read_object(body: bytes) -> dict[str, Any]:
 
 
 def take(fields: dict[str, Any], shape: type[T]) -> T:
+    """Validates the fields that `shape` declares, ignoring the rest. An invalid field becomes a 400."""
     try:
         return msgspec.convert(fields, shape)
     except msgspec.ValidationError as error:

@@ -1,4 +1,4 @@
-"""What the gateway reads of a server's completion or chunk, on either route."""
+"""The parts of a model server's response or chunk that the gateway reads, for both chat and text completions."""
 
 import math
 from statistics import fmean
@@ -7,6 +7,8 @@ from msgspec import Struct
 
 
 class Usage(Struct):
+    """The token counts of a response."""
+
     prompt_tokens: int = 0
     completion_tokens: int = 0
     total_tokens: int = 0
@@ -26,6 +28,8 @@ class _Logprobs(Struct):
 
 
 class Choice(Struct):
+    """One candidate in a response or a chunk."""
+
     index: int = 0
     text: str | None = None
     message: _Content | None = None
@@ -35,6 +39,7 @@ class Choice(Struct):
 
     @property
     def said(self) -> str:
+        """The generated text, whichever field carries it."""
         holder = self.message or self.delta
         return (holder.content if holder else self.text) or ""
 
@@ -47,5 +52,7 @@ class Choice(Struct):
 
 
 class Completion(Struct):
+    """A model server's whole response, or one chunk of its stream."""
+
     choices: list[Choice]
     usage: Usage | None = None

@@ -1,4 +1,4 @@
-"""vLLM's /classify, for submissions with that task."""
+"""vLLM's /classify route, for submissions with `task: classify`."""
 
 from functools import partial
 from typing import Any

@@ -1,4 +1,4 @@
-"""OpenAI's routes."""
+"""OpenAI's routes for models, completions and chat completions."""
 
 import time
 import uuid
@@ -92,7 +92,10 @@ async def _events(
 
 
 class _Events(Response):
-    """Sends its status with the first event, so that a failure before then is an HTTP error."""
+    """A stream of server-sent events that sends its HTTP status only with the first event.
+
+    A failure before that event is thus an ordinary HTTP error.
+    """
 
     def __init__(self, events: AsyncGenerator[bytes, None]) -> None:
         super().__init__()

@@ -10,7 +10,7 @@ router = APIRouter()
 @router.get("/healthz")
 @router.get("/readyz")
 async def health() -> Response:
-    """The gateway listens only once it has its routes, and keeps them through any outage."""
+    """Always answers ok: the gateway listens only once it has its routes, and keeps them through any outage."""
     return Response("ok\n", media_type="text/plain")
 
 

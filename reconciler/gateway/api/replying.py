@@ -1,4 +1,4 @@
-"""Replies to a conversation as a submission: its formatter, window, sampling and best-of."""
+"""Generates replies with a submission's formatter, context window, sampling parameters and best-of."""
 
 import asyncio
 import logging
@@ -29,7 +29,10 @@ log = logging.getLogger(__name__)
 
 
 class Replier:
-    """What is `asked` is a conversation, or a raw prompt. Every failure is a `Refusal`."""
+    """Sends requests to the workload of a submission.
+
+    `asked` is a conversation or a raw prompt. Every failure is raised as a `Refusal`.
+    """
 
     def __init__(self, table: RouteTable, metrics: Metrics, max_per_model: int) -> None:
         self.table, self.upstream = table, Upstream()
@@ -44,7 +47,7 @@ class Replier:
 
     @contextmanager
     def admitted(self, id: str) -> Iterator[None]:
-        """So that one slow model cannot take every place."""
+        """Takes one of a model's request slots, or refuses with 429, so that a slow model cannot starve the others."""
         if self._in_flight[id] >= self._max_per_model:
             raise Refusal(429, "too_many_requests", f'"{id}" has {self._max_per_model} requests already. Try again.')
         self._in_flight[id] += 1
@@ -55,7 +58,10 @@ class Replier:
             self._in_flight[id] -= 1
 
     async def routed(self, id: str, work: Callable[[Route], Awaitable[T]]) -> T:
-        """Does all of the work anew if the service is gone, since a newer promotion may format it otherwise."""
+        """Runs `work` on the submission's route, and retries on a refreshed route if the workload is unreachable.
+
+        All of `work` is repeated, since a newly promoted revision may format the prompt differently.
+        """
         for pause in PAUSE_SECONDS:
             try:
                 return await work(self.table.route(id))
@@ -66,11 +72,11 @@ class Replier:
         return await work(self.table.route(id))
 
     async def reply(self, route: Route, asked: Chat | str, sampling: Sampling | None = None) -> Completion:
-        """The best first."""
+        """Generates a whole response. With best-of, it holds only the best candidates, best first."""
         sampling = sampling or Sampling()
         path, body = await self._request(route, asked, sampling)
         choosing = body["n"] > sampling.replies
-        if choosing:  # also with a reward model, which may fail
+        if choosing:  # even with a reward model, as a fallback if that model fails
             body["logprobs"] = True if path == _CHAT else 0
         completion = self._counted(route, await self.upstream.post(route, path, body, Completion))
         if len(choices := completion.choices) != body["n"]:
@@ -84,7 +90,7 @@ class Replier:
         )
 
     async def stream(self, route: Route, asked: Chat | str, sampling: Sampling) -> AsyncGenerator[Completion, None]:
-        """The best candidate is known only when all have ended, so with best-of it comes in one piece."""
+        """Streams a response. With best-of it comes as one chunk, since the best is known only when all have ended."""
         if sampling.fields(route.submission.generation_params)["n"] > sampling.replies:
             yield await self.reply(route, asked, sampling)
             return

@@ -28,7 +28,7 @@ class _Scores:
 async def rewards(
     upstream: Upstream, counting: Counting, judge: Route, judged: Submission, asked: Chat | str, candidates: list[str]
 ) -> list[float]:
-    """The raw score of each, which for a classifier with several labels is that of the last."""
+    """The reward model's raw score for each candidate. With several labels, the last label's score is used."""
     limit, count = judge.submission.generation_params.max_input_tokens, partial(counting.text, judge)
     if isinstance(asked, str):
         fitting = [fit_text(asked + candidate, limit, count) for candidate in candidates]

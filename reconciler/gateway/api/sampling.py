@@ -1,4 +1,4 @@
-"""A client's sampling fields over the submission's, whose token limit and best_of are also caps."""
+"""Merges a client's sampling fields over the submission's, whose token limit and `best_of` are also caps."""
 
 from typing import Annotated, Any
 
@@ -16,6 +16,8 @@ _GREEDY = 1e-5
 
 
 class Sampling(Struct, kw_only=True):
+    """The sampling fields of a client's request. None means that the client left the field out."""
+
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
     top_p: Annotated[float, Meta(gt=0, le=1)] | None = None
     top_k: Annotated[int, Meta(ge=-1, le=2**31 - 1)] | None = None
@@ -34,7 +36,7 @@ class Sampling(Struct, kw_only=True):
         return self.n or 1
 
     def fields(self, params: GenerationParams) -> dict[str, Any]:
-        """For the server. Its `n` is the number of candidates."""
+        """The sampling fields to send to the model server. Their `n` is the number of candidates to generate."""
         body = {name: getattr(params if getattr(self, name) is None else self, name) for name in _DEFAULTED}
         greedy = body["temperature"] < _GREEDY
         if greedy and self.replies > 1:

@@ -1,4 +1,4 @@
-"""The two HTML documents, and the policy that keeps a browser from loading or running anything else."""
+"""The dashboard's two HTML pages, with a Content Security Policy that lets nothing else load or run."""
 
 import base64
 import hashlib
@@ -16,7 +16,7 @@ def dashboard_page() -> HTMLResponse:
 
 
 def sign_in_page() -> HTMLResponse:
-    """It holds its own script and style, since every other route needs a key."""
+    """The sign-in page, with its script and style inlined, since the static files need a key."""
     script, style = _text("sign-in.js"), _text("base.css")
     page = _text("sign-in.html").replace("<style>", f"<style>{style}").replace("</script>", f"{script}</script>")
     return HTMLResponse(page, 401, _headers(_hashed(script), _hashed(style)) | {"WWW-Authenticate": "Bearer"})

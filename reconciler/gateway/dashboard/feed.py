@@ -1,4 +1,4 @@
-"""Blocking reads as JSON: made off the event loop, only when asked for, and once for all who ask."""
+"""Serves the results of blocking reads as JSON: computed off the event loop, on demand, and once for all callers."""
 
 import asyncio
 import gzip
@@ -25,7 +25,10 @@ class _Body:
 
 
 class Feed:
-    """A read is good for `seconds`. Each feed has its own thread, so a source that hangs holds up no other."""
+    """Caches each read's JSON for `seconds`.
+
+    Each feed has its own thread, so a source that hangs holds up no other feed.
+    """
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
@@ -36,6 +39,7 @@ class Feed:
         self._thread.shutdown(wait=False, cancel_futures=True)
 
     async def answer(self, request: Request, read: Callable[[], object], key: Hashable = None) -> Response:
+        """Responds with the result of `read`, cached under `key`, with support for ETags and gzip."""
         body = await asyncio.shield(self._reading(read, key))
         headers = HEADERS | {"Cache-Control": "no-store", "ETag": body.tag}
         if request.headers.get("if-none-match") == body.tag:

@@ -92,7 +92,7 @@ async def submission(request: Request, id: str) -> Response:
 
 @router.get("/dashboard/data/submissions/{id}/history")
 async def history(request: Request, id: str) -> Response:
-    """Git's log is long, so it is read again only after a transition of this submission."""
+    """A submission's history. Git's log is long, so it is read again only after this submission's next transition."""
     table, feeds = _looking_at(request)
     record = entry.record if (entry := table.entries.get(id)) else None
     latest = record and (record.timestamp, record.status, record.reason, record.source_commit)
@@ -104,7 +104,7 @@ async def sign_in(request: Request) -> Response:
     keys: Keys = request.app.state.keys
     response = Response(status_code=204)
     if keys.required:
-        # TLS ends in front of the gateway, so only the browser knows whether there is any.
+        # TLS is terminated in front of the gateway, so only the browser knows whether it is in use.
         secure = request.headers.get("origin", "").startswith("https:")
         cookie = keys.cookie_for(request)
         response.set_cookie(COOKIE, cookie, COOKIE_SECONDS, secure=secure, httponly=True, samesite="strict")

@@ -1,1 +1,1 @@
-"""Which server answers for each model name, and the requests to it."""
+"""Maps each model name to its workload, and sends requests there."""

@@ -1,4 +1,4 @@
-"""Counts tokens by each model's own tokenizer: here if the artifact has a tokenizer.json, or else at its server."""
+"""Counts tokens with each model's own tokenizer."""
 
 import asyncio
 import hashlib
@@ -25,6 +25,8 @@ class _Counted:
 
 
 class Counting:
+    """Counts tokens in the gateway if the artifact has a tokenizer.json, and otherwise asks the model's server."""
+
     def __init__(self, upstream: Upstream, artifact_uri: Callable[[str], str], in_use: Callable[[], set[str]]) -> None:
         self._upstream, self._artifact_uri, self._in_use = upstream, artifact_uri, in_use
         self._loading: dict[str, asyncio.Task[Tokenizer | None]] = {}
@@ -32,7 +34,10 @@ class Counting:
         self._by_content: WeakValueDictionary[bytes, Tokenizer] = WeakValueDictionary()
 
     async def text(self, route: Route, text: str) -> int:
-        """No request waits for the store: the server counts until the tokenizer is here."""
+        """Counts a text's tokens.
+
+        The server counts until the tokenizer has loaded, so no request waits for the store.
+        """
         key = route.promotion.plan.artifact
         if key not in self._loading:
             in_use = self._in_use()
@@ -44,7 +49,7 @@ class Counting:
         return (await self._upstream.post(route, "/tokenize", body, _Counted)).count
 
     async def chat(self, route: Route, turns: list[Turn]) -> int:
-        """A chat template is a submitter's program, so it runs in the submitter's server only."""
+        """Counts a chat's tokens at the model's server, the only place where a submitter's chat template may run."""
         return (await self._upstream.post(route, "/tokenize", {"messages": turns}, _Counted)).count
 
     async def _load(self, key: str) -> Tokenizer | None:
