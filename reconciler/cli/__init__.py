@@ -60,8 +60,9 @@ def _options(
 
 
 def main() -> None:
+    """Runs the command, turning an expected failure into one error line and an exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # By the line, so that results and notes keep their order in a pipe, and a closed one is noticed in time.
+        # Line buffering keeps results and notes in order in a pipe, and lets a closed pipe be noticed in time.
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         app(prog_name="reconciler")

@@ -1,4 +1,4 @@
-"""The options that come before the command, as `ctx.obj`, and those that several commands share."""
+"""The global options, which commands get as `ctx.obj`, and the options that several commands share."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +9,8 @@ import typer
 
 @dataclass(frozen=True)
 class Context:
+    """The global options `-C` and `--state-dir`, as absolute paths."""
+
     directory: Path
     state_dir: Path | None
 

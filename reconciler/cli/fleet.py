@@ -1,4 +1,4 @@
-"""From the command line to the fleet that it means."""
+"""Finds the fleet's repository and state directory from the command line's options."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -11,12 +11,16 @@ from reconciler.git.repository import Repository
 
 
 def find_state_dir(context: Context, repo: str | None) -> StateDirectory:
+    """The state directory for `repo` or, without one, for the repository that contains the `-C` folder."""
     remote = Remote.parse(repo, context.directory) if repo else Remote(str(Checkout.find(context.directory).root))
     return StateDirectory.of(remote, context.directory, context.state_dir)
 
 
 def find_last_state_dir(context: Context, repo: str | None) -> StateDirectory:
-    """For commands that follow a `sync`: a state folder that is named says which repository it was for."""
+    """Like `find_state_dir`, for commands that follow a `sync`.
+
+    Without `repo`, a `--state-dir` supplies the repository that it was last used for.
+    """
     return find_state_dir(
         context, repo or (StateDirectory.last_source(context.state_dir) if context.state_dir else None)
     )
@@ -26,9 +30,10 @@ def find_last_state_dir(context: Context, repo: str | None) -> StateDirectory:
 def read_fleet(
     context: Context, repo: str | None, branch: str | None, *, to_keep: bool = False
 ) -> Iterator[tuple[StateDirectory, Repository]]:
-    """In a clone that no loop has run on, the records are those of its origin.
+    """Fetches the fleet, and yields its state directory and repository.
 
-    If that has none either, what is `to_keep` belongs with the clone, which is what a plain `sync` will run.
+    In a clone that no controller has run on, the records are read from the clone's origin. If the origin has none
+    either, a caller with data `to_keep` gets the clone, since that is what a plain `sync` will run.
     """
     home = find_last_state_dir(context, repo)
     with closing(home.open_repository(branch)) as repository:

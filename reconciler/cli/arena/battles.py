@@ -1,4 +1,4 @@
-"""`battles import` and `battles export`."""
+"""The `battles import` and `battles export` commands."""
 
 import io
 import sys
@@ -85,7 +85,7 @@ def export(
         if file == "-":
             write_votes(votes, utf8_stdout(), as_csv=as_csv)
             return
-        # An export that fails leaves the last one as it was.
+        # Writing to a temporary file first means that a failed export leaves the previous one intact.
         path = Path(file).resolve()
         if path.exists() and not path.is_file():
             raise CannotRun(f"{file} is not a file. Name one, or leave it out to write to stdout.")
@@ -115,7 +115,7 @@ def open_arena(context: Context, repo: str | None, branch: str | None) -> Iterat
 
 
 def utf8_stdout() -> io.TextIOWrapper:
-    """What is redirected into a file must not depend on the terminal."""
+    """Switches stdout to UTF-8, so that output redirected to a file does not depend on the terminal's encoding."""
     assert isinstance(sys.stdout, io.TextIOWrapper)
     sys.stdout.reconfigure(encoding="utf-8", newline="", line_buffering=False)
     return sys.stdout
@@ -124,7 +124,7 @@ def utf8_stdout() -> io.TextIOWrapper:
 def _contents(context: Context, file: str) -> bytes:
     from reconciler.arena.reading import MAX_BYTES
 
-    # As for `validate`, a relative name starts at the fleet's folder or, failing that, at the current one.
+    # As in `validate`, a relative name is looked up in the fleet's folder first, then in the current folder.
     path = next((path for path in (context.directory / file, Path(file)) if path.exists()), None)
     if file != "-" and (path is None or path.is_dir()):
         raise CannotRun(f"there is no file {file}")

@@ -1,4 +1,4 @@
-"""`leaderboard`."""
+"""The `leaderboard` command."""
 
 from collections.abc import Sequence
 from itertools import groupby

@@ -1,4 +1,4 @@
-"""Where a workflow can install this program from, as an argument for pip."""
+"""Finds the source, as an argument for pip, from which a CI workflow can install reconciler."""
 
 import json
 import re
@@ -14,11 +14,16 @@ _LOCAL = re.compile(r"(\w+\+)?file:|[/~\\]|\.\.|[A-Za-z]:[/\\]")
 
 
 def own_source() -> str:
+    """The source that this copy of reconciler was installed from, or an empty string if that is not recorded."""
     return recorded_source(distribution("reconciler").read_text("direct_url.json"))
 
 
 def recorded_source(direct_url: str | None) -> str:
-    """From pip's record (PEP 610). An index leaves none, and on a runner's index the name may be a stranger's."""
+    """Derives the install source from pip's direct_url.json (PEP 610).
+
+    An install from an index leaves no such record, and gives an empty string: on a runner's index, the name may belong
+    to someone else.
+    """
     if not direct_url:
         return ""
     record = json.loads(direct_url)
@@ -32,7 +37,7 @@ def recorded_source(direct_url: str | None) -> str:
 
 
 def checked_source(text: str) -> str:
-    """The source, less any credential, since it will be committed."""
+    """Validates an install source and strips any credential from it, since it will be committed."""
     text = text.strip()
     if not text or not text.isprintable() or "${{" in text:
         raise CannotRun("--install-source must be one line that pip can install from, with no ${{ in it")
@@ -45,7 +50,7 @@ def checked_source(text: str) -> str:
 
 
 def obstacle(source: str) -> str | None:
-    """Why a runner could not install from it."""
+    """Why a GitHub runner could not install from `source`, or None if it could."""
     if not source:
         return "this copy does not record where it was installed from"
     if _LOCAL.match(source):

@@ -1,4 +1,4 @@
-"""`plan`."""
+"""The `plan` command."""
 
 import sys
 from typing import Annotated, Literal

@@ -1,4 +1,4 @@
-"""A plan as text, as JSON and as Markdown."""
+"""Formats a plan as text, JSON or Markdown."""
 
 import json
 import re
@@ -33,7 +33,10 @@ def as_text(report: Report) -> str:
 
 
 def as_markdown(report: Report, limit: int = MAX_SUMMARY_BYTES - _SPARE_BYTES) -> str:
-    """A part that does not fit is left out whole, so that no table or fence stays open."""
+    """Formats a plan as Markdown for a job summary, within `limit` bytes.
+
+    A part that does not fit is left out whole, so that no table or fence stays open.
+    """
     page, left_out = [], 0
     for part in _parts(report):
         if (size := len(part.encode())) <= limit:
@@ -76,7 +79,7 @@ def _escape(text: str) -> str:
 
 
 def _showable(text: str) -> str:
-    """Markdown cannot carry a control character, so its escape stands for it."""
+    """Replaces control characters, which Markdown cannot carry, with their escape sequences."""
     return _UNSHOWABLE.sub(lambda found: printable(found[0]), text)
 
 

@@ -1,4 +1,4 @@
-"""`render`."""
+"""The `render` command."""
 
 import sys
 from typing import Annotated
@@ -46,7 +46,7 @@ def render(
         else:
             made = filter(None, (job.manifest, service.manifest, service.address))
             documents |= {(each["kind"], each["metadata"]["name"]): each for each in made}
-    # All or nothing: a part of the fleet, piped on, would look like the whole.
+    # All or nothing: a part of the fleet, piped to another tool, would look like the whole.
     if problems:
         print(plain("\n".join(problems)), file=sys.stderr)
         raise typer.Exit(1)

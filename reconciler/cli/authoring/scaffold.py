@@ -124,7 +124,11 @@ def _require_folder(path: Path) -> None:
 
 
 def _write_schemas(root: Path, refresh: bool) -> bool:
-    """`new` does not refresh, or authors with different versions would rewrite them in turn."""
+    """Writes the editor schemas that are missing or, with `refresh`, outdated.
+
+    Returns whether it wrote any. `new` does not refresh, or authors with different versions of reconciler would keep
+    overwriting each other's.
+    """
     from reconciler.spec.scaffolding.editors import SCHEMAS_FOLDER, schema_files
 
     _require_folder(root / SCHEMAS_FOLDER)
@@ -187,7 +191,7 @@ def _ensure_repository(root: Path) -> None:
 
 
 def _checked_fields(model_repo: str, revision: str | None, quantization: str | None) -> dict[str, str]:
-    """The arguments, judged and cleaned as a file's fields would be."""
+    """Validates and normalizes the command's arguments, as if they were the fields of a submission file."""
     from reconciler.spec.defaults import schema
     from reconciler.spec.loading.document import read_document
     from reconciler.spec.loading.scalars import split_address
@@ -203,7 +207,10 @@ def _checked_fields(model_repo: str, revision: str | None, quantization: str | N
 
 
 def _pin(repo: str, revision: str | None, settings: Settings, root: Path) -> str | None:
-    """None for a model from a folder, which has no commit: the loop pins a digest of its files."""
+    """The commit to write as `revision`.
+
+    None for a model from a folder, which has no commit: the loop pins a digest of its files.
+    """
     from reconciler.hub import pin
     from reconciler.hub.folder import find_folder
 

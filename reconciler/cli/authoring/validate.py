@@ -1,4 +1,4 @@
-"""`validate`: everything that is wrong in the work tree, in one run."""
+"""The `validate` command, which reports everything that is wrong in the work tree in one run."""
 
 import json
 import os

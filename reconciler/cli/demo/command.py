@@ -1,4 +1,4 @@
-"""`demo`."""
+"""The entry point of `reconciler demo`."""
 
 import typer
 

@@ -1,4 +1,4 @@
-"""A point in time as a person writes it."""
+"""Parses a point in time from the command line."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -10,7 +10,7 @@ _PART = re.compile(r"(\d+(?:\.\d+)?)([smhdw])", re.ASCII)
 
 
 def parse_time(option: str, text: str, now: datetime) -> datetime:
-    """An age, or an ISO date or time, which is in UTC unless it says otherwise."""
+    """Parses an age, or an ISO date or time, which is in UTC unless it has an offset. `option` is for errors."""
     try:
         if text and not _PART.sub("", text):
             return now - timedelta(seconds=sum(float(count) * _UNITS[unit] for count, unit in _PART.findall(text)))

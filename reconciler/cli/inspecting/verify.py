@@ -1,4 +1,4 @@
-"""`reconciler verify`: whether a submission's stored artifact still is what its manifest says."""
+"""The `verify` command, which checks that a submission's stored artifact still matches its manifest."""
 
 import shlex
 import sys
@@ -34,7 +34,8 @@ def verify(
         raise CannotRun(f'"{id}" is {record.status} and has no stored artifact. `reconciler status {id}` says more.')
     if settings is None:
         raise CannotRun("The fleet's settings do not say where its store is. Run `reconciler validate`.")
-    # Not the record's own URL: the way out deletes this place, so it is always one key of the fleet's store.
+    # The record's own URL is not used: the advice below deletes this location, so it must be a key of the fleet's
+    # store.
     url = store_of(home, settings).uri(record.artifact.key)
     if url != record.artifact.uri and not store.is_s3(url) and not home.locate(url).exists():
         raise CannotRun(

@@ -1,4 +1,4 @@
-"""Records and history as a person reads them."""
+"""Prints records and history as tables for people."""
 
 import re
 import sys
@@ -18,11 +18,12 @@ _SAYS_NOTHING = ("Deployed", "Inactive", "TornDown")
 
 
 def plain(text: str) -> str:
-    """Without the control characters by which a file or a log could steer the terminal."""
+    """Replaces the control characters with which a file or a log could control the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", text)
 
 
 def some(names: Sequence[str]) -> str:
+    """Lists up to five names, and counts the rest."""
     return ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
 
 
@@ -70,7 +71,10 @@ def print_history(transitions: Iterable[Transition]) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], spare: Sequence[str] = ()) -> None:
-    """No cell is wrapped or cut, so that an id or a URL can be copied. A narrow terminal loses `spare` columns."""
+    """Prints a table without wrapping or cutting any cell, so that an id or a URL can be copied.
+
+    On a narrow terminal, the `spare` columns are dropped.
+    """
     lines = [list(header), *([plain(cell) or "-" for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     console = Console(file=sys.stdout, soft_wrap=True)

@@ -76,14 +76,14 @@ _FLAGS = {
 
 
 def in_flags(message: str) -> str:
-    """The gate speaks of a submission's fields, which here are flags."""
+    """Replaces the submission's field names in a gate's message with the command's flags."""
     for field, flag in _FLAGS.items():
         message = message.replace(field, flag)
     return message
 
 
 def chosen_values(section: dict[str, Any], **options: float | None) -> dict[str, float]:
-    """The options that were given, held to the bounds of the fields that they stand for."""
+    """The options that were given, validated against the schema of the fields that they stand for."""
     from jsonschema import Draft202012Validator
 
     chosen = {name: value for name, value in options.items() if value is not None}

@@ -115,7 +115,7 @@ def _decoded(flag: str, text: str, shape: type[T]) -> T:
 
 
 def _chosen(section: dict[str, Any], **options: float | None) -> dict[str, float]:
-    """The options that were given, held to the bounds of the fields that they stand for."""
+    """The options that were given, validated against the schema of the fields that they stand for."""
     from jsonschema import Draft202012Validator
 
     chosen = {name: value for name, value in options.items() if value is not None}

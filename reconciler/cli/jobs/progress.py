@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def live_progress() -> Iterator[Callable[[str], None]]:
-    """Yield a function that shows one line as the present state of the work."""
+    """Yields a function that shows one line as the current state of the work."""
     if not sys.stderr.isatty():
         yield lambda line: print(line, file=sys.stderr, flush=True)
         return

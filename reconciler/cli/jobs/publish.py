@@ -27,7 +27,7 @@ def publish(
     # The log's last line is shown as the job's progress, so the libraries must add none.
     os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
     warnings.simplefilter("ignore")
-    # Leaving by an exception removes the scratch files.
+    # Exiting through an exception removes the scratch files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
     from reconciler.packing import failures, publishing

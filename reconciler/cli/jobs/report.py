@@ -1,4 +1,4 @@
-"""`--report FILE` of a job that measures: its result, or why it failed and how far it had got."""
+"""The `--report` file of a measuring job, with its result, or with why it failed and how far it had got."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +14,8 @@ MAX_BYTES = 4000
 
 
 class Report:
+    """Writes a job's checkpoints and result to `path`. As a context manager, it also writes an expected failure."""
+
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._progress: dict[str, object] = {}
@@ -28,7 +30,7 @@ class Report:
             self._write(said | self._progress, said)
 
     def checkpoint(self, value: object) -> None:
-        """One that is too large is dropped, and the one before it stands."""
+        """Saves a checkpoint. If it is too large for the report, the previous checkpoint stays."""
         if self._write({"checkpoint": value}):
             self._progress = {"checkpoint": value}
 
@@ -37,7 +39,10 @@ class Report:
             raise CannotRun(f"the result does not fit a report of {MAX_BYTES} bytes; measure less")
 
     def _write(self, *choices: object) -> bool:
-        """The first that fits. In place, since a container's termination log is a mounted file."""
+        """Writes the first of `choices` that fits, and returns whether one did.
+
+        It writes in place, since a container's termination log is a mounted file.
+        """
         if self._path is None:
             return True
         data = next((data for data in map(msgspec.json.encode, choices) if len(data) <= MAX_BYTES), None)

@@ -1,4 +1,4 @@
-"""`reconciler gc`."""
+"""The `gc` command."""
 
 import sys
 from typing import Annotated
@@ -29,7 +29,7 @@ def gc(
     with read_fleet(ctx.obj, repo, branch) as (home, repository):
         for key, manifest in (find_orphans if dry_run else delete_orphans)(home, repository):
             orphans.append((key, manifest))
-            if not dry_run:  # now, since the next one may fail
+            if not dry_run:  # printed at once, since deleting the next one may fail
                 print(f"deleted {key}", file=sys.stderr)
     if format == "json":
         print_json(

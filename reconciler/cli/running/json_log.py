@@ -1,4 +1,4 @@
-"""What a running loop tells a log collector: one JSON object a line, on stderr."""
+"""The controller's log for a log collector: one JSON object per line, on stderr."""
 
 import json
 import sys
@@ -13,6 +13,8 @@ from reconciler.redaction import redact
 
 
 class JsonLog:
+    """Logs the controller's events as JSON. A fault that repeats is logged once."""
+
     def __init__(self) -> None:
         self._fault: str | None = None
 

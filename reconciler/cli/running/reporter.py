@@ -1,4 +1,4 @@
-"""What a running loop tells the person watching it, on stderr."""
+"""The controller's output for a person who is watching it, on stderr."""
 
 import logging
 import sys
@@ -26,7 +26,7 @@ MAX_LIVE_LINES = 12
 
 
 class Reporter:
-    """Every transition gets a line. Progress is live on a terminal, and elsewhere a line now and then."""
+    """Prints a line for every transition, and shows progress: live on a terminal, otherwise as occasional lines."""
 
     def __init__(self, console: Console, live: Live | None, explain: bool) -> None:
         self._explain = explain
@@ -82,7 +82,7 @@ class Reporter:
         self._say(f"note: {note}")
 
     def tell(self, message: str, level: str = "info") -> None:
-        """A line from before or after the loop."""
+        """Prints a plain line, for use before the loop starts or after it ends."""
         print(plain(redact(message)), file=sys.stderr)
 
     def _say(self, line: str, style: str = "") -> None:
@@ -101,7 +101,10 @@ class _Warnings(logging.Handler):
 
 @contextmanager
 def reporting(*, explain: bool, as_json: bool = False) -> Iterator[Reporter | JsonLog]:
-    """With `explain`, a failure's message is printed as it happens."""
+    """Yields the reporter for a run of the loop, and turns an expected failure into a message and an exit code.
+
+    With `explain`, a failed submission's message is printed as it happens.
+    """
     console = Console(stderr=True)
     live = None
     if console.is_terminal and not as_json:

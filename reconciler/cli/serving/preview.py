@@ -1,4 +1,4 @@
-"""The prompt of a submission in the work tree, with no server."""
+"""Renders the prompt that a submission in the work tree would get, without a server."""
 
 import asyncio
 import json
@@ -38,7 +38,7 @@ def preview(directory: Path, id: str, chat: Chat) -> str:
 
 
 async def _prompt(submission: Submission, folders: list[Path], chat: Chat) -> str:
-    """The model is looked up only when it is needed, so a short conversation with a formatter works offline."""
+    """Renders the prompt. The model is opened only if needed, so a short chat with a formatter works offline."""
 
     @cache
     def model() -> hub.Checkpoint:
