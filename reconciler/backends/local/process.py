@@ -1,7 +1,7 @@
-"""A supervised process that outlives whoever started it, and that the next run adopts from its folder.
+"""A supervised process that outlives its starter, and that the next run of the controller adopts from its folder.
 
-Its whole process group holds a lock on a file. A process id may be reused, but a group's id is not while a member
-lives. So the lock alone says whether it runs, and the id is signalled only while the lock is held.
+The whole process group holds a lock on a file. A process id may be reused, but a group's id is not while a member
+lives. So the lock alone says whether the process runs, and the group is signalled only while the lock is held.
 """
 
 import fcntl
@@ -20,9 +20,10 @@ import psutil
 GRACE_SECONDS = 10
 MAX_LOG_BYTES = 16 * 2**20
 KEPT_LOG_BYTES = 4 * 2**20
-# The shell gets the lock as stdin, and leaves two copies of itself behind. One ends the group once the folder is
-# deleted, when nobody could find it again. The other notes the exit status and then ends any child that is left.
-# The first also cuts the log, since no loop need be running. It does so in place: the process holds the file open.
+# The shell gets the lock as stdin, and leaves two subshells behind. The first kills the group once the folder is
+# deleted, since nobody could find the process again. It also trims the log, since no controller need be running, and
+# does so in place, since the process holds the file open. The second runs the command, records its exit status and then
+# kills any child that is left.
 _SUPERVISOR = """\
 exec 9<&0 </dev/null
 echo $$ > group
@@ -41,6 +42,8 @@ shift 3
 
 @dataclass(frozen=True)
 class Process:
+    """A handle on a supervised process. All its state is in `folder`, so any run of the controller can make one."""
+
     folder: Path
 
     def start(self, command: Sequence[str], env: Mapping[str, str], log: Path) -> None:
@@ -82,24 +85,25 @@ class Process:
 
     @property
     def exit_status(self) -> int | None:
-        """None if the supervisor died with it, as in a reboot."""
+        """The process's exit status. None while it runs, or if the supervisor died with it, as in a reboot."""
         return self._number("exit")
 
     def mark(self, event: str) -> float:
-        """The time at which `event` was first marked."""
+        """Records that `event` happened, and returns the time at which it was first recorded."""
         if (marked := self.marked(event)) is not None:
             return marked
         (self.folder / event).touch()
         return (self.folder / event).stat().st_mtime
 
     def marked(self, event: str) -> float | None:
+        """The time at which `event` was first recorded, or None if it never was."""
         try:
             return (self.folder / event).stat().st_mtime
         except FileNotFoundError:
             return None
 
     def listens_on(self, port: int) -> bool:
-        """Whether the listener is ours, and not a stranger that took the port while the model loaded."""
+        """Whether this process group listens on `port`, and not another that took the port while the model loaded."""
         return self._has_socket(port, psutil.CONN_LISTEN)
 
     def has_clients(self, port: int) -> bool:
@@ -117,7 +121,10 @@ class Process:
         return False
 
     def stop(self) -> bool:
-        """Never waits: call it until it returns True, when the process and its folder are gone."""
+        """Asks the process to stop, and kills it after the grace period, without waiting.
+
+        Call it until it returns True, which means that the process and its folder are gone.
+        """
         if not self.alive:
             with suppress(FileNotFoundError):
                 shutil.rmtree(self.folder)

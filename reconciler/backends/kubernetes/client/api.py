@@ -1,4 +1,4 @@
-"""The API server, as plain documents in one namespace. Its errors become our outcomes here."""
+"""A thin client for the Kubernetes API server, which uses plain documents and turns errors into faults."""
 
 import json
 import os
@@ -19,7 +19,7 @@ from reconciler.faults import Outage, Terminal
 
 CONNECT_SECONDS = 3
 READ_SECONDS = 30
-# The server ends a watch after this long, which is how a quiet one is told from a dead one.
+# The server ends a watch after this long, which is how a quiet watch is told from a dead connection.
 WATCH_SECONDS = 10
 SILENCE_SECONDS = WATCH_SECONDS + 5
 PAGE_SIZE = 200
@@ -28,6 +28,8 @@ _BAD_OBJECT = ("failed to create typed patch object", "field not declared in sch
 
 @dataclass(frozen=True)
 class Kind:
+    """A resource type, as it appears in the API's paths."""
+
     group: str
     version: str
     plural: str
@@ -44,7 +46,7 @@ LEASES = Kind("coordination.k8s.io", "v1", "leases")
 
 
 class Conflict(Outage):
-    """Someone else wrote first."""
+    """HTTP 409: someone else wrote the object first."""
 
 
 class NotFound(Outage):
@@ -52,7 +54,11 @@ class NotFound(Outage):
 
 
 class Api:
-    """Takes the kubeconfig if there is one, as kubectl does, and otherwise the pod's ServiceAccount."""
+    """A connection to the API server, for one namespace.
+
+    It uses the kubeconfig in KUBECONFIG if that is set. Otherwise it uses the pod's ServiceAccount in a pod, and
+    ~/.kube/config elsewhere.
+    """
 
     def __init__(self, namespace: str) -> None:
         self.namespace = namespace
@@ -78,14 +84,15 @@ class Api:
             return None
 
     def apply(self, kind: Kind, document: Document, manager: str, *, dry_run: bool = False) -> Document:
+        """Applies a manifest with server-side apply, forcing conflicts in favour of `manager`."""
         query = {"fieldManager": manager, "force": "true", "dryRun": "All" if dry_run else ""}
         name, media = document["metadata"]["name"], "application/apply-patch+yaml"
-        # The server reads it as YAML, which is JSON but for having no surrogate pairs.
+        # The server reads the body as YAML, which accepts JSON except for its surrogate pairs.
         body = re.sub("[^ -~]", lambda found: f"\\U{ord(found[0]):08x}", json.dumps(document, ensure_ascii=False))
         return self.request("PATCH", kind, name, query=query, body=body.encode(), media=media)
 
     def delete(self, kind: Kind, live: Document, propagation: str = "Background") -> None:
-        """Only that very object: one that has taken its name since is left alone."""
+        """Deletes exactly this object, by its UID. A newer object with the same name is left alone."""
         body = {"propagationPolicy": propagation, "preconditions": {"uid": live["metadata"]["uid"]}}
         try:
             self.request("DELETE", kind, live["metadata"]["name"], body=body)
@@ -98,7 +105,10 @@ class Api:
             return response.data.decode(errors="replace")
 
     def watch(self, kind: Kind, labels: str, since: int) -> Iterator[tuple[str, Document]]:
-        """Each change after that version. It ends only if the server ends it in good order, and otherwise raises."""
+        """Yields each change after the resource version `since`.
+
+        It returns only if the server ends the watch cleanly, and otherwise raises.
+        """
         query = {"labelSelector": labels, "watch": "true", "resourceVersion": since, "allowWatchBookmarks": "true"}
         query["timeoutSeconds"] = WATCH_SECONDS
         with self._response("GET", kind, "", query, seconds=SILENCE_SECONDS) as response, closing(response):
@@ -187,7 +197,7 @@ class Api:
             return NotFound("ClusterRefused", f"{cluster}: {said}")
         if status == 409:
             return Conflict("ClusterConflict", f"{cluster}: {said}")
-        # An unknown field comes back as HTTP 500, and is as final as a 422.
+        # An unknown field comes back as HTTP 500, but is as terminal as a 422.
         if status in (400, 403, 413, 422) or any(words in said for words in _BAD_OBJECT):
             return Terminal("ManifestRefused", f"The cluster refuses it: {said[:1500]}. Mend the settings or template.")
         return Outage("ClusterUnavailable", f"{cluster} answers HTTP {status}: {said}")

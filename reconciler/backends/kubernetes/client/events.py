@@ -1,4 +1,4 @@
-"""Kubernetes Events. A submission is no object of the cluster, so they name it by a kind that exists only in them."""
+"""Reports submissions' transitions as Kubernetes Events."""
 
 from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client import api
@@ -8,6 +8,8 @@ MAX_MESSAGE = 1000
 
 
 class Events:
+    """Creates Events. A submission is not a cluster object, so they refer to it by the made-up kind `Submission`."""
+
     def __init__(self, namespace: str, fleet: str) -> None:
         self._namespace, self._fleet = namespace, fleet
         self._api: api.Api | None = None

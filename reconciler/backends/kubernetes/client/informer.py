@@ -1,7 +1,7 @@
-"""A copy of a fleet's objects of one kind, which a watch keeps current.
+"""An informer: a cache of a fleet's objects of one kind, which a watch keeps current.
 
-A read gives what a list would have given a moment ago, with all our own writes in it. Whenever that is in doubt, the
-read is a list, and fails if the list does.
+A read returns what a list call would have returned a moment ago, including all our own writes. Whenever that is in
+doubt, the read makes a list call, and fails if that call does.
 """
 
 import threading
@@ -17,7 +17,7 @@ from reconciler.backends.kubernetes.labels import name_of
 from reconciler.core.types.plans import Document
 from reconciler.faults import Fault
 
-# How long a read waits for the watch to bring our own writes.
+# How long a read waits for the watch to deliver our own writes.
 CATCH_UP_SECONDS = 5
 # So that a watch that is always refused does not make the loop spin.
 RECONNECT_SECONDS = 1
@@ -25,7 +25,7 @@ RECONNECT_SECONDS = 1
 
 @dataclass
 class _Copy:
-    """One list, and the events since."""
+    """The objects from one list call, updated with the watch events since."""
 
     objects: dict[str, Document]
     version: int
@@ -33,7 +33,7 @@ class _Copy:
 
 
 class Informer:
-    """Until `follow`, every read is a list."""
+    """Reads and writes objects of one kind. Until `follow` is called, every read is a list call."""
 
     def __init__(self, cluster: api.Api, kind: api.Kind, labels: str) -> None:
         self._api, self._kind, self._labels = cluster, kind, labels
@@ -44,6 +44,7 @@ class Informer:
         self._deleted: dict[str, str] = {}
 
     def follow(self, wake: Callable[[], None]) -> None:
+        """Keeps a watch open from the next read on, and calls `wake` on every change."""
         self._wake = wake
 
     def close(self) -> None:
@@ -51,7 +52,7 @@ class Informer:
         self._distrust()
 
     def read(self) -> list[Document]:
-        """An object that has not changed is the same object as in the last read."""
+        """The current objects. An object that has not changed is the same Python object as in the last read."""
         with self._changed:
             current = self._changed.wait_for(self._has_our_writes, CATCH_UP_SECONDS)
             copy, self._written, self._deleted = self._copy, 0, {}
@@ -68,6 +69,7 @@ class Informer:
         return found
 
     def apply(self, write: Callable[[], Document]) -> None:
+        """Runs `write`, which returns the written object, and makes the next read wait until it sees that write."""
         with self._writing():
             version = int(write()["metadata"]["resourceVersion"])
         with self._changed:
@@ -113,7 +115,7 @@ class Informer:
             self._tell()
 
     def _watch_once(self, copy: _Copy) -> bool:
-        """Whether it lasted, and so may go on from where it ended."""
+        """Runs one watch. Returns whether it lasted long enough for the next to resume where it ended."""
         began = time.monotonic()
         for change, item in self._api.watch(self._kind, self._labels, copy.version):
             if self._copy is not copy:

@@ -1,4 +1,4 @@
-"""Leader election by a Lease, by client-go's rules: no clock is compared with another machine's."""
+"""Leader election with a Lease, following client-go's rules: no clock is compared with another machine's."""
 
 import secrets
 import socket
@@ -15,7 +15,10 @@ from reconciler.faults import Fault, Outage
 
 @dataclass(frozen=True)
 class Timing:
-    """A leader that has not renewed for `give_up` seconds stops, well before another may start at `duration`."""
+    """The timing of a Lease, in seconds.
+
+    A leader that has not renewed for `give_up` stops, well before another may take over at `duration`.
+    """
 
     duration: int = 15
     give_up: float = 10
@@ -23,6 +26,8 @@ class Timing:
 
 
 class Lease:
+    """A fleet's leader lock, which a background thread renews while it is held."""
+
     def __init__(self, api: Api, fleet: str, timing: Timing = Timing()) -> None:
         self._api = api
         self._name = f"reconciler-{fleet}"
@@ -41,7 +46,7 @@ class Lease:
         return time.monotonic() < self._held_until
 
     def claim(self) -> bool:
-        """Whether it was won just now. Raises while it is someone else's."""
+        """Acquires the Lease, and returns whether it was won just now. Raises while another controller holds it."""
         if self.held:
             return False
         with self._writing:
@@ -54,7 +59,7 @@ class Lease:
         return True
 
     def close(self) -> None:
-        """Hands over at once."""
+        """Releases the Lease, so that another controller can take over at once."""
         self._closed.set()
         with self._writing, suppress(Fault):
             held, self._held_until = self.held, 0.0
@@ -81,7 +86,7 @@ class Lease:
         self._sighting = (None, 0.0)
 
     def _write(self, lease: Document | None) -> None:
-        # With all six digits: the server refuses a time whose microseconds are left out.
+        # The time has all six digits, since the server refuses one without microseconds.
         began, now = time.monotonic(), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec = (lease or {}).get("spec", {})
         if spec.get("holderIdentity") != self._identity:
@@ -100,7 +105,7 @@ class Lease:
     def _renew(self) -> None:
         while not self._closed.wait(self._timing.renew_every):
             with self._writing, suppress(Fault):
-                # One that has run out is not taken up again here: whoever claims it must first read git anew.
+                # An expired Lease is not reacquired here: whoever claims it must first read git anew.
                 if self.held:
                     lease = self._api.get(LEASES, self._name, seconds=self._timing.give_up / 3)
                     if lease and lease["spec"].get("holderIdentity") == self._identity and self.held:

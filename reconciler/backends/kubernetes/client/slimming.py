@@ -1,4 +1,4 @@
-"""Keeps a thousand documents small: by dropping what nothing reads, and by holding equal parts once."""
+"""Keeps cached objects small, by dropping the fields that nothing reads and by sharing equal parts."""
 
 import sys
 from functools import lru_cache
@@ -18,7 +18,7 @@ _CHILD = _IDENTITY | {
     "ownerReferences": {"uid": None},
 }
 _CONTAINER = dict.fromkeys(("name", "image", "ready", "restartCount", "state", "lastState"))
-# The fields that are kept, by plural. None keeps all that is below.
+# The fields to keep, by the resource's plural. None keeps everything below a field.
 _KEPT: dict[str, Document] = {
     "inferenceservices": {"metadata": _OWN, "spec": None, "status": None},
     "services": {"metadata": _OWN, "spec": None},
@@ -38,11 +38,12 @@ _KEPT: dict[str, Document] = {
 
 
 def slimmed(plural: str, live: Document) -> Document:
+    """A live object with only the fields that the backend reads. Like a `shared` one, it must never be changed."""
     return shared(_only(live, _KEPT[plural]))
 
 
 def shared(document: Document) -> Document:
-    """An equal document whose parts are also those of others, so it must never be changed."""
+    """An equal document that shares its small parts with other documents, and so must never be changed."""
     return {sys.intern(key): _shared(value) for key, value in document.items()}
 
 

@@ -1,4 +1,4 @@
-"""Applies a fleet's manifests, never over a stranger's object, and never in a fight with the server."""
+"""Applies a fleet's manifests, without overwriting anyone else's object or fighting the server's own changes."""
 
 from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client.api import Api, Kind
@@ -9,6 +9,8 @@ from reconciler.faults import Terminal
 
 
 class Writer:
+    """Applies manifests as the fleet's field manager, and remembers what the server made of each."""
+
     def __init__(self, api: Api, fleet: str) -> None:
         self._api = api
         self._fleet = fleet
@@ -16,7 +18,10 @@ class Writer:
         self._accepted: dict[str, tuple[str, Document]] = {}
 
     def apply(self, kind: Kind, manifest: Document, notes: dict[str, object], live: Document | None) -> Document:
-        """`notes` are further annotations. `live` is the object if it is known to be ours."""
+        """Applies a manifest, and returns the object as the server accepted it.
+
+        `notes` are extra annotations. `live` is the existing object, if it is known to be ours.
+        """
         name = name_of(manifest)
         if live is None and (live := self._api.get(kind, name)) and not self._was_ours(live):
             raise Terminal(
@@ -30,7 +35,8 @@ class Writer:
         except Terminal:
             if live is None:
                 raise
-            # Applying merges some lists with a person's edit, into something invalid. This patch replaces them.
+            # Server-side apply can merge a list with someone's manual edit into something invalid. A merge patch
+            # replaces the list.
             query, media = {"fieldManager": f"{self._manager}-repair"}, "application/merge-patch+json"
             self._api.request("PATCH", kind, name, query=query, body=document, media=media)
             accepted = self._api.apply(kind, document, self._manager)
@@ -38,7 +44,11 @@ class Writer:
         return accepted
 
     def as_applied(self, live: Document) -> Document:
-        """The manifest, if the object is still what the server made of it: a webhook's rewriting is no drift."""
+        """The document to compare with the desired manifest when looking for drift.
+
+        If the object is still what the server made of the applied manifest, that manifest is returned, so that a
+        webhook's changes do not count as drift.
+        """
         content, manifest = self._accepted.get(live["metadata"]["uid"], ("", live))
         if manifest is not live and content == _content(live):
             return manifest
@@ -49,7 +59,7 @@ class Writer:
         self._accepted.pop(live["metadata"]["uid"], None)
 
     def _was_ours(self, live: Document) -> bool:
-        """Even if someone has taken our label or our annotations off it."""
+        """Whether this fleet made the object, even if someone has since removed our label or annotations."""
         managers = {entry.get("manager") for entry in live["metadata"].get("managedFields", ())}
         return self._manager in managers or dig(live, "metadata", "labels", labels.FLEET) == self._fleet
 

@@ -1,4 +1,4 @@
-"""The ends of pods' logs, read as seldom as will do."""
+"""Reads the ends of pods' logs, with as few requests as possible."""
 
 import time
 from contextlib import suppress
@@ -11,13 +11,15 @@ from reconciler.core.types.plans import Document
 from reconciler.faults import Fault
 
 PROGRESS_SECONDS = 10
-# A pass does not wait for a line from each of a thousand servers that start at once.
+# The most progress lines read in one pass, so that it does not wait on a thousand workloads that start at once.
 PROGRESS_READS = 8
-# More than a record shows: vLLM gives the cause well before its last line.
+# More lines than a record shows, since vLLM gives the cause well before its last line.
 DIAGNOSIS_LINES = 200
 
 
 class PodLogs:
+    """Reads pods' logs, and caches them from one pass to the next."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
         self._known: dict[tuple[str, str, object], str] = {}
@@ -25,15 +27,18 @@ class PodLogs:
         self._progress_reads = 0
 
     def forget_unused(self) -> None:
+        """Drops the logs not used since the last call, and resets the allowance of progress reads."""
         self._known, self._used, self._progress_reads = self._used, {}, 0
 
     def of_last_run(self, container: Container) -> str:
+        """The end of the log of a container's last finished run, or else its termination message."""
         previous = dig(container.status, "state", "terminated") is None
         ending = container.ending or {}
         run = (ending.get("finishedAt"), ending.get("containerID"))
         return self._once(container, run, DIAGNOSIS_LINES, previous) or ending.get("message", "")
 
     def progress(self, pod: Document) -> str:
+        """One line that says what a pod is doing, usually the last line of its log."""
         running = next((container for container in containers_of(pod) if container.runs), None)
         if running is None:
             return "starting its pod"
@@ -43,7 +48,10 @@ class PodLogs:
         return "".join(last_lines(self._once(running, time.monotonic() // PROGRESS_SECONDS, 1, False), 1))
 
     def whole(self, pod: Document, lines: int) -> dict[str, str]:
-        """By container. For one that waits to be restarted, that is the run which ended."""
+        """The last `lines` of each container's log.
+
+        For a container that waits to restart, the run that ended is read.
+        """
         found = {}
         for container in containers_of(pod):
             if container.runs or container.ending:

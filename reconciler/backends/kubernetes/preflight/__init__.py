@@ -1,4 +1,4 @@
-"""Whether a cluster is ready for a fleet. Every call here is a read, a review or a dry run."""
+"""Checks whether a cluster is ready for a fleet. Every call is a read, an access review or a dry run."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
@@ -25,10 +25,10 @@ _SAMPLE = Model("reconciler/doctor", "0" * 40, None, 0)
 
 
 def examine_cluster(settings: Settings, overrides: Mapping[str, File]) -> Iterator[Check]:
-    """Raises if the cluster cannot be reached."""
+    """Yields the result of each preflight check. Raises if the cluster cannot be reached."""
     yield Check("job image", *_job_image(settings))
     with closing(Api(settings.kubernetes.namespace)) as cluster:
-        access.may(cluster, "list", api.JOBS)  # unlike the version, this is not answered to a stranger
+        access.may(cluster, "list", api.JOBS)  # unlike /version, an access review needs valid credentials
         yield Check("cluster", "ok", f"{cluster.host} accepts our credentials")
         yield (namespace := checked("namespace", lambda: _namespace(cluster)))
         yield (crd := checked("kserve", lambda: _crd(cluster)))
@@ -85,7 +85,10 @@ def _dry_run(cluster: Api, planner: KubernetesPlanner, settings: Settings, name:
 
 
 def _predictor(planner: KubernetesPlanner, settings: Settings, gpu: str | None) -> Document:
-    """A template that does not render has its own finding, and the packaged one stands in for it."""
+    """Renders a sample predictor, falling back on the packaged template if the fleet's does not render.
+
+    That failure has a check of its own.
+    """
     with suppress(Terminal):
         return dict(_sample(planner, settings, templates.INFERENCE_SERVICE, gpu)["spec"]["predictor"])
     packaged = KubernetesPlanner(settings, {})

@@ -1,4 +1,4 @@
-"""What the backend must be allowed to do, and whether it is."""
+"""Checks that the caller and the controller have the RBAC permissions that the backend needs."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -29,7 +29,7 @@ NEEDED = {
 
 
 def may(cluster: Api, verb: str, kind: Kind, name: str = "", *, subject: Document | None = None) -> bool:
-    """Of the caller, unless a `subject` is given."""
+    """Whether the caller, or `subject` if one is given, is allowed to do `verb` on the resource."""
     resource, _, subresource = kind.plural.partition("/")
     attributes = {"verb": verb, "group": kind.group, "resource": resource, "subresource": subresource, "name": name}
     # A request for one Namespace counts as made inside it.
@@ -39,16 +39,19 @@ def may(cluster: Api, verb: str, kind: Kind, name: str = "", *, subject: Documen
 
 
 def unreadable(command: str) -> Verdict:
+    """The verdict for a check that the caller may not make, with the command that an admin can run instead."""
     return "skipped", f"not ours to read. An admin can run: {command}"
 
 
 def of_caller(cluster: Api) -> Verdict:
+    """Checks the permissions of the current credentials."""
     bind = f"kubectl -n {cluster.namespace} create rolebinding NAME --role {CONTROLLER} --user USER"
     advice = f"{_apply_role(cluster)}. Unless the caller is the controller, also: {bind}"
     return _verdict(cluster, "the caller", partial(may, cluster), advice)
 
 
 def of_controller(cluster: Api) -> Verdict:
+    """Checks the permissions of the controller's ServiceAccount."""
     namespace = cluster.namespace
     user = f"system:serviceaccount:{namespace}:{CONTROLLER}"
     if not (may(cluster, "create", _REVIEWS) and may(cluster, "get", SERVICE_ACCOUNTS, CONTROLLER)):

@@ -1,4 +1,4 @@
-"""The Secrets and the ServiceAccount that the settings name. No value of a Secret goes into a message."""
+"""Checks the Secrets and the ServiceAccount that the settings name. No value of a Secret goes into a message."""
 
 import base64
 from collections.abc import Callable, Iterator
@@ -45,7 +45,10 @@ def _hub(secret: Document) -> Verdict:
 
 
 def _s3(secret: Document) -> Verdict:
-    """A pack job reads the endpoint from a key, and KServe from the annotations."""
+    """Checks the S3 Secret's keys, and that its two endpoints agree.
+
+    A pack job reads the endpoint from a key, and KServe reads it from the annotations.
+    """
     name, url, noted = name_of(secret), _value(secret, "AWS_ENDPOINT_URL"), annotation(secret, _ENDPOINT)
     keys = _holds(secret, "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", *["AWS_ENDPOINT_URL"] * bool(url or noted))
     if keys[0] != "ok" or not url:

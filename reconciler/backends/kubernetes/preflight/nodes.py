@@ -1,4 +1,4 @@
-"""Whether there are nodes that a server of each kind of GPU could run on."""
+"""Checks that there are nodes on which a workload of each kind of GPU could be scheduled."""
 
 from collections.abc import Callable, Iterator
 
@@ -17,7 +17,11 @@ NODES = Kind("", "v1", "nodes", namespaced=False)
 def examine(
     cluster: Api, settings: KubernetesSettings, planner: KubernetesPlanner, predictor: Callable[[str | None], Document]
 ) -> Iterator[Check]:
-    """`predictor` renders a server for a kind of GPU, since a template may change its selector and tolerations."""
+    """Checks the nodes for each kind of GPU, and the GPU budget against their total.
+
+    `predictor` renders a workload's predictor for a kind of GPU, since a template may change its node selector and
+    tolerations.
+    """
     nodes = cluster.list(NODES) if may(cluster, "list", NODES) else None
     usable: dict[tuple[str, str], int] = {}
     kinds: list[str | None] = [kind.name for kind in settings.gpus]
@@ -83,7 +87,7 @@ def _budget(budget: int | None, total: int) -> Verdict:
 
 
 def _count(node: Document, resource: str) -> int:
-    # A whole quantity, which the server writes as 1k from a thousand on.
+    # The count is a Kubernetes quantity, which the API server writes as 1k from a thousand on.
     return int(str(dig(node, "status", "allocatable", resource) or 0).replace("k", "000").replace("M", "000000"))
 
 

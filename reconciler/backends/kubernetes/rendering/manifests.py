@@ -1,4 +1,4 @@
-"""What can be read off a manifest or a live object, with no cluster at hand."""
+"""Pure functions that inspect a manifest or a live object."""
 
 from contextlib import suppress
 from typing import Any
@@ -11,14 +11,14 @@ _WHOLE = ("selector", "nodeSelector")
 
 
 def containers(pod: Document | None) -> list[Document]:
-    """Of a pod's spec or a predictor, which may have a `model` in place of containers."""
+    """The containers of a pod's spec or of a predictor, which may have a `model` in place of containers."""
     listed = dig(pod, "containers")
     found = [*(listed if isinstance(listed, list) else ()), dig(pod, "model")]
     return [container for container in found if isinstance(container, dict)]
 
 
 def pod_gpus(pod: Document | None) -> int:
-    """Every resource with a vendor's prefix that speaks of a GPU or of a slice of one."""
+    """Counts a pod's GPUs: the limits of every vendor-prefixed resource that names a GPU or a slice of one."""
     total = 0
     for container in containers(pod):
         limits = dig(container, "resources", "limits")
@@ -29,13 +29,17 @@ def pod_gpus(pod: Document | None) -> int:
 
 
 def service_gpus(service: Document) -> int:
+    """The GPUs that an InferenceService takes at its maximum number of replicas."""
     predictor = dig(service, "spec", "predictor")
     bounds = (dig(predictor, bound) for bound in REPLICA_BOUNDS)
     return pod_gpus(predictor) * max((bound for bound in bounds if isinstance(bound, int)), default=1)
 
 
 def holds(wanted: Any, live: Any) -> bool:
-    """Whether `live` has all that `wanted` says. What the server or another controller added is no difference."""
+    """Whether `live` has everything that `wanted` sets.
+
+    Fields added by the server or another controller are ignored.
+    """
     if isinstance(wanted, dict):
         return isinstance(live := live or {}, dict) and all(
             (value or {}) == (live.get(key) or {}) if key in _WHOLE else holds(value, live.get(key))
@@ -47,5 +51,5 @@ def holds(wanted: Any, live: Any) -> bool:
 
 
 def shape(value: Any) -> Any:
-    """The fields without their values."""
+    """A document's nested keys, with every other value replaced by None."""
     return {key: shape(item) for key, item in value.items()} if isinstance(value, dict) else None

@@ -1,7 +1,7 @@
-"""Renders the packaged templates, or a fleet's own, so that no text can change a manifest's shape.
+"""Renders the packaged templates, or a fleet's own, so that no string value can change a manifest's structure.
 
-A text never meets the YAML parser. It goes in as a word of hex digits, and is put back into the parsed document.
-So `{{ text }}` is right in any position, with or without quotes around it.
+String values never reach the YAML parser. Each is rendered as a word of hex digits, and put back into the parsed
+document. So `{{ text }}` is correct in any position, with or without quotes around it.
 """
 
 import json
@@ -24,25 +24,32 @@ from reconciler.spec.fleet import MAX_FILE_BYTES, TEMPLATES_FOLDER, File
 
 JOB, INFERENCE_SERVICE, ADDRESS = NAMES = ("job.yaml.j2", "inferenceservice.yaml.j2", "service.yaml.j2")
 _KINDS = {JOB: "Job", INFERENCE_SERVICE: "InferenceService", ADDRESS: "Service"}
-# Where the kubelet would replace $(NAME) with a variable, which may hold a secret. It reads $$ as one dollar.
+# In these fields the kubelet would expand $(NAME) to a variable, which may hold a secret. It reads $$ as one dollar.
 _EXPANDED = ("command", "args", "env")
 _WORD = re.compile(r"text_0x((?:[0-9a-f]{2})*)_")
 
 
 class TemplateError(Terminal):
+    """A template does not render to a valid manifest. It carries the template's path and, if known, the line."""
+
     def __init__(self, name: str, line: int | None, cause: str) -> None:
         self.path, self.line, self.cause = f"{TEMPLATES_FOLDER}/{name}", line, cause
         super().__init__("TemplateError", f"{self.path}{f':{line}' if line else ''}: {cause}. Mend the template.")
 
 
 class Templates:
+    """The packaged manifest templates, with a fleet's overrides."""
+
     def __init__(self, overrides: Mapping[str, File]) -> None:
         self._overrides = overrides
         self._packaged = _environment(jinja2.FunctionLoader(_packaged_source))
         self._own = _environment(jinja2.FunctionLoader(self._own_source))
 
     def render(self, name: str, **variables: object) -> Document:
-        """An override with no `kind` is a patch of the packaged template. One with a `kind` takes its place."""
+        """Renders the template `name`.
+
+        An override with a `kind` replaces the packaged one, and any other patches it.
+        """
         plain = msgspec.json.decode(msgspec.json.encode(variables))
         document = _render(self._own, name, plain) if name in self._overrides else {}
         if "kind" not in document:
@@ -66,7 +73,7 @@ def _packaged_source(name: str) -> tuple[str, str, None]:
 
 
 def _environment(loader: jinja2.BaseLoader) -> jinja2.Environment:
-    # Autoescaping is on only so that the output of a macro is known from a text. Nothing is escaped for HTML.
+    # Autoescaping is on only so that a macro's output can be told from a string value. Nothing is escaped for HTML.
     environment = ImmutableSandboxedEnvironment(
         loader=loader,
         undefined=jinja2.StrictUndefined,
@@ -88,7 +95,7 @@ def _render(environment: jinja2.Environment, name: str, variables: dict[str, Any
         raise TemplateError(name, None, f"what it renders is not YAML: {error.problem}") from None
     except UnicodeDecodeError:
         raise TemplateError(name, 1, "it is not UTF-8; save it as that") from None
-    except Exception as error:  # a template is a program, and can fail as any does
+    except Exception as error:  # a template is a program, and can fail in any way
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(".j2")]
         at = (frames[-1].filename, frames[-1].lineno) if frames else (name, None)
         raise TemplateError(*at, str(error).rstrip(".") or type(error).__name__) from None
@@ -98,7 +105,11 @@ def _render(environment: jinja2.Environment, name: str, variables: dict[str, Any
 
 
 def _parsed(rendered: str) -> Any:
-    """Parsing is the slow part. With its texts numbered, what one submission renders is what most others do."""
+    """Parses rendered YAML and restores its string values.
+
+    Parsing is the slow part, so it is cached: with the strings replaced by numbers, most submissions render the same
+    text.
+    """
     numbers: dict[str, int] = {}
     outline = _WORD.sub(lambda word: f"text_0x{numbers.setdefault(word[1], len(numbers)):08x}_", rendered)
     return _revealed(_outline(outline), [bytes.fromhex(digits).decode() for digits in numbers])
@@ -148,7 +159,7 @@ def _revealed(value: object, texts: Sequence[str], dollar: str = "$") -> Any:
 
 
 def _patched(under: Any, over: Any) -> Any:
-    """As kustomize does: sections merge, null removes, lists of named things merge by name, the rest is replaced."""
+    """Patches as kustomize does: maps merge, null removes, lists of named items merge by name, the rest is replaced."""
     if isinstance(under, dict) and isinstance(over, dict):
         merged = under | {key: _patched(under.get(key), value) for key, value in over.items()}
         return {key: value for key, value in merged.items() if value is not None}
@@ -162,6 +173,6 @@ def _is_named(items: object) -> bool:
 
 
 def _cores(count: float) -> str:
-    """As the API server writes it back."""
+    """Formats a CPU quantity as the API server writes it back."""
     thousandths = round(count * 1000)
     return f"{thousandths}m" if thousandths % 1000 else str(thousandths // 1000)
