@@ -16,7 +16,7 @@ class Failure:
 
 
 class Fault(Exception):
-    """An expected failure. `reason` is one stable CamelCase word; `message` gives the cause and the way out."""
+    """An expected failure. `reason` is one stable CamelCase word, and `message` gives the cause and the remedy."""
 
     kind: ClassVar[Kind]
 
@@ -31,22 +31,22 @@ class Fault(Exception):
 
 
 class Terminal(Fault):
-    """The same input would fail in the same way again."""
+    """A failure that the same input would cause again, so it is not retried."""
 
     kind = "terminal"
 
 
 class Retry(Fault):
-    """Another try may work. Tries are counted."""
+    """A failure that may not recur, so the work is tried again. Attempts are counted."""
 
     kind = "retry"
 
 
 class Outage(Fault):
-    """Something we depend on is down or refuses us. It says nothing of the input, so it is waited out."""
+    """A dependency is down or refuses us. That says nothing about the input, so the outage is waited out."""
 
     kind = "outage"
 
 
 class CannotRun(Exception):
-    """The call is wrong, or the command cannot start."""
+    """A command was called wrongly, or cannot start."""

@@ -1,4 +1,4 @@
-"""Markdown in which users' text stays text."""
+"""Builds Markdown in which users' text cannot act as markup."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -13,12 +13,12 @@ _ACTIVE = re.compile(
 
 
 def escape(text: str) -> str:
-    """Character references, since they also keep line breaks, bars and bare links from acting."""
+    """Escapes text for Markdown. It uses character references, which also disarm line breaks, bars and bare links."""
     return _ACTIVE.sub(_reference, text)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """The cells must be Markdown already."""
+    """Builds a table from cells that are already Markdown."""
     return "".join(map(row, (header, ["---"] * len(header), *rows)))
 
 
@@ -27,7 +27,10 @@ def row(cells: Sequence[str]) -> str:
 
 
 def fenced(text: str, language: str = "") -> str:
-    """No run of backticks in `text` can close the fence. Markdown has no way to fence a carriage return or a NUL."""
+    """Wraps `text` in a code fence that no run of backticks in it can close.
+
+    Markdown has no way to fence a carriage return or a NUL.
+    """
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     lines = text.removesuffix("\n")
     return f"{fence}{language}\n{lines}\n{fence}\n"

@@ -1,4 +1,4 @@
-"""Files as streams of chunks, whose stages run side by side in bounded memory."""
+"""Files as streams of chunks, whose stages run concurrently in bounded memory."""
 
 from collections import deque
 from collections.abc import Callable, Generator
@@ -21,7 +21,7 @@ def of_file(path: Path) -> Chunks:
 
 
 def ahead(chunks: Chunks) -> Chunks:
-    """Make the chunks in a thread of their own, a few before they are needed."""
+    """Prefetches a few chunks in a background thread."""
     with closing(chunks), ThreadPoolExecutor(1) as thread:
         coming = deque(thread.submit(next, chunks, None) for _ in range(_DEPTH))
         while (chunk := coming.popleft().result()) is not None:
@@ -30,7 +30,7 @@ def ahead(chunks: Chunks) -> Chunks:
 
 
 def tapped(chunks: Chunks, see: Callable[[Chunk], object]) -> Chunks:
-    """Show each chunk to `see`, such as a hash, while the next is made."""
+    """Passes each chunk to `see`, such as a hash's `update`, while the next chunk is produced."""
     with closing(ahead(chunks)) as early:
         for chunk in early:
             see(chunk)
@@ -45,7 +45,7 @@ class Reader:
         self._rest = memoryview(b"")
 
     def read(self, count: int) -> Chunk:
-        """Fewer bytes only at the end of the stream."""
+        """Reads `count` bytes. It returns fewer only at the end of the stream."""
         pieces = []
         while count:
             if not self._rest:
