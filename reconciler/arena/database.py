@@ -38,7 +38,7 @@ class Database(Connector):
         """Stores a battle that awaits its vote, and returns its id. Also deletes some expired battles."""
         id, now = uuid.uuid4().hex, time.time()
         with self.transaction(writes=True) as connection:
-            numbers = _numbered(connection, {a, b})
+            numbers = _contender_ids(connection, {a, b})
             expired = select(battles.c.id).where(battles.c.at < now - OPEN_SECONDS).limit(100)
             connection.execute(delete(battles).where(battles.c.id.in_(expired.with_for_update(skip_locked=True))))
             row = {"id": id, "a": numbers[a], "b": numbers[b], "at": now, "conversation": conversation}
@@ -71,7 +71,7 @@ class Database(Connector):
         """
         added, now = 0, time.time()
         with self.transaction(writes=True) as connection:
-            numbers = _numbered(connection, {each for vote in new for each in (vote.winner, vote.loser)})
+            numbers = _contender_ids(connection, {each for vote in new for each in (vote.winner, vote.loser)})
             names = {number: name for number, (name, _) in read_contenders(connection).items()}
             for start in range(0, len(new), _BATCH):
                 batch = {vote.key: vote for vote in new[start : start + _BATCH]}
@@ -113,7 +113,7 @@ def read_contenders(connection: Connection, *ids: str) -> dict[int, Contender]:
     return {number: (id, revision) for number, id, revision in found}
 
 
-def _numbered(connection: Connection, wanted: Set[Contender]) -> dict[Contender, int]:
+def _contender_ids(connection: Connection, wanted: Set[Contender]) -> dict[Contender, int]:
     def read() -> dict[Contender, int]:
         few = [id for id, _ in wanted] if len(wanted) <= 2 else []
         return {each: number for number, each in read_contenders(connection, *few).items()}

@@ -147,7 +147,7 @@ def _csv_rows(text: str) -> Iterator[tuple[int, _Row | str]]:
         for delimiter in ",;\t":
             header = _as_header(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
             if "winner" in header and "loser" in header:
-                yield from _below(
+                yield from _rows_below_header(
                     header, top, csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
                 )
                 return
@@ -155,7 +155,7 @@ def _csv_rows(text: str) -> Iterator[tuple[int, _Row | str]]:
     yield 1, f"no header names the columns winner and loser; {advice}"
 
 
-def _below(header: list[str], top: int, reader: Any) -> Iterator[tuple[int, _Row | str]]:
+def _rows_below_header(header: list[str], top: int, reader: Any) -> Iterator[tuple[int, _Row | str]]:
     if twice := next((name for name in COLUMNS if header.count(name) > 1), None):
         yield top, f"two columns are named {twice}; keep one"
         return

@@ -24,7 +24,7 @@ def write_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]], out:
     """Writes rows as CSV, escaping cells that a spreadsheet would run as formulas."""
     writer = csv.writer(out, lineterminator="\r\n")
     writer.writerow(columns)
-    writer.writerows([_inert(row[name]) for name in columns] for row in rows)
+    writer.writerows([_escape_formula(row[name]) for name in columns] for row in rows)
 
 
 def _row(vote: Vote) -> dict[str, object]:
@@ -34,6 +34,6 @@ def _row(vote: Vote) -> dict[str, object]:
     return dict(zip(COLUMNS, values, strict=True))
 
 
-def _inert(value: object) -> object:
+def _escape_formula(value: object) -> object:
     """Prefixes a quote to text that a spreadsheet would run as a formula."""
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value

@@ -54,15 +54,15 @@ def read_header(source: Source, name: str) -> Header:
         header = Header({key: msgspec.json.decode(raw, type=Tensor) for key, raw in entries.items()}, end)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise _corrupt(source, name, f"is not a safetensors file ({error})") from error
-    if lie := _lie_in(header):
-        raise _corrupt(source, name, f"has a false header: {lie}")
+    if mismatch := _header_problem(header):
+        raise _corrupt(source, name, f"has a false header: {mismatch}")
     if (size := source.size(name)) is not None and size != header.file_size:
         problem = "is truncated" if size < header.file_size else "is too long"
         raise _corrupt(source, name, f"{problem}: it has {size:,} bytes and should have {header.file_size:,}")
     return header
 
 
-def _lie_in(header: Header) -> str | None:
+def _header_problem(header: Header) -> str | None:
     end = 0
     for key, tensor in sorted(header.tensors.items(), key=lambda item: item[1].data_offsets):
         name, start = repr(key[:200]), tensor.data_offsets[0]

@@ -76,7 +76,7 @@ def publish(url: str, owner: str, progress: Callable[[str], None]) -> Publicatio
 
     progress(f"looking at {origin.repo} and {name}")
     source = repos.look_up(origin.repo, origin.commit) if COMMIT.fullmatch(origin.commit) else None
-    secrecy = _secrecy(origin, source)
+    secrecy = _why_private(origin, source)
     if repo := _target(name):
         present = _check_target(repo, origin, secrecy)
         if _reusable(repo, present, origin):
@@ -103,7 +103,7 @@ def publish(url: str, owner: str, progress: Callable[[str], None]) -> Publicatio
     return Publication(name, bool(repo.private), pushed=True)
 
 
-def _secrecy(origin: Origin, source: "Repo | None") -> str | None:
+def _why_private(origin: Origin, source: "Repo | None") -> str | None:
     """Why the published copy must be private, or None if the Hub says explicitly that the source is open to all."""
     if not COMMIT.fullmatch(origin.commit):
         return "comes from a folder"

@@ -40,7 +40,7 @@ async def fit_prompt(conversation: Conversation, formatter: Formatter, limit: in
 
     response, pieces = fill(conversation, formatter, "response_template"), history(conversation, formatter)
     body = "".join(pieces)
-    kept = await _most_text(range(len(conversation.memory) + 1), remembering, limit // 2, count)
+    kept = await _longest_text(range(len(conversation.memory) + 1), remembering, limit // 2, count)
     for memory in ("",) if kept is None else (remembering(kept), ""):
 
         def ending(length: int, memory: str = memory) -> str:
@@ -48,9 +48,9 @@ async def fit_prompt(conversation: Conversation, formatter: Formatter, limit: in
 
         length = None
         if formatter.truncate_by_message:
-            length = await _most_text(list(accumulate(map(len, reversed(pieces)))), ending, limit, count)
+            length = await _longest_text(list(accumulate(map(len, reversed(pieces)))), ending, limit, count)
         if length is None:  # the newest message is cut, not dropped
-            length = await _most_text(range(len(body) + 1), ending, limit, count)
+            length = await _longest_text(range(len(body) + 1), ending, limit, count)
         if length is not None:
             return ending(length)
     raise DoesNotFit("the response template, with the names in it,", limit)
@@ -58,7 +58,7 @@ async def fit_prompt(conversation: Conversation, formatter: Formatter, limit: in
 
 async def fit_text(text: str, limit: int, count: Count) -> str:
     """The longest ending of `text` that fits in `limit` tokens."""
-    length = await _most_text(range(len(text) + 1), lambda length: _end(text, length), limit, count)
+    length = await _longest_text(range(len(text) + 1), lambda length: _end(text, length), limit, count)
     if length is None:
         raise DoesNotFit("what the tokenizer adds", limit)
     return _end(text, length)
@@ -89,12 +89,14 @@ async def fit_chat(conversation: Conversation, system: str, limit: int, count: C
         return chat(0, standing)
     if standing:
         half = (limit + await count(chat(last, 0, 0))) // 2
-        standing = await _most(range(standing + 1), lambda length: count(chat(last, length, 0)), half) or 0
+        standing = await _longest_fitting(range(standing + 1), lambda length: count(chat(last, length, 0)), half) or 0
     # Some templates insist that a user speaks first.
     starts = {n: last - i for i, n in enumerate(lengths) if i in (0, last) or messages[last - i].role == "user"}
-    if (length := await _most(list(starts), lambda n: count(chat(starts[n], standing)), limit)) is not None:
+    if (length := await _longest_fitting(list(starts), lambda n: count(chat(starts[n], standing)), limit)) is not None:
         return chat(starts[length], standing)
-    if (length := await _most(range(lengths[0] + 1), lambda n: count(chat(last, standing, n)), limit)) is not None:
+    if (
+        length := await _longest_fitting(range(lengths[0] + 1), lambda n: count(chat(last, standing, n)), limit)
+    ) is not None:
         return chat(last, standing, length)
     raise DoesNotFit("the model's chat template", limit)
 
@@ -103,14 +105,14 @@ def _end(text: str, length: int) -> str:
     return text[max(len(text) - length, 0) :]
 
 
-async def _most_text(lengths: Sequence[int], text: Callable[[int], str], limit: int, count: Count) -> int | None:
+async def _longest_text(lengths: Sequence[int], text: Callable[[int], str], limit: int, count: Count) -> int | None:
     whole = text(lengths[-1])
     if whole.isascii() and len(whole) + _ADDED_TOKENS <= limit:  # no tokenizer splits an ASCII character
         return lengths[-1]
-    return await _most(lengths, lambda length: count(text(length)), limit)
+    return await _longest_fitting(lengths, lambda length: count(text(length)), limit)
 
 
-async def _most(lengths: Sequence[int], size: Callable[[int], Awaitable[int]], limit: int) -> int | None:
+async def _longest_fitting(lengths: Sequence[int], size: Callable[[int], Awaitable[int]], limit: int) -> int | None:
     """Searches the ascending `lengths` for the greatest whose size is within `limit`, or returns None if none is.
 
     The search stops early at a size within 1% of the limit. Counting is the costly step, so each guess is interpolated

@@ -33,33 +33,33 @@ class Fit:
     capability: float | None = None
 
 
-def packed_bytes(anatomy: ModelShape, quantization: str, value_bytes: int | None = None) -> int:
+def packed_bytes(shape: ModelShape, quantization: str, value_bytes: int | None = None) -> int:
     """Estimates the size of a model's weights in the artifact.
 
     With `value_bytes`, the estimate is for unquantized values held at that width, as when vLLM loads them.
     """
-    if anatomy.quantized != "none":
-        return anatomy.stored_bytes
-    width, values = value_bytes or anatomy.value_bytes, anatomy.stored_bytes // anatomy.value_bytes
+    if shape.quantized != "none":
+        return shape.stored_bytes
+    width, values = value_bytes or shape.value_bytes, shape.stored_bytes // shape.value_bytes
     if quantization == "none":
         return values * width
-    bits, scales = 8, anatomy.linear_rows
+    bits, scales = 8, shape.linear_rows
     if quantization.startswith("int4"):
-        bits, scales = 4, anatomy.linear_values // (anatomy.group_size or 32)
-    return (values - anatomy.linear_values + scales) * width + anatomy.linear_values * bits // 8
+        bits, scales = 4, shape.linear_values // (shape.group_size or 32)
+    return (values - shape.linear_values + scales) * width + shape.linear_values * bits // 8
 
 
-def choose_gpus(submission: Submission, anatomy: ModelShape | None, settings: Settings) -> Fit:
+def choose_gpus(submission: Submission, shape: ModelShape | None, settings: Settings) -> Fit:
     """Chooses the cheapest allowed GPUs that fit the model, or the nearest miss if none does."""
     options = candidates(submission, settings)
     if not options:
         count = submission.serving.gpu_count or 1
-        return Fit(submission.serving.gpu, count, _indivisible(anatomy, count))
-    fits = (_fit(submission, anatomy, kind, count) for kind, count in options)
+        return Fit(submission.serving.gpu, count, _indivisible(shape, count))
+    fits = (_fit(submission, shape, kind, count) for kind, count in options)
     if found := next((fit for fit in fits if not fit.problem), None):
         return found
-    divisible = [option for option in options if not _indivisible(anatomy, option[1])]
-    return _fit(submission, anatomy, *max(divisible or options, key=_memory))
+    divisible = [option for option in options if not _indivisible(shape, option[1])]
+    return _fit(submission, shape, *max(divisible or options, key=_memory))
 
 
 def candidates(submission: Submission, settings: Settings) -> list[tuple[GpuKind, int]]:
@@ -83,16 +83,16 @@ def candidates(submission: Submission, settings: Settings) -> list[tuple[GpuKind
     return sorted(options, key=lambda option: (option[1], _memory(option)))
 
 
-def what_would_fit(submission: Submission, anatomy: ModelShape, settings: Settings) -> Iterator[str]:
+def what_would_fit(submission: Submission, shape: ModelShape, settings: Settings) -> Iterator[str]:
     """Suggests changes that would make the model fit. Each change is enough by itself."""
 
     def attempt(changed: Submission, fleet: Settings = settings) -> Fit | None:
-        fit = choose_gpus(changed, anatomy, fleet)
+        fit = choose_gpus(changed, shape, fleet)
         return None if fit.problem else fit
 
     serving, params = submission.serving, submission.generation_params
     for quantization in get_args(Quantization):
-        if packed_bytes(anatomy, quantization) < packed_bytes(anatomy, submission.quantization) and attempt(
+        if packed_bytes(shape, quantization) < packed_bytes(shape, submission.quantization) and attempt(
             replace(submission, quantization=quantization)
         ):
             yield f"in {quantization}"
@@ -122,8 +122,8 @@ def _memory(option: tuple[GpuKind, int]) -> float:
     return (option[0].memory_gib or 0) * option[1]
 
 
-def _fit(submission: Submission, anatomy: ModelShape | None, kind: GpuKind, count: int) -> Fit:
-    problem = (_indivisible(anatomy, count) or _too_small(submission, anatomy, kind, count)) if anatomy else None
+def _fit(submission: Submission, shape: ModelShape | None, kind: GpuKind, count: int) -> Fit:
+    problem = (_indivisible(shape, count) or _too_small(submission, shape, kind, count)) if shape else None
     return Fit(kind.name, count, _unusable(submission, kind, count) or problem, kind.compute_capability)
 
 
@@ -137,24 +137,24 @@ def _unusable(submission: Submission, kind: GpuKind, count: int) -> str | None:
     return None
 
 
-def _indivisible(anatomy: ModelShape | None, count: int) -> str | None:
-    if anatomy is None:
+def _indivisible(shape: ModelShape | None, count: int) -> str | None:
+    if shape is None:
         return None
-    if (heads := anatomy.attention_heads) and heads % count:
+    if (heads := shape.attention_heads) and heads % count:
         return f"its {heads} attention heads cannot be split over {count} GPUs"
-    if (heads := anatomy.kv_heads) and heads % count and count % heads:
+    if (heads := shape.kv_heads) and heads % count and count % heads:
         return f"its {heads} key-value heads cannot be split over {count} GPUs"
     return None
 
 
-def _too_small(submission: Submission, anatomy: ModelShape, kind: GpuKind, count: int) -> str | None:
+def _too_small(submission: Submission, shape: ModelShape, kind: GpuKind, count: int) -> str | None:
     args = submission.serving.args
     width = 4 if args.get("dtype") == "float32" else 2  # vLLM loads 32-bit weights in 16 unless it is told not to
-    weights = packed_bytes(anatomy, submission.quantization, width) / count
+    weights = packed_bytes(shape, submission.quantization, width) / count
     tokens = max(submission.context, submission.generation_params.best_of * submission.tokens)
     cache_width = 1 if str(args.get("kv-cache-dtype")).startswith("fp8") else width
-    cache = tokens * anatomy.kv_values * cache_width / min(count, anatomy.kv_heads or count)
-    overhead = OVERHEAD_BYTES + ENCODER_BYTES * anatomy.multimodal
+    cache = tokens * shape.kv_values * cache_width / min(count, shape.kv_heads or count)
+    overhead = OVERHEAD_BYTES + ENCODER_BYTES * shape.multimodal
     share = float(args.get("gpu-memory-utilization", GPU_MEMORY_UTILIZATION))
     needed, room = weights + cache + overhead, share * (kind.memory_gib or 0) * GIB
     if needed <= room:

@@ -85,10 +85,10 @@ class KubernetesSettings:
 
     def gpu_named(self, name: str) -> GpuKind | None:
         """Finds a GPU kind by name, ignoring letter case and treating dashes as spaces, as in a node's label."""
-        return next((kind for kind in self.gpus if _loosely(kind.name) == _loosely(name)), None)
+        return next((kind for kind in self.gpus if _normalized(kind.name) == _normalized(name)), None)
 
 
-def _loosely(name: str) -> str:
+def _normalized(name: str) -> str:
     return name.lower().replace("-", " ")
 
 

@@ -35,7 +35,7 @@ _Reply = tuple[Contender, str]
 log = logging.getLogger(__name__)
 
 
-class Ring:
+class BattleRunner:
     """Runs battles and stores their votes.
 
     Database calls get their own threads, so that a hung database stalls only battles.
@@ -161,9 +161,9 @@ class Ring:
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    app.state.ring = ring = Ring(app.state.replier, app.state.limits.timeout_seconds)
+    app.state.battle_runner = battle_runner = BattleRunner(app.state.replier, app.state.limits.timeout_seconds)
     yield
-    ring.threads.shutdown(wait=False, cancel_futures=True)
+    battle_runner.threads.shutdown(wait=False, cancel_futures=True)
 
 
 router = APIRouter(prefix="/v1/battles", lifespan=_lifespan)
@@ -173,16 +173,20 @@ router = APIRouter(prefix="/v1/battles", lifespan=_lifespan)
 async def battle(request: Request) -> Response:
     if not (chat := take(read_object(await request.body()), Chat)).messages:
         raise Refusal(400, "invalid_request", "messages is empty. Send at least one.", "messages")
-    id, replies = await request.app.state.ring.fight(chat)
+    id, replies = await request.app.state.battle_runner.fight(chat)
     return _json({"id": id, "object": "battle", "replies": replies})
 
 
 @router.post("/{id}/vote")
 async def vote(request: Request, id: str) -> Response:
-    ring: Ring = request.app.state.ring
+    battle_runner: BattleRunner = request.app.state.battle_runner
     if (side := read_object(await request.body()).get("winner")) not in ("a", "b"):
         raise Refusal(400, "invalid_request", 'winner must be "a" or "b". For a tie, cast no vote.', "winner")
-    result = await ring.stored(lambda database: database.vote(id, side)) if re.fullmatch("[0-9a-f]{32}", id) else None
+    result = (
+        await battle_runner.stored(lambda database: database.vote(id, side))
+        if re.fullmatch("[0-9a-f]{32}", id)
+        else None
+    )
     if result is None:
         raise Refusal(404, "battle_not_found", "There is no such battle, or it is over a day old. Start another.")
     if result.winner != side:

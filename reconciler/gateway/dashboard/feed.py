@@ -50,14 +50,14 @@ class Feed:
 
     def _reading(self, read: Callable[[], object], key: Hashable) -> asyncio.Future[_Body]:
         began, future = self._reads.pop(key, (0.0, None))
-        if future is None or (future.done() and time.monotonic() - began >= self._life(future)):
+        if future is None or (future.done() and time.monotonic() - began >= self._ttl(future)):
             began, future = time.monotonic(), asyncio.wrap_future(self._thread.submit(lambda: _encoded(read())))
         self._reads[key] = began, future
         if len(self._reads) > KEPT:
             del self._reads[next(iter(self._reads))]
         return future
 
-    def _life(self, done: asyncio.Future[_Body]) -> float:
+    def _ttl(self, done: asyncio.Future[_Body]) -> float:
         return min(self._seconds, FAILURE_SECONDS) if done.exception() else self._seconds
 
 

@@ -37,7 +37,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 router = APIRouter(lifespan=_lifespan)
 
 
-def _looking_at(request: Request) -> tuple[RouteTable, _Feeds]:
+def _note_viewer(request: Request) -> tuple[RouteTable, _Feeds]:
     table: RouteTable = request.app.state.table
     table.hurry()
     return table, request.app.state.feeds
@@ -54,7 +54,7 @@ async def to_dashboard() -> Response:
 @router.get("/dashboard/leaderboard")
 @router.get("/dashboard/battle")
 async def page(request: Request) -> Response:
-    _looking_at(request)  # git is read while the scripts load
+    _note_viewer(request)  # git is read while the scripts load
     return dashboard_page()
 
 
@@ -67,33 +67,33 @@ async def static(request: Request, name: str) -> Response:
 
 @router.get("/dashboard/data/condition")
 async def condition(request: Request) -> Response:
-    table, feeds = _looking_at(request)
+    table, feeds = _note_viewer(request)
     keys: Keys = request.app.state.keys
     return await feeds.records.answer(request, lambda: views.condition(table) | {"keys": keys.required})
 
 
 @router.get("/dashboard/data/fleet")
 async def fleet(request: Request) -> Response:
-    table, feeds = _looking_at(request)
+    table, feeds = _note_viewer(request)
     return await feeds.records.answer(request, lambda: views.fleet(table), "fleet")
 
 
 @router.get("/dashboard/data/standings")
 async def standings(request: Request) -> Response:
-    table, feeds = _looking_at(request)
+    table, feeds = _note_viewer(request)
     return await feeds.standings.answer(request, lambda: views.standings(table))
 
 
 @router.get("/dashboard/data/submissions/{id}")
 async def submission(request: Request, id: str) -> Response:
-    table, feeds = _looking_at(request)
+    table, feeds = _note_viewer(request)
     return await feeds.records.answer(request, lambda: views.submission(table, id), ("submission", id))
 
 
 @router.get("/dashboard/data/submissions/{id}/history")
 async def history(request: Request, id: str) -> Response:
     """A submission's history. Git's log is long, so it is read again only after this submission's next transition."""
-    table, feeds = _looking_at(request)
+    table, feeds = _note_viewer(request)
     record = entry.record if (entry := table.entries.get(id)) else None
     latest = record and (record.timestamp, record.status, record.reason, record.source_commit)
     return await feeds.history.answer(request, lambda: views.history(table, id), (id, latest))

@@ -6,8 +6,8 @@ from contextlib import ExitStack, suppress
 
 from reconciler.git.plumbing.process import start_git
 
-WRITES_BETWEEN_LOOKS = 25
-PATIENCE_SECONDS = 10
+WRITES_BETWEEN_GC = 25
+CLOSE_TIMEOUT_SECONDS = 10
 _CONFIGURATION = (
     "gc.auto=1000",  # at a thousand submissions, the loose objects of a status commit take about 100 kB
     "gc.autoPackLimit=20",
@@ -26,7 +26,7 @@ _CONFIGURATION = (
 
 
 class Upkeep:
-    """Starts `git gc --auto` on a mirror once every `WRITES_BETWEEN_LOOKS` writes."""
+    """Starts `git gc --auto` on a mirror once every `WRITES_BETWEEN_GC` writes."""
 
     def __init__(self, options: Sequence[str]) -> None:
         self._options = (*options, *(word for pair in _CONFIGURATION for word in ("-c", pair)))
@@ -42,7 +42,7 @@ class Upkeep:
         ended = self._process is not None and self._process.poll() is not None
         if ended:
             self.close()
-        if self._process is None and self._writes % WRITES_BETWEEN_LOOKS == 0:
+        if self._process is None and self._writes % WRITES_BETWEEN_GC == 0:
             self._process = self._running.enter_context(start_git(*self._options, "gc", "--auto", "--quiet"))
         self._writes += 1
         return ended
@@ -50,6 +50,6 @@ class Upkeep:
     def close(self) -> None:
         if self._process:
             with suppress(subprocess.TimeoutExpired):
-                self._process.communicate(timeout=PATIENCE_SECONDS)
+                self._process.communicate(timeout=CLOSE_TIMEOUT_SECONDS)
         self._process = None
         self._running.close()

@@ -42,7 +42,7 @@ class Source:
             branch, commit = self._head(refs)
             if named := self.settings(commit).git.branch:
                 branch, commit = named, self._fetch(refs, named)
-            elif not any(map(submission_id, self.tree(commit))) and self._is_aside(refs, branch, commit):
+            elif not any(map(submission_id, self.tree(commit))) and self._may_be_wrong_branch(refs, branch, commit):
                 raise self._no_fleet(branch)
         if not self.tree(commit) and self._mirror.tree(commit, "status/fleet.json"):
             raise self._no_fleet(branch)
@@ -73,7 +73,7 @@ class Source:
         branch = branch or self._only_branch(refs)
         return branch, self._fetch(refs, branch)
 
-    def _is_aside(self, refs: Refs, branch: str | None, commit: str) -> bool:
+    def _may_be_wrong_branch(self, refs: Refs, branch: str | None, commit: str) -> bool:
         """Whether a HEAD without submissions may be on the wrong branch, rather than on a fleet that was emptied."""
         if all(tip == commit for tip in refs.branches.values()):
             return False

@@ -38,13 +38,13 @@ class Trust:
             self._signers, self._accepted = signers, set()
         if tip in self._accepted:
             return None
-        commit = self._vouching(tip)
+        commit = self._last_source_commit(tip)
         if commit not in self._accepted and (wrong := objection(self._mirror.options, commit, self._path)):
             return f"the commit {commit[:12]} {wrong}"
         self._accepted.add(tip)
         return None
 
-    def _vouching(self, tip: str) -> str:
+    def _last_source_commit(self, tip: str) -> str:
         """The commit whose signature vouches for `tip`: the newest that is not a status commit.
 
         The controller commits status on top of whatever is there. If its signature counted, it would vouch for anyone.

@@ -54,9 +54,9 @@ def load_settings(file: File | None) -> tuple[Settings | None, tuple[Finding, ..
     if file is None:
         return build_settings({}), ()
     if file.path != SETTINGS_PATH:
-        return None, (_about(file, f"settings are read only from {SETTINGS_PATH}; rename this file"),)
+        return None, (_file_finding(file, f"settings are read only from {SETTINGS_PATH}; rename this file"),)
     if file.is_link:
-        return None, (_about(file, _LINK),)
+        return None, (_file_finding(file, _LINK),)
     document = _settings_document(file.data)
     defaults = _build("", document.values.get("defaults", {}), {})
     settings = build_settings(document.values)
@@ -150,14 +150,14 @@ def _submission(id: str, file: File, settings: Document) -> tuple[Submission | N
     The result is usable only if no finding is an error.
     """
     if file.is_link:
-        return None, (_about(file, _LINK),)
+        return None, (_file_finding(file, _LINK),)
     document = _submission_document(file.data)
     submission = _build(id, document.values, settings.values.get("defaults", {}))
     of_fleet = fleet_breaches(submission, _built_settings(settings))
     found = [*document.findings, *_placed(breaches(submission), document)]
     found += place((breach for breach in of_fleet if not any(map(document.is_faulty, breach.fields))), file)
     if not is_valid_id(id):
-        found.append(_about(file, _invalid_id(id)))
+        found.append(_file_finding(file, _invalid_id(id)))
     if not (submission.model_repo and document.places) and not document.is_faulty(("model_repo",)):
         cause = "model_repo is missing" if document.places else "the file is empty"
         found.append(Finding("", 1, 1, "error", "model_repo", f'{cause}; add the line "model_repo: owner/name"'))
@@ -207,22 +207,22 @@ def _invalid_id(id: str) -> str:
 
 def _collision(id: str, file: File, same_id: list[File]) -> Iterator[Finding]:
     if other := next((other for other in same_id if other is not file), None):
-        yield _about(file, f"{printable(other.path)} has the id {quoted(id)} too; rename or remove one of them")
+        yield _file_finding(file, f"{printable(other.path)} has the id {quoted(id)} too; rename or remove one of them")
 
 
 def _stray(file: File) -> Iterator[Finding]:
     name = file.path.rpartition("/")[2]
     if file.path == SUBMISSIONS_FOLDER:
-        yield _about(file, f"{SUBMISSIONS_FOLDER} must be a folder, not a file or a symbolic link")
+        yield _file_finding(file, f"{SUBMISSIONS_FOLDER} must be a folder, not a file or a symbolic link")
     elif name == file.path:
-        yield _about(file, f"this file is ignored: settings are read only from {SETTINGS_PATH}", "warning")
+        yield _file_finding(file, f"this file is ignored: settings are read only from {SETTINGS_PATH}", "warning")
     elif file.is_link and not name.startswith("."):
-        yield _about(file, _LINK)
+        yield _file_finding(file, _LINK)
     elif not _EXPECTED_STRAYS.fullmatch(name):
-        yield _about(file, "this file is ignored: a submission is named <id>.yaml or <id>.yml", "warning")
+        yield _file_finding(file, "this file is ignored: a submission is named <id>.yaml or <id>.yml", "warning")
 
 
-def _about(file: File, message: str, severity: Severity = "error") -> Finding:
+def _file_finding(file: File, message: str, severity: Severity = "error") -> Finding:
     return Finding(file.path, 1, 1, severity, "", message)
 
 

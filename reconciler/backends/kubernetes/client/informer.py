@@ -24,7 +24,7 @@ RECONNECT_SECONDS = 1
 
 
 @dataclass
-class _Copy:
+class _Cache:
     """The objects from one list call, updated with the watch events since."""
 
     objects: dict[str, Document]
@@ -39,7 +39,7 @@ class Informer:
         self._api, self._kind, self._labels = cluster, kind, labels
         self._changed = threading.Condition()
         self._wake: Callable[[], None] | None = None
-        self._copy: _Copy | None = None
+        self._cache: _Cache | None = None
         self._written = 0
         self._deleted: dict[str, str] = {}
 
@@ -49,23 +49,23 @@ class Informer:
 
     def close(self) -> None:
         self._wake = None
-        self._distrust()
+        self._invalidate()
 
     def read(self) -> list[Document]:
         """The current objects. An object that has not changed is the same Python object as in the last read."""
         with self._changed:
             current = self._changed.wait_for(self._has_our_writes, CATCH_UP_SECONDS)
-            copy, self._written, self._deleted = self._copy, 0, {}
-            if copy and current and time.monotonic() - copy.heard_at < api.SILENCE_SECONDS:
-                return list(copy.objects.values())
-            self._copy = None
+            cache, self._written, self._deleted = self._cache, 0, {}
+            if cache and current and time.monotonic() - cache.heard_at < api.SILENCE_SECONDS:
+                return list(cache.objects.values())
+            self._cache = None
         found, version = [], ""
         for page in self._api.pages(self._kind, labels=self._labels):
             found += [slimmed(self._kind.plural, item) for item in page.get("items") or ()]
             version = page["metadata"]["resourceVersion"]
         if self._wake:
-            copy = self._copy = _Copy({name_of(item): item for item in found}, int(version))
-            threading.Thread(target=self._watch, args=(copy,), name=f"watch {self._kind.plural}", daemon=True).start()
+            cache = self._cache = _Cache({name_of(item): item for item in found}, int(version))
+            threading.Thread(target=self._watch, args=(cache,), name=f"watch {self._kind.plural}", daemon=True).start()
         return found
 
     def apply(self, write: Callable[[], Document]) -> None:
@@ -86,52 +86,52 @@ class Informer:
         try:
             yield
         except BaseException:
-            self._distrust()  # the write may have gone through, and only its reply be lost
+            self._invalidate()  # the write may have gone through, and only its reply be lost
             raise
 
-    def _distrust(self, only: _Copy | None = None) -> None:
+    def _invalidate(self, only: _Cache | None = None) -> None:
         with self._changed:
-            if only is None or only is self._copy:
-                self._copy = None
+            if only is None or only is self._cache:
+                self._cache = None
                 self._changed.notify_all()
 
     def _has_our_writes(self) -> bool:
-        if (copy := self._copy) is None:
+        if (cache := self._cache) is None:
             return True
-        there = ((copy.objects.get(name), uid) for name, uid in self._deleted.items())
+        there = ((cache.objects.get(name), uid) for name, uid in self._deleted.items())
         stays = (live and live["metadata"]["uid"] == uid and not is_going(live) for live, uid in there)
-        return copy.version >= self._written and not any(stays)
+        return cache.version >= self._written and not any(stays)
 
-    def _watch(self, copy: _Copy) -> None:
+    def _watch(self, cache: _Cache) -> None:
         try:
             with suppress(Fault):  # the next read lists, and reports the fault if it lasts
-                while self._copy is copy and self._watch_once(copy):
-                    copy.heard_at = time.monotonic()
+                while self._cache is cache and self._watch_once(cache):
+                    cache.heard_at = time.monotonic()
         finally:
-            was_in_use = self._copy is copy
-            self._distrust(copy)
+            was_in_use = self._cache is cache
+            self._invalidate(cache)
         if was_in_use:
             time.sleep(RECONNECT_SECONDS)
-            self._tell()
+            self._notify()
 
-    def _watch_once(self, copy: _Copy) -> bool:
+    def _watch_once(self, cache: _Cache) -> bool:
         """Runs one watch. Returns whether it lasted long enough for the next to resume where it ended."""
         began = time.monotonic()
-        for change, item in self._api.watch(self._kind, self._labels, copy.version):
-            if self._copy is not copy:
+        for change, item in self._api.watch(self._kind, self._labels, cache.version):
+            if self._cache is not cache:
                 return False
             kept = slimmed(self._kind.plural, item) if change in ("ADDED", "MODIFIED") else None
             with self._changed:
                 if kept:
-                    copy.objects[name_of(item)] = kept
+                    cache.objects[name_of(item)] = kept
                 elif change == "DELETED":
-                    copy.objects.pop(name_of(item), None)
-                copy.version, copy.heard_at = int(item["metadata"]["resourceVersion"]), time.monotonic()
+                    cache.objects.pop(name_of(item), None)
+                cache.version, cache.heard_at = int(item["metadata"]["resourceVersion"]), time.monotonic()
                 self._changed.notify_all()
             if change != "BOOKMARK":
-                self._tell()
+                self._notify()
         return time.monotonic() - began > api.WATCH_SECONDS / 2
 
-    def _tell(self) -> None:
+    def _notify(self) -> None:
         if wake := self._wake:
             wake()

@@ -35,7 +35,7 @@ class Lease:
         self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._held_until = 0.0
         self._mine: Document | None = None
-        self._sighting: tuple[object, float] = (None, 0.0)
+        self._observed: tuple[object, float] = (None, 0.0)
         self._seen_alive = False
         self._writing = threading.Lock()
         self._closed = threading.Event()
@@ -70,20 +70,20 @@ class Lease:
 
     def _wait_for_holder(self, spec: Document, absent: bool) -> None:
         holder, now = spec.get("holderIdentity"), time.monotonic()
-        before, since = self._sighting
+        before, since = self._observed
         if absent and before is not None:
             holder = "a controller whose Lease was deleted"  # it may not have noticed yet
         elif not holder or holder == self._identity:
-            self._sighting = (None, 0.0)
+            self._observed = (None, 0.0)
             return
-        if before != (sighting := (holder, spec.get("renewTime"))):
-            self._seen_alive, self._sighting, since = before is not None, (sighting, now), now
+        if before != (observed := (holder, spec.get("renewTime"))):
+            self._seen_alive, self._observed, since = before is not None, (observed, now), now
         if now - since < spec.get("leaseDurationSeconds", self._timing.duration):
             where = f"the Lease {self._api.namespace}/{self._name}"
             if self._seen_alive:
                 raise Outage("NotLeader", f"another controller runs this fleet: {holder} holds {where}")
             raise Outage("LeaseHeld", f"{holder} holds {where}; this controller takes over if it is not renewed")
-        self._sighting = (None, 0.0)
+        self._observed = (None, 0.0)
 
     def _write(self, lease: Document | None) -> None:
         # The time has all six digits, since the server refuses one without microseconds.

@@ -82,7 +82,7 @@ def _environment(loader: jinja2.BaseLoader) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"tojson": lambda value: Markup(json.dumps(_hidden(value))), "cores": _cores}
+    environment.filters |= {"tojson": lambda value: Markup(json.dumps(_encode_strings(value))), "cores": _cores}
     return environment
 
 
@@ -112,7 +112,7 @@ def _parsed(rendered: str) -> Any:
     """
     numbers: dict[str, int] = {}
     outline = _WORD.sub(lambda word: f"text_0x{numbers.setdefault(word[1], len(numbers)):08x}_", rendered)
-    return _revealed(_outline(outline), [bytes.fromhex(digits).decode() for digits in numbers])
+    return _decode_strings(_outline(outline), [bytes.fromhex(digits).decode() for digits in numbers])
 
 
 @lru_cache(maxsize=64)
@@ -123,24 +123,24 @@ def _outline(text: str) -> object:
 def _as_yaml(value: object) -> Markup:
     if isinstance(value, Markup):
         return value
-    hidden = _hidden(value)
-    return Markup(hidden if isinstance(hidden, str) else json.dumps(hidden))
+    encoded = _encode_strings(value)
+    return Markup(encoded if isinstance(encoded, str) else json.dumps(encoded))
 
 
-def _hidden(value: object) -> object:
+def _encode_strings(value: object) -> object:
     match value:
         case jinja2.Undefined():
             return str(value)  # raises, unless it is the missing else of an inline if
         case str():
             return f"text_0x{value.encode().hex()}_"
         case dict():
-            return {_hidden(key): _hidden(item) for key, item in value.items()}
+            return {_encode_strings(key): _encode_strings(item) for key, item in value.items()}
         case list() | tuple():
-            return [_hidden(item) for item in value]
+            return [_encode_strings(item) for item in value]
     return value
 
 
-def _revealed(value: object, texts: Sequence[str], dollar: str = "$") -> Any:
+def _decode_strings(value: object, texts: Sequence[str], dollar: str = "$") -> Any:
     match value:
         case str():
             if "text_0x" not in value:
@@ -148,11 +148,11 @@ def _revealed(value: object, texts: Sequence[str], dollar: str = "$") -> Any:
             return _WORD.sub(lambda word: texts[int(word[1], 16)].replace("$", dollar), value)
         case dict():
             return {
-                _revealed(str(key), texts): _revealed(item, texts, "$$" if key in _EXPANDED else dollar)
+                _decode_strings(str(key), texts): _decode_strings(item, texts, "$$" if key in _EXPANDED else dollar)
                 for key, item in value.items()
             }
         case list():
-            return [_revealed(item, texts, dollar) for item in value]
+            return [_decode_strings(item, texts, dollar) for item in value]
         case bool() | int() | float() | None:
             return value
     raise ValueError(f"YAML reads {value} as a {type(value).__name__}; put it in quotes")
