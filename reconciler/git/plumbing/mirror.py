@@ -45,7 +45,7 @@ class Refs:
 
 
 class PushRejected(Outage):
-    pass
+    """A push failed, for example because the remote branch has moved."""
 
 
 class Mirror:

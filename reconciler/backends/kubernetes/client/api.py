@@ -50,7 +50,7 @@ class Conflict(Outage):
 
 
 class NotFound(Outage):
-    pass
+    """HTTP 404: the object, its namespace or its resource type does not exist."""
 
 
 class Api:
