@@ -1,45 +1,70 @@
-"""Tells that a deployed submission is as the last pass left it, so that it need not be decided again.
+"""Remembers the steps of submissions that are at rest, so that a pass over a converged fleet is cheap.
 
-What a stage reads of the world for a deployed submission must be in `grounds`, or rule it out.
+A step is reused while its subject, the artifacts that it names and a few fleet-wide inputs stay equal. So whatever a
+stage reads for a submission at rest must be among those. The simulation compares cached with uncached decisions.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
-from reconciler.core.rollout.draft import Case, Draft, Outcome
-
-# By submission, all that went into the decision that it needs nothing.
-Settled = Mapping[str, object]
-
-
-def busy_with(draft: Draft) -> set[str]:
-    """The ids, service names and artifact keys that have a task, a job or a refusal."""
-    world = draft.world
-    busy = {key.split("/")[1] for key in world.tasks} | world.refusals.keys()
-    return busy | {key.partition("-")[0] for key in (*world.jobs, *world.refusals)}
+from reconciler.core.rollout.peers import scorer
+from reconciler.core.snapshot import Snapshot, Subject
+from reconciler.core.types.artifact import Manifest
+from reconciler.core.types.conditions import Published, Resolved, Serving, Stopped
+from reconciler.core.types.refs import ArtifactRef, OperationRef
+from reconciler.core.types.step import Step
 
 
-def grounds(draft: Draft, case: Case, busy: set[str]) -> object | None:
-    """None unless it is deployed, well, and has nothing under way."""
-    id, desired, world = case.id, draft.desired, draft.world
-    if not (case.promotion and case.record and case.record.status == "deployed" and id in desired.submissions):
-        return None
-    plan, trouble = case.promotion.plan, case.memory.trouble
-    probe = world.probes.get(plan.name)
-    if not busy.isdisjoint((id, plan.name, plan.artifact)) or (trouble and trouble.open) or (probe and probe.failures):
-        return None
-    asked = (desired.settings, draft.planner, desired.submissions[id], desired.versions[id], desired.source_commits[id])
-    live = (world.addresses.get(id), draft.workloads_of[id], world.artifacts.get(plan.artifact))
-    return *asked, *live, draft.scorer, case.record, case.memory
+@dataclass(frozen=True)
+class CachedStep:
+    """A step, and what it was worked out from. `manifests` has what the store held for each artifact that it names."""
+
+    subject: Subject
+    manifests: tuple[tuple[str, Manifest | None], ...]
+    step: Step
 
 
-def is_at_rest(draft: Draft, case: Case, outcome: Outcome) -> bool:
-    """Whether `keep` keeps all that deciding it did, and the passing of time will change nothing."""
-    if outcome.status != "deployed" or outcome.wait or case.publish_error or case.profile_note or case.plan is None:
+@dataclass(frozen=True)
+class StepCache:
+    """The cached steps by submission, and the fleet-wide inputs that all of them depend on."""
+
+    shared: object = None
+    steps: Mapping[str, CachedStep] = field(default_factory=dict)
+
+    @staticmethod
+    def of(snapshot: Snapshot, kept: Mapping[str, CachedStep], new: Iterable[tuple[Subject, Step]]) -> "StepCache":
+        """The cache for the next pass. `new` are the steps of this pass that changed no stored status."""
+        added = {subject.id: _cached(snapshot, subject, step) for subject, step in new if _is_at_rest(subject, step)}
+        return StepCache(_shared(snapshot), {**kept, **added})
+
+    def still_valid(self, snapshot: Snapshot, subjects: Iterable[Subject]) -> dict[str, CachedStep]:
+        if self.shared != _shared(snapshot):
+            return {}
+        artifacts = snapshot.world.artifacts
+        return {
+            subject.id: cached
+            for subject in subjects
+            if (cached := self.steps.get(subject.id)) and cached.subject == subject
+            if all((found := artifacts.get(key)) is manifest or found == manifest for key, manifest in cached.manifests)
+        }
+
+
+def _shared(snapshot: Snapshot) -> object:
+    world = snapshot.world
+    return snapshot.settings, snapshot.planner, snapshot.gates, scorer(snapshot), world.apply_errors, world.unreadable
+
+
+def _is_at_rest(subject: Subject, step: Step) -> bool:
+    """Whether the submission is where its file wants it, and the passing of time will change nothing."""
+    if step.actions or step.claims or step.wait or any(isinstance(ref, OperationRef) for ref in step.needs):
         return False
-    return case.is_promoted(case.plan) and draft.workloads_of[case.id].keys() == {case.plan.name}
+    incident, published = subject.state.incident, step.get(Published)
+    if (incident and incident.open) or (published and published.error) or subject.state.held_artifacts:
+        return False
+    return step.ready is not None and isinstance(step.ready.rollout, Serving | Stopped)
 
 
-def keep(draft: Draft, case: Case) -> None:
-    assert case.promotion is not None
-    draft.keep_services.add(case.promotion.plan.name)
-    draft.keep_artifacts.update((case.promotion.plan.artifact, case.promotion.previous_artifact))
+def _cached(snapshot: Snapshot, subject: Subject, step: Step) -> CachedStep:
+    keys = {ref.key for ref in step.needs if isinstance(ref, ArtifactRef)}
+    keys.update(resolved.artifact for resolved in step.all(Resolved))
+    return CachedStep(subject, tuple((key, snapshot.world.artifacts.get(key)) for key in keys), step)

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from reconciler.core.types.artifact import Model
-from reconciler.spec.settings import Settings
+from reconciler.spec.settings import ProfilerSettings, SafetySettings, Settings
 from reconciler.spec.submission import CALIBRATED, Submission
 
 ARTIFACT_FORMAT = 1
@@ -36,8 +36,10 @@ _FORMATTER = (
     "response_template",
     "truncate_by_message",
 )
-_FIDELITY = ("max_perplexity", "baseline", "max_ratio")
-_STRESS = ("requests", "concurrency", "max_failed", "max_p50_seconds", "max_p99_seconds", "rounds", "timeout_seconds")
+_SAFETY = ("scorer", "safe_labels", "zero_shot", "samples")
+_PROFILER = ("max_latency_seconds", "max_batch_size", "samples")
+# These gates enter every gate revision, in this order. A later gate enters only where it applies.
+_FIRST_GATES = ("stress", "fidelity", "safety")
 
 
 def digest(*parts: object) -> str:
@@ -46,25 +48,34 @@ def digest(*parts: object) -> str:
 
 
 def artifact_key(model: Model, quantization: str, settings: Settings | None = None) -> str:
-    """Only a calibrated recipe needs the settings."""
+    """The name of an artifact in the store. Only a calibrated recipe needs the settings."""
     text = settings.packing.calibration.sha256 if settings and quantization == CALIBRATED else None
     return digest(model.repo, model.commit, f"{quantization}:{text}" if text else quantization, ARTIFACT_FORMAT)
 
 
 def workload_hash(artifact: str, redeploy: int, spec: Mapping[str, Any]) -> str:
-    """`spec` is the parsed serving spec less names, metadata and replica bounds."""
+    """What needs a new workload when it changes. `spec` is the parsed serving spec less names and replica bounds."""
     return digest(artifact, redeploy, spec)
 
 
-def gate_revision(service: str, submission: Submission) -> str:
-    gates = submission.gates
-    thresholds = _pick(gates.stress, _STRESS), _pick(gates.fidelity, _FIDELITY), gates.safety.min_score
-    return digest(service, _manner(submission), thresholds)
+def gate_revision(workload: str, submission: Submission, thresholds: Mapping[str, object]) -> str:
+    """What a pass of the gates holds for. `thresholds` are by gate, and None where a gate has nothing set."""
+    later = {name: each for name, each in thresholds.items() if name not in _FIRST_GATES and each is not None}
+    return digest(workload, _reply_settings(submission), [thresholds.get(name) for name in _FIRST_GATES], *filter(None, [later]))
+
+
+def scoring_inputs(submission: Submission, artifact: str, scorer_artifact: str | None, safety: SafetySettings) -> str:
+    settings = pick(safety, _SAFETY) | {"conversations": pick(safety.conversations, ("url", "sha256"))}
+    return digest(contender(submission, artifact), submission.redeploy, scorer_artifact, settings)
+
+
+def profiling_inputs(submission: Submission, artifact: str, workload: str, profiler: ProfilerSettings) -> str:
+    return digest(contender(submission, artifact), workload, pick(profiler, _PROFILER))
 
 
 def contender(submission: Submission, artifact: str) -> str:
-    """All that shapes its replies, and nothing of where it runs."""
-    return digest(artifact, _manner(submission))
+    """A digest of all that shapes a submission's replies, and of nothing about where it runs."""
+    return digest(artifact, _reply_settings(submission))
 
 
 def arena_revision(submission: Submission, artifact: str, reward_artifact: str | None) -> str:
@@ -72,10 +83,10 @@ def arena_revision(submission: Submission, artifact: str, reward_artifact: str |
     return digest(contender(submission, artifact), reward_artifact)
 
 
-def _manner(submission: Submission) -> tuple[object, ...]:
-    formatters = (each and _pick(each, _FORMATTER) for each in (submission.formatter, submission.reward_formatter))
-    return _pick(submission.generation_params, _SAMPLING), submission.reward_model, *formatters
+def _reply_settings(submission: Submission) -> tuple[object, ...]:
+    formatters = (each and pick(each, _FORMATTER) for each in (submission.formatter, submission.reward_formatter))
+    return pick(submission.generation_params, _SAMPLING), submission.reward_model, *formatters
 
 
-def _pick(section: object, names: tuple[str, ...]) -> dict[str, object]:
+def pick(section: object, names: tuple[str, ...]) -> dict[str, object]:
     return {name: getattr(section, name) for name in names}

@@ -18,12 +18,8 @@ def address_name(fleet: str, id: str) -> str:
     return _name(id, digest(fleet, id)[:8], 63)
 
 
-def job_name(fleet: str, artifact: str) -> str:
-    return f"{artifact.partition('-')[2] or 'pack'}-{artifact[:10]}-{digest(fleet, artifact)[:8]}"
-
-
 def published_repo(owner: str, repo: str, quantization: str) -> str:
-    """On the Hub, where a name has at most 96 characters."""
+    """The Hub repo that an artifact is published as. A name there has at most 96 characters."""
     ending = f"-{quantization.upper()}"
     return f"{owner}/{repo.rpartition('/')[2][: 96 - len(ending)].rstrip('-.')}{ending}"
 

@@ -1,62 +1,106 @@
-"""What one submission needs of another: its reward model, its baseline, and the fleet's safety scorer."""
+"""What one submission needs of another: its reward model, its baseline, and the fleet's safety scorer.
 
-from collections import defaultdict
-from collections.abc import Mapping
+A rollout waits for a peer before it starts a workload, so the wait holds no slot and no GPU. Nor does it ask for
+another pass: the peer's own progress brings one, and nothing else could help.
+"""
 
-from reconciler.core.budget import OVER_BUDGET
-from reconciler.core.rollout.draft import Draft, Outcome
-from reconciler.core.types.world import Promotion
+from collections.abc import Callable
+
+from reconciler.core.retries import is_under_way
+from reconciler.core.snapshot import Snapshot
+from reconciler.core.types.claims import OVER_BUDGET
+from reconciler.core.types.conditions import Deploying, Ready
+from reconciler.core.types.plans import Peer
+from reconciler.core.types.world import Workload
 from reconciler.spec.submission import Submission
 
-
-def users_of_reward_models(promotions: Mapping[str, Promotion]) -> dict[str, list[str]]:
-    """By reward model, those that take traffic and rely on it."""
-    users: defaultdict[str, list[str]] = defaultdict(list)
-    for id, promotion in sorted(promotions.items()):
-        if (reward := promotion.submission.reward_model) and reward in promotions:
-            users[reward].append(id)
-    return dict(users)
+BaselineOf = Callable[[Submission], str | None]
 
 
-def in_use(users: list[str]) -> Outcome:
-    named = ", ".join(users[:5]) + ", ..." * (len(users) > 5)
-    return Outcome("deployed", None, "InUse", f"It is to be taken down, but is the reward model of {named}.")
+def peer(snapshot: Snapshot, id: str | None, task: str) -> Peer | None:
+    """A promoted submission of the given task, whether or not its workload is ready at the moment."""
+    promotion, address = snapshot.promotions.get(id or ""), snapshot.world.addresses.get(id or "")
+    if promotion is None or promotion.submission.task != task:
+        return None
+    workload = snapshot.world.workloads.get(promotion.plan.name)
+    url = (address and address.url) or (workload and workload.url)
+    return Peer(url, promotion.submission, promotion.plan.artifact) if url else None
 
 
-def await_peers(draft: Draft, submission: Submission) -> Outcome | None:
-    """It asks for no further pass: the peer's own progress brings one, and nothing else could help."""
-    if (reward := submission.reward_model) and not draft.peer(reward, "classify"):
-        return _waiting("WaitingForRewardModel", "its reward model", reward, draft)
-    if submission.gates.safety.min_score is not None and not draft.scorer:
-        return _waiting("WaitingForScorer", "the safety scorer", draft.desired.settings.safety.scorer, draft)
-    baseline = submission.gates.fidelity.baseline
-    if (
-        baseline
-        and baseline not in draft.promotions
-        and _is_coming(draft, baseline)
-        and not _circles(draft, submission)
-    ):
-        return _waiting("WaitingForBaseline", "its baseline", baseline, draft)
+def ready_peer(snapshot: Snapshot, id: str | None, task: str) -> Peer | None:
+    workload = _promoted_workload(snapshot, id)
+    return peer(snapshot, id, task) if workload and workload.run.phase == "done" else None
+
+
+def scorer(snapshot: Snapshot) -> Peer | None:
+    return peer(snapshot, snapshot.settings.safety.scorer, "classify")
+
+
+def is_restarting(snapshot: Snapshot, id: str | None) -> bool:
+    """Whether a peer's promoted workload is loading, and so will be ready or have failed by its deadline."""
+    workload = _promoted_workload(snapshot, id)
+    return workload is not None and is_under_way(workload.run, "deploy", snapshot.settings.loop, snapshot.now)
+
+
+def await_reward_model(snapshot: Snapshot, submission: Submission) -> Ready | None:
+    if (id := submission.reward_model) and not peer(snapshot, id, "classify"):
+        return _waiting(snapshot, "WaitingForRewardModel", "its reward model", id)
     return None
 
 
-def _waiting(reason: str, role: str, id: str | None, draft: Draft) -> Outcome:
-    career = entry.state.career if (entry := draft.entries.get(id or "")) else None
-    advice = " That is retired: raise its redeploy." if career and career.retired else ""
-    return Outcome("pending", "deploy", reason, f"Waiting until {role}, {id}, is deployed.{advice}")
+def await_scorer(snapshot: Snapshot) -> Ready | None:
+    id = snapshot.settings.safety.scorer
+    if scorer(snapshot) is None or _is_down(snapshot, id):
+        return _waiting(snapshot, "WaitingForScorer", "the safety scorer", id or "")
+    return None
 
 
-def _is_coming(draft: Draft, id: str) -> bool:
-    submission, entry = draft.desired.submissions.get(id), draft.entries.get(id)
+def await_baseline(snapshot: Snapshot, submission: Submission, baseline_of: BaselineOf) -> Ready | None:
+    """A baseline that is not deployed and not on its way is not waited for: the gate goes without a comparison."""
+    if (id := baseline_of(submission)) is None:
+        return None
+    if promotion := snapshot.promotions.get(id):
+        lacking = promotion.submission.task == "generate" and _is_down(snapshot, id)
+    else:
+        lacking = _is_coming(snapshot, id)
+    if lacking and not _baselines_form_a_circle(snapshot, submission, baseline_of):
+        return _waiting(snapshot, "WaitingForBaseline", "its baseline", id)
+    return None
+
+
+def _promoted_workload(snapshot: Snapshot, id: str | None) -> Workload | None:
+    promotion = snapshot.promotions.get(id or "")
+    return snapshot.world.workloads.get(promotion.plan.name) if promotion else None
+
+
+def _is_down(snapshot: Snapshot, id: str | None) -> bool:
+    workload = _promoted_workload(snapshot, id)
+    return not (workload and workload.run.phase == "done") and not is_restarting(snapshot, id)
+
+
+def _is_coming(snapshot: Snapshot, id: str) -> bool:
+    submission, entry = snapshot.desired.submissions.get(id), snapshot.entries.get(id)
     if submission is None or submission.state != "active" or submission.suspend:
         return False
-    unseen = entry is None or entry.state.version != draft.desired.versions[id]
-    return unseen or (entry is not None and entry.record.status == "pending" and entry.record.reason != OVER_BUDGET)
+    if entry is None or entry.state.version != snapshot.desired.versions[id]:
+        return not (entry and entry.has_unreadable_state)
+    return entry.record.status == "pending" and entry.record.reason != OVER_BUDGET
 
 
-def _circles(draft: Draft, submission: Submission) -> bool:
-    seen, step = set(), draft.desired.submissions.get(submission.id)
-    while step and step.id not in seen:
-        seen.add(step.id)
-        step = draft.desired.submissions.get(step.gates.fidelity.baseline or "")
-    return step is not None and step.id == submission.id
+def _baselines_form_a_circle(snapshot: Snapshot, submission: Submission, baseline_of: BaselineOf) -> bool:
+    seen, files = set(), snapshot.desired.submissions
+    current = files.get(submission.id)
+    while current and current.id not in seen:
+        seen.add(current.id)
+        current = files.get(baseline_of(current) or "")
+    return current is not None and current.id == submission.id
+
+
+def _waiting(snapshot: Snapshot, reason: str, role: str, id: str) -> Ready:
+    file, entry = snapshot.desired.submissions.get(id), snapshot.entries.get(id)
+    message = f"Waiting until {role}, {id}, {'runs again' if id in snapshot.promotions else 'is deployed'}."
+    if entry and entry.state.arena and entry.state.arena.retired:
+        message += " That is retired: raise its redeploy."
+    elif file and file.suspend:
+        message += " That is suspended: take suspend out of its file."
+    return Ready(Deploying(), reason, message)

@@ -1,77 +1,71 @@
-"""What a pass can do. None of it waits, and all of it is safe to repeat. `subject` names the thing acted on."""
+"""What a pass can do. No action waits, and each is safe to repeat. Its `ref` is the thing that it acts on."""
 
 from dataclasses import dataclass
 
-from reconciler.core.types.plans import JobPlan, Peer, WorkloadPlan
+from reconciler.core.types.plans import OperationPlan, WorkloadPlan
+from reconciler.core.types.refs import AddressRef, ArtifactRef, OperationRef, WorkloadRef
 from reconciler.core.types.world import Attempt, Promotion
-from reconciler.spec.submission import Submission
 
 
 @dataclass(frozen=True)
-class Action:
-    subject: str
+class StartOperation:
+    """Starts a job or a task for the submission `owner`, in place of any earlier try."""
 
-
-@dataclass(frozen=True)
-class StartResolve(Action):
-    repo: str
-    revision: str | None
+    plan: OperationPlan
+    owner: str
     attempt: Attempt
 
-
-@dataclass(frozen=True)
-class StartJob(Action):
-    """Replaces an earlier try."""
-
-    plan: JobPlan
-    attempt: Attempt
+    @property
+    def ref(self) -> OperationRef:
+        return self.plan.ref
 
 
 @dataclass(frozen=True)
-class StartWorkload(Action):
-    """Replaces an earlier try."""
+class StartWorkload:
+    """Starts a workload, in place of any earlier try."""
 
     plan: WorkloadPlan
     attempt: Attempt
 
+    @property
+    def ref(self) -> WorkloadRef:
+        return self.plan.ref
+
 
 @dataclass(frozen=True)
-class UpdateWorkload(Action):
+class UpdateWorkload:
+    """Applies a change that needs no new workload, such as other replica bounds, or undoes drift."""
+
     plan: WorkloadPlan
 
-
-@dataclass(frozen=True)
-class StartGate(Action):
-    url: str
-    submission: Submission
-    attempt: Attempt
-    baseline: Peer | None = None
+    @property
+    def ref(self) -> WorkloadRef:
+        return self.plan.ref
 
 
 @dataclass(frozen=True)
-class Promote(Action):
+class RestartWorkload:
+    """Stops a promoted workload that no longer answers. Later passes start it again."""
+
+    ref: WorkloadRef
+
+
+@dataclass(frozen=True)
+class Promote:
+    """Points a submission's stable address at a workload."""
+
     promotion: Promotion
 
-
-class Withdraw(Action):
-    """Removes a submission's stable address."""
-
-
-class DropTask(Action):
-    pass
+    @property
+    def ref(self) -> AddressRef:
+        return AddressRef(self.promotion.submission.id)
 
 
-class DeleteJob(Action):
-    pass
+@dataclass(frozen=True)
+class Delete:
+    """Deletes something that no step needs. Only `core/pruning.py` makes this action."""
+
+    ref: AddressRef | OperationRef | WorkloadRef | ArtifactRef
 
 
-class DeleteWorkload(Action):
-    pass
-
-
-class RestartWorkload(Action):
-    """Stops a promoted service, which later passes start again."""
-
-
-class DeleteArtifact(Action):
-    pass
+Action = StartOperation | StartWorkload | UpdateWorkload | RestartWorkload | Promote | Delete

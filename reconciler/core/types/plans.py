@@ -1,15 +1,20 @@
-"""What a backend would run for a submission, worked out before anything runs."""
+"""What would run for a submission, worked out before anything runs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from threading import Event
+from typing import Any, Literal, Protocol
+from weakref import WeakValueDictionary
 
 from reconciler.core.types.artifact import Model
+from reconciler.core.types.refs import OperationRef, WorkloadRef
+from reconciler.faults import Failure
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
 
 Document = dict[str, Any]
-# How the key of an errand ends: a job that does not pack.
-PUBLISHING, SCORING, PROFILING = "-publish", "-score", "-profile"
+# A workload either takes traffic, or is a temporary copy for the profiler to load.
+Role = Literal["serving", "profiling"]
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class Pin:
 
 @dataclass(frozen=True)
 class Peer:
-    """Another submission, as it takes traffic."""
+    """Another submission as it takes traffic: a reward model, a baseline or the safety scorer."""
 
     url: str
     submission: Submission
@@ -35,42 +40,108 @@ class Peer:
 
 
 @dataclass(frozen=True)
-class JobPlan:
-    """`artifact` names the job: the key of the artifact that it packs, or an errand's own."""
-
-    artifact: str
-    gpus: int
-    manifest: Document
-
-
-@dataclass(frozen=True)
 class WorkloadPlan:
-    """`gpus` counts every replica that autoscaling may add. `address` is the stable address, pointed here."""
+    """A server to run for the submission `owner`.
+
+    `gpus` counts every replica that autoscaling may add. `address` is the manifest of the stable address as it would
+    point here, on a backend that has one.
+    """
 
     name: str
     hash: str
-    submission_id: str
+    owner: str
     pin: Pin
     artifact: str
     gpus: int
     gpu_counts: dict[str, int]
     manifest: Document
     address: Document | None
+    role: Role = "serving"
+
+    @property
+    def ref(self) -> WorkloadRef:
+        return WorkloadRef(self.name)
+
+
+@dataclass(frozen=True)
+class JobPlan:
+    """A job for the backend to run. `digest` is kept on the live job, to tell whether it still matches its plan."""
+
+    ref: OperationRef
+    gpus: int
+    manifest: Document
+    digest: str
+
+
+@dataclass(frozen=True)
+class ResolvePlan:
+    """A task that asks the Hub, or a model folder, which commit a revision names."""
+
+    ref: OperationRef
+    repo: str
+    revision: str | None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """The ready workload that a check sends its requests to, and the baseline to compare it with."""
+
+    url: str
+    submission: Submission
+    baseline: Peer | None = None
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """A check's verdict. `figures` go into the record under the gate's name, also when the check failed."""
+
+    figures: object = None
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True)
+class CheckPlan:
+    """A task that runs one gate's check. `run` also takes a function to report progress to, and a cancel event."""
+
+    ref: OperationRef
+    gate: str
+    run: Callable[[Candidate, Callable[[str], None], Event], CheckResult]
+    candidate: Candidate
+
+
+TaskPlan = ResolvePlan | CheckPlan
+OperationPlan = JobPlan | TaskPlan
 
 
 class Planner(Protocol):
-    """A backend's pure half. It raises `Terminal` for what it cannot plan."""
+    """The pure half of a backend, which renders manifests. It raises `Terminal` for what it cannot render."""
 
     @property
     def settings(self) -> Settings:
-        """With paths as its jobs must be given them."""
+        """The fleet's settings, with paths as this backend's jobs must be given them."""
 
-    def job(self, model: Model, quantization: str, artifact: str) -> JobPlan: ...
+    def pack_job(self, model: Model, quantization: str, artifact: str) -> JobPlan: ...
 
-    def auxiliary_job(self, key: str, model: Model, artifact: str, arguments: list[str]) -> JobPlan: ...
+    def auxiliary_job(self, ref: OperationRef, model: Model, artifact: str, arguments: list[str]) -> JobPlan:
+        """A job that publishes, scores or profiles."""
 
-    def workload(self, submission: Submission, pin: Pin, artifact: str) -> WorkloadPlan: ...
+    def workload(self, submission: Submission, pin: Pin, artifact: str, role: Role = "serving") -> WorkloadPlan: ...
 
     def artifact_uri(self, artifact: str) -> str: ...
 
-    def is_applied(self, wanted: Document, live: Document) -> bool: ...
+    def is_applied(self, wanted: Document, live: Document) -> bool:
+        """Whether a live object has all that its manifest asks for."""
+
+
+_interned: WeakValueDictionary[str, WorkloadPlan] = WeakValueDictionary()
+
+
+def intern_plan(plan: WorkloadPlan) -> WorkloadPlan:
+    """One shared object for equal plans.
+
+    The planner, the address and the status branch each give a copy, and plans are most of a fleet's memory.
+    """
+    if (known := _interned.get(plan.name)) is plan or known == plan:
+        return known or plan
+    _interned[plan.name] = plan
+    return plan

@@ -1,18 +1,13 @@
 """A submission's status record. Descriptions stand in `schemas/record.json`."""
 
-import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-import msgspec
-import yaml
-
-from reconciler.core.types.measures import Fidelity, Latency
-from reconciler.core.types.stress import Stress
-from reconciler.faults import CannotRun
+from reconciler.core.types.measures import Latency
+from reconciler.core.types.plans import Document
 from reconciler.spec.submission import Formatter, GenerationParams
 
-FORMAT = 1
 Status = Literal["pending", "deployed", "failed", "inactive", "torndown"]
 Stage = Literal["validate", "resolve", "pack", "deploy", "gate", "promote", "stop"]
 
@@ -38,7 +33,8 @@ class ServingRevision:
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
-    format: int = FORMAT
+    """What people and tools read of a submission. `gates` holds the figures of each gate by its name."""
+
     submission_id: str
     status: Status
     stage: Stage | None
@@ -63,8 +59,7 @@ class Record:
     artifact: StoredArtifact | None = None
     serving: ServingRevision | None = None
     unhealthy: str | None = None
-    stress: Stress | None = None
-    fidelity: Fidelity | None = None
+    gates: Mapping[str, Document] = field(default_factory=dict)
     family_friendly_score: float | None = None
     family_friendly_standard_error: float | None = None
     safety_error: str | None = None
@@ -83,29 +78,8 @@ class Record:
     rating_note: str | None = None
     timings: dict[str, float] = field(default_factory=dict)
 
-
-class _Dumper(yaml.CSafeDumper):
-    """Also quotes what other YAML readers, Kubernetes' among them, take for a number or a boolean: 12e4, 0o7, y."""
-
-
-_Dumper.add_implicit_resolver(
-    "tag:yaml.org,2002:float",
-    re.compile(r"([yYnN]|[-+]?([\d_.]+([eE][-+]?\d+)?|0[oOxXbB]\w+))$"),
-    list("yYnN-+.0123456789"),
-)
-
-
-def dump_yaml(*documents: object) -> bytes:
-    plain = msgspec.json.decode(msgspec.json.encode(documents))
-    return yaml.dump_all(plain, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120).encode()
-
-
-def load_record(data: bytes) -> Record | None:
-    """None for a file that is no record: the loop then writes it anew from what is live."""
-    try:
-        values = yaml.load(data, Loader=yaml.CSafeLoader)
-        if isinstance(values, dict) and isinstance(values.get("format"), int) and values["format"] > FORMAT:
-            raise CannotRun(f"a status record has format {values['format']}, from a newer reconciler; upgrade this one")
-        return msgspec.convert(values, Record)
-    except (yaml.YAMLError, ValueError, msgspec.ValidationError):
-        return None
+    @property
+    def p50_seconds(self) -> float | None:
+        """The median latency that the stress gate measured."""
+        median: float | None = self.gates.get("stress", {}).get("percentiles", {}).get("50")
+        return median

@@ -4,18 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from reconciler.core.types.artifact import Manifest, Model
-from reconciler.core.types.measures import Fidelity
-from reconciler.core.types.plans import Document, Pin, WorkloadPlan
+from reconciler.core.types.artifact import Manifest
+from reconciler.core.types.plans import Document, Pin, Role, WorkloadPlan
+from reconciler.core.types.refs import OperationRef, Ref
 from reconciler.core.types.standing import Standing
-from reconciler.core.types.stress import Stress
 from reconciler.faults import Failure
 from reconciler.spec.submission import Submission
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """Kept on the live object, so that a restart of the loop forgets no try. Only `retries` are limited."""
+    """How many earlier tries failed, and how many met an outage. Only `retries` are limited.
+
+    The counts are kept on the live object, so that a restart of the controller forgets no try.
+    """
 
     retries: int = 0
     outages: int = 0
@@ -23,9 +25,10 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Run:
-    """One try at something long. A service is `done` while it is ready. `started` is None while it has to queue.
+    """The state of one try at an operation or a workload. A workload is `done` while it is ready.
 
-    `blocked` says what keeps a running one from getting anywhere, until the world around it changes.
+    `started` is None while the run has to queue. `blocked` says what keeps the run from getting anywhere until
+    something outside the fleet changes, such as a node being added.
     """
 
     phase: Literal["running", "done", "failed", "stopping"]
@@ -36,48 +39,49 @@ class Run:
     progress: str = ""
     blocked: Failure | None = None
 
+    @property
+    def is_live(self) -> bool:
+        """Whether a job's process may still exist, and so holds its slot and its GPUs."""
+        return self.phase in ("running", "stopping")
+
 
 @dataclass(frozen=True)
-class Job:
-    """`report` is what one that has ended wrote to its --report."""
+class Operation:
+    """A job or a task that exists.
+
+    `owner` is the submission that it was started for, and None if the live job does not say. `result` and `checkpoint`
+    are what it reported when it ended. A next try resumes from the checkpoint.
+    """
 
     run: Run
-    plan_digest: str
+    owner: str | None = None
+    result: object = None
+    checkpoint: object = None
+    plan_digest: str = ""
     gpus: int = 0
-    report: str = ""
 
 
 @dataclass(frozen=True)
 class Workload:
-    """`idle` only if it is known to have no request open."""
+    """A server that exists for the submission `owner`.
+
+    `live` is its manifest as the backend has it. It is `idle` only if it is known to have no request open.
+    """
 
     run: Run
-    submission_id: str
+    owner: str
     artifact: str
     pin: Pin | None
     url: str
     live: Document
     gpus: int = 0
     idle: bool = False
-
-    @property
-    def is_copy(self) -> bool:
-        """One that runs only to be profiled."""
-        return self.pin is not None and self.pin.redeploy < 0
-
-
-@dataclass(frozen=True)
-class Task:
-    """Work that runs inside the controller: resolving a revision, or a gate."""
-
-    run: Run
-    result: Model | Stress | None = None
-    fidelity: Fidelity | None = None
+    role: Role = "serving"
 
 
 @dataclass(frozen=True)
 class Probe:
-    """The monitor's latest requests to one process: so many `failures` in a row, or none since `good_since`."""
+    """The monitor's latest requests to one workload: so many `failures` in a row, or none since `good_since`."""
 
     failures: int
     good_since: float | None = None
@@ -88,25 +92,27 @@ class Probe:
 class Promotion:
     """Everything needed to serve, repair and describe the revision that passed its gates.
 
-    Its service took over from the one named `superseded` at the time `at`.
+    `gates` holds the figures of each gate by its name. The workload took over from the one named `superseded` at the
+    time `at`. The previous pin and artifact are kept so that a revert packs nothing.
     """
 
     submission: Submission
     plan: WorkloadPlan
     gate_revision: str
-    stress: Stress
+    gates: Mapping[str, Document]
     timings: dict[str, float]
     previous_pin: Pin | None
     previous_artifact: str | None
-    fidelity: Fidelity | None = None
     superseded: str | None = None
     at: float = 0.0
-    format: int = 1
 
 
 @dataclass(frozen=True)
 class Address:
-    """A submission's stable address. `promotion` is None if it was damaged; `url` is None if it is the service's."""
+    """A submission's stable address.
+
+    `promotion` is None if it cannot be decoded. `url` is None where clients use the workload's own.
+    """
 
     promotion: Promotion | None
     url: str | None = None
@@ -115,7 +121,7 @@ class Address:
 
 @dataclass(frozen=True)
 class Reading:
-    """The leaderboard by submission, for the entries and the settings of this pass, as the database had it `at`."""
+    """The leaderboard by submission, as the battles database had it at the time `at`."""
 
     at: float
     standings: Mapping[str, Standing]
@@ -123,16 +129,22 @@ class Reading:
 
 @dataclass(frozen=True)
 class World:
-    """`artifacts` holds None for an unfinished one. `refusals` are those of recent actions, by subject.
+    """All that the fleet owns, and what the observers know of it.
 
-    `arena` is None while the battles cannot be read.
+    `workloads` and `probes` are by the workload's name, and `addresses` by submission. `artifacts` holds None for an
+    unfinished artifact, and leaves out the `unreadable` ones, whose manifest cannot be decoded. `apply_errors` are the
+    recent actions that the backend rejected. `arena` is None while the battles cannot be read.
     """
 
-    jobs: Mapping[str, Job] = field(default_factory=dict)
+    operations: Mapping[OperationRef, Operation] = field(default_factory=dict)
     workloads: Mapping[str, Workload] = field(default_factory=dict)
     addresses: Mapping[str, Address] = field(default_factory=dict)
     artifacts: Mapping[str, Manifest | None] = field(default_factory=dict)
-    tasks: Mapping[str, Task] = field(default_factory=dict)
-    refusals: Mapping[str, Failure] = field(default_factory=dict)
+    unreadable: Mapping[str, Failure] = field(default_factory=dict)
+    apply_errors: Mapping[Ref, Failure] = field(default_factory=dict)
     probes: Mapping[str, Probe] = field(default_factory=dict)
     arena: Reading | None = None
+
+    def is_packed(self, artifact: str | None) -> bool:
+        """Whether the store has the artifact, finished and readable."""
+        return artifact is not None and self.artifacts.get(artifact) is not None

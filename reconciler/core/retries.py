@@ -1,7 +1,8 @@
-"""The one policy for anything long: when to start it, wait for it, try it again or give up."""
+"""The retry policy of every operation and workload: when to start it, wait for it, try it again or give up."""
 
 from dataclasses import dataclass, replace
 
+from reconciler.core.digests import digest
 from reconciler.core.types.world import Attempt, Run
 from reconciler.faults import Failure
 from reconciler.spec.settings import LoopSettings
@@ -13,12 +14,17 @@ STEADY_SECONDS = 3600
 
 @dataclass(frozen=True)
 class BackOff:
+    """The pause after a `failure`, before the next `attempt`."""
+
     failure: Failure
     attempt: Attempt
 
 
-def next_step(run: Run | None, stage: str, loop: LoopSettings, now: float) -> Attempt | BackOff | Failure | Run:
-    """An `Attempt` to start, a `BackOff` to sit out, the `Failure` that ends it, or the run if it may go on."""
+def next_try(run: Run | None, stage: str, loop: LoopSettings, now: float) -> Attempt | BackOff | Failure | Run:
+    """An `Attempt` to start, a `BackOff` to sit out, the `Failure` that ends it, or the run if it may go on.
+
+    `stage` names the deadline in loop.deadline_seconds.
+    """
     if run is None:
         return Attempt()
     if run.phase == "running" and run.started is not None:
@@ -43,3 +49,13 @@ def next_step(run: Run | None, stage: str, loop: LoopSettings, now: float) -> At
         return failure
     pause = min(loop.backoff_seconds * 2 ** min(earlier, 20), MAX_BACKOFF_SECONDS)
     return attempt if now >= ended + pause else BackOff(failure, attempt)
+
+
+def is_under_way(run: Run, stage: str, loop: LoopSettings, now: float) -> bool:
+    """Whether a run is making progress, so that a wait for it ends by its deadline at the latest."""
+    return run.phase == "running" and not run.blocked and next_try(run, stage, loop, now) is run
+
+
+def with_retry_policy(inputs: str, loop: LoopSettings) -> str:
+    """The digest that a failed score or profile job is remembered by. More time or more tries may end the failure."""
+    return digest(inputs, loop.retries, loop.deadline_seconds.measure)

@@ -1,0 +1,1 @@
+"""Job slots, rollout slots and GPUs: who gets them, and who has to wait."""

@@ -1,0 +1,115 @@
+"""Hands out job slots, rollout slots and GPUs, in the order in which they are claimed."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from reconciler.core.budget.gpus import GpuLedger, is_going_away, is_paused
+from reconciler.core.snapshot import Snapshot, Subject
+from reconciler.core.types.claims import Claim, Denial, JobClaim, RolloutClaim, SpareGpusClaim, WorkloadClaim
+from reconciler.core.types.refs import OperationRef
+from reconciler.core.types.step import Step
+from reconciler.core.types.world import Run
+
+
+def admit(budget: "Budget", subjects: Iterable[Subject], step_of: Callable[[Subject], Step]) -> dict[str, Step]:
+    """Steps each submission in turn, and grants its claims.
+
+    When a claim is denied, the submission is stepped again with the denial, so that the stage that made the claim
+    leaves out its actions and says what it waits for.
+    """
+    steps = {}
+    for subject in subjects:
+        step, answered = step_of(subject), set[Claim]()
+        while claim := next((each for each in step.claims if each not in answered), None):
+            answered.add(claim)
+            if denial := budget.claim(claim):
+                subject = replace(subject, denials={**subject.denials, claim: denial})
+                step = step_of(subject)
+        steps[subject.id] = step
+    return steps
+
+
+class Budget:
+    """The slots and GPUs that are in use when a pass begins, and those that the pass has granted since."""
+
+    def __init__(self, snapshot: Snapshot, subjects: Sequence[Subject], gpu_budget: int | None) -> None:
+        operations, workloads = snapshot.world.operations, snapshot.world.workloads.values()
+        jobs = {ref: job for ref, job in operations.items() if not ref.is_task and job.run.is_live}
+        self._loop = snapshot.settings.loop
+        # What is blocked holds no slot, or a few pods that no node can take would stop the whole fleet.
+        self._job_slots = {ref for ref, job in jobs.items() if not job.run.blocked}
+        self._granted_jobs: set[OperationRef] = set()
+        self._rollout_slots = _rolling_out(snapshot, subjects)
+        self._profiling = sum(each.role == "profiling" and not each.run.blocked for each in workloads)
+        self._gpus = None if gpu_budget is None else GpuLedger(snapshot, subjects, gpu_budget)
+
+    def claim(self, claim: Claim) -> Denial | None:
+        """Grants the claim, or says why not."""
+        match claim:
+            case JobClaim():
+                return self._job(claim)
+            case RolloutClaim(owner):
+                return self._no_rollout_slot(owner) or self._take_rollout_slot(owner)
+            case WorkloadClaim(owner, rollout=True):
+                return self._no_rollout_slot(owner) or self._workload(claim) or self._take_rollout_slot(owner)
+            case WorkloadClaim():
+                return self._workload(claim)
+            case SpareGpusClaim():
+                return self._profiling_workload(claim)
+
+    def _job(self, claim: JobClaim) -> Denial | None:
+        """Auxiliary jobs have slots of their own, since they can take hours and no rollout waits for most of them."""
+        if claim.ref in self._granted_jobs:
+            return None  # another submission has claimed the same job
+        if sum((ref.kind == "pack") == (claim.ref.kind == "pack") for ref in self._job_slots) >= self._loop.max_jobs:
+            return self._no_job_slot()
+        if denial := self._gpus and self._gpus.take(claim.gpus):
+            return denial
+        self._job_slots.add(claim.ref)
+        self._granted_jobs.add(claim.ref)
+        return None
+
+    def _workload(self, claim: WorkloadClaim) -> Denial | None:
+        return self._gpus.take_for_workload(claim) if self._gpus else None
+
+    def _profiling_workload(self, claim: SpareGpusClaim) -> Denial | None:
+        if self._profiling >= self._loop.max_jobs:
+            return self._no_job_slot()
+        if denial := self._gpus and self._gpus.take_spare(claim):
+            return denial
+        self._profiling += 1
+        return None
+
+    def _no_job_slot(self) -> Denial:
+        return Denial("WaitingForJobSlot", f"Waiting for one of {self._loop.max_jobs} job slots (loop.max_jobs).")
+
+    def _no_rollout_slot(self, owner: str) -> Denial | None:
+        slots = self._loop.max_rollouts
+        if owner in self._rollout_slots or len(self._rollout_slots) < slots:
+            return None
+        return Denial("WaitingForRolloutSlot", f"Waiting for one of {slots} rollout slots (loop.max_rollouts).")
+
+    def _take_rollout_slot(self, owner: str) -> Denial | None:
+        self._rollout_slots.add(owner)
+        return None
+
+
+def _rolling_out(snapshot: Snapshot, subjects: Sequence[Subject]) -> set[str]:
+    """The submissions that hold a rollout slot: they have a gate or a new workload, and can get somewhere with it."""
+    operations = snapshot.world.operations
+    owners = {each.owner for ref, each in operations.items() if ref.kind == "gate" and each.owner}
+    for subject in subjects:
+        promoted = subject.promotion.plan.name if subject.promotion else None
+        for name, workload in subject.workloads.items():
+            if name != promoted and not workload.run.blocked and not is_going_away(snapshot, subject, name):
+                owners.add(subject.id)
+        if is_paused(subject):
+            owners.discard(subject.id)
+    return owners - {
+        each.owner for ref, each in operations.items() if ref.kind in ("gate", "score") and _is_held_up(each.run)
+    }
+
+
+def _is_held_up(run: Run) -> bool:
+    """Whether a gate's operation is blocked or is sitting out an outage, neither of which has a deadline."""
+    return run.blocked is not None or (run.failure is not None and run.failure.kind == "outage")

@@ -1,0 +1,77 @@
+"""What a gate is. The gates themselves stand in one list, in `reconciler/checks/gates/registry.py`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from threading import Event
+from typing import ClassVar
+
+from reconciler.core.digests import digest
+from reconciler.core.operations import operate, report, timed
+from reconciler.core.rollout.peers import await_baseline, is_restarting, ready_peer
+from reconciler.core.snapshot import Snapshot, Subject
+from reconciler.core.types.conditions import Gating, Measured, Ready, Revision
+from reconciler.core.types.plans import Candidate, CheckPlan, CheckResult
+from reconciler.core.types.refs import OperationRef
+from reconciler.core.types.step import Step, Wait, found
+from reconciler.spec.submission import Submission
+
+_GATING = Ready(Gating(), "Gating", "Running its gates.")
+
+
+class Gate(ABC):
+    """Something that a new revision must pass before it takes traffic. `name` is the key of its figures."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def applies(self, submission: Submission) -> bool: ...
+
+    @abstractmethod
+    def thresholds(self, submission: Submission) -> object:
+        """The gate's settings in the submission's file. When they change, the running workload is gated again.
+
+        None where the gate does not apply, so that adding a gate leaves the submissions that do not use it alone.
+        """
+
+    @abstractmethod
+    def step(self, snapshot: Snapshot, subject: Subject, revision: Revision) -> Step:
+        """Takes the gate a step on, with the revision's workload ready. A step with no `Ready` has passed."""
+
+    def baseline(self, submission: Submission) -> str | None:
+        """The other submission that the gate compares this one with."""
+        return None
+
+    def blocker(self, snapshot: Snapshot, submission: Submission) -> Ready | None:
+        """What the gate lacks to be able to run. Until it has that, the revision takes no slot and no GPU."""
+        return await_baseline(snapshot, submission, self.baseline)
+
+    def fleet_inputs(self, snapshot: Snapshot, revision: Revision) -> str | None:
+        """A digest of what the verdict depends on outside the file. When it changes, a failed gate is tried again."""
+        return None
+
+
+class Check(Gate):
+    """A gate that sends requests to the new workload from a thread of the controller."""
+
+    @abstractmethod
+    def run(self, candidate: Candidate, progress: Callable[[str], None], cancel: Event) -> CheckResult:
+        """Blocks until there is a verdict, or until `cancel` is set."""
+
+    def step(self, snapshot: Snapshot, subject: Subject, revision: Revision) -> Step:
+        workload = snapshot.world.workloads[revision.workload.name]
+        # A result counts only for the very process that gave it.
+        process = workload.run.started, workload.run.ended, workload.run.attempt
+        ref = OperationRef("gate", digest(subject.id, self.name, revision.gate_revision, process))
+        task, baseline = snapshot.world.operations.get(ref), self.baseline(revision.submission)
+        if baseline and is_restarting(snapshot, baseline) and not (task and task.run.phase == "done"):
+            message = f"Waiting until its baseline, {baseline}, runs again."
+            return found(Ready(Gating(), "WaitingForBaseline", message), wait=Wait(message, queued=True))
+
+        def plan() -> CheckPlan:
+            candidate = Candidate(workload.url, revision.submission, ready_peer(snapshot, baseline, "generate"))
+            return CheckPlan(ref, self.name, self.run, candidate)
+
+        step = report(subject, _GATING, operate(snapshot, subject, ref, plan, task))
+        if task and isinstance(task.result, dict):
+            step += found(Measured(self.name, task.result))
+        return step + timed(snapshot, subject, "gate", task if task and task.run.ended is not None else None)

@@ -1,0 +1,38 @@
+"""What a pass may still do while git cannot be reached: keep alive what is promoted, and nothing else."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from reconciler.core.types.actions import Action, Delete, Promote, RestartWorkload, StartWorkload, UpdateWorkload
+from reconciler.core.types.refs import Ref, WorkloadRef
+from reconciler.core.types.state import StoredStatus
+from reconciler.core.types.world import World
+
+
+def only_repairs(
+    actions: Iterable[Action],
+    world: World,
+    entries: Mapping[str, StoredStatus],
+    max_restarts: int,
+    unrecorded_restarts: Mapping[Ref, int],
+) -> Iterator[Action]:
+    """The actions of a decision that are safe with nothing recorded and with the source perhaps out of date.
+
+    `unrecorded_restarts` are those made since git went down. They count towards `max_restarts` too.
+    """
+    promotions = {id: entry.state.promotion for id, entry in entries.items() if entry.state.promotion}
+    promotions |= {id: address.promotion for id, address in world.addresses.items() if address.promotion}
+    plans = {promotion.plan.ref: promotion.plan for promotion in promotions.values()}
+    for action in actions:
+        match action:
+            case StartWorkload(plan) | UpdateWorkload(plan) if plan == plans.get(plan.ref):
+                yield action
+            case Promote(promotion) if promotion == promotions.get(promotion.submission.id):
+                yield action
+            case Delete(WorkloadRef(name)) if world.workloads[name].role == "profiling":
+                yield action  # a repair waits until it is gone
+            case RestartWorkload(ref) if ref in plans:
+                entry = entries.get(plans[ref].owner)
+                incident = entry.state.incident if entry else None
+                recorded = incident.restarts if incident and incident.workload == ref.name else 0
+                if recorded + unrecorded_restarts.get(ref, 0) < max_restarts:
+                    yield action

@@ -1,0 +1,94 @@
+"""The rollout of an active submission: resolve, pack, deploy, gate, promote, and then what follows in service."""
+
+from dataclasses import replace
+
+from reconciler.core.digests import gate_revision
+from reconciler.core.rollout import stages
+from reconciler.core.rollout.failures import failed_on, still_failed
+from reconciler.core.rollout.pinning import resolve
+from reconciler.core.rollout.suitability import objections
+from reconciler.core.serving.profiling import profile
+from reconciler.core.serving.publishing import publish
+from reconciler.core.serving.scoring import score_in_service
+from reconciler.core.snapshot import Snapshot, Subject
+from reconciler.core.types.conditions import FailedOn, Ready, Replacing, Resolved, Revision, Serving
+from reconciler.core.types.record import Stage
+from reconciler.core.types.step import Step, found, stalled
+from reconciler.faults import Failure, Terminal
+from reconciler.spec.submission import Submission
+
+_DEPLOYED = Ready(Serving(), "Deployed", "It passed its gates and takes traffic.")
+# In order. A stage whose step has a `Ready` is where the rollout stands, and the later stages do not run.
+STAGES = (stages.pack, stages.await_peers, stages.deploy_revision, stages.gate, stages.promote)
+
+
+def roll_out(snapshot: Snapshot, subject: Subject, submission: Submission) -> Step:
+    step = resolve(snapshot, subject, submission)
+    if step.resolved is None:
+        return step
+    step += _plan(snapshot, submission, step.resolved)
+    if (revision := step.get(Revision)) is None:
+        return step
+    if failed := _still_failed(snapshot, subject, revision):
+        return step + failed
+
+    for stage in STAGES:
+        step += stage(snapshot, subject, revision, step)
+        if step.ready:
+            return _give_up(snapshot, subject, revision, step) if step.is_stalled else step
+    for follow_up in (publish, score_in_service, profile):
+        step += follow_up(snapshot, subject, revision)
+    return step + found(_DEPLOYED)
+
+
+def _plan(snapshot: Snapshot, submission: Submission, resolved: Resolved) -> Step:
+    """The `Revision`, unless the model does not suit the file or a template does not render."""
+    pin, artifact = resolved.pin, resolved.artifact
+    if errors := [each for each in objections(submission, pin.model, snapshot.settings) if each.severity == "error"]:
+        return stalled("resolve", Failure("terminal", errors[0].reason, "\n".join(each.message for each in errors)))
+    try:
+        job = snapshot.planner.pack_job(pin.model, submission.quantization, artifact)
+        workload = snapshot.planner.workload(submission, pin, artifact)
+    except Terminal as fault:
+        return stalled("deploy", fault.failure)
+    thresholds = {gate.name: gate.thresholds(submission) for gate in snapshot.gates}
+    return found(Revision(submission, job, workload, gate_revision(workload.hash, submission, thresholds)))
+
+
+def _still_failed(snapshot: Snapshot, subject: Subject, revision: Revision) -> Step | None:
+    stage = subject.record.stage if subject.record and subject.record.status == "failed" else None
+    if stage == "pack" and snapshot.world.is_packed(revision.artifact):
+        return None  # the store was slow to show the artifact, or another submission has packed it
+    mark = _failed_on(snapshot, stage, revision)
+    return still_failed(subject, mark) if mark else None
+
+
+def _give_up(snapshot: Snapshot, subject: Subject, revision: Revision, step: Step) -> Step:
+    """A revision that has failed no longer needs its workload, and is not tried again with the same inputs."""
+    assert step.ready is not None
+    stage, plan, world = step.ready.rollout.stage, revision.workload, snapshot.world
+    step = replace(step.without(Replacing), needs=step.needs - {plan.ref})
+    # These two may be mended outside git, so they are judged anew on every pass.
+    is_down = stage == "deploy" and subject.is_promoted(plan) and plan.ref not in world.apply_errors
+    if is_down or revision.artifact in world.unreadable:
+        return step
+    mark = _failed_on(snapshot, stage, revision)
+    return step + found(mark) if mark else step
+
+
+def _failed_on(snapshot: Snapshot, stage: Stage | None, revision: Revision) -> FailedOn | None:
+    """What each stage is given. The digests are stored, so a change here would retry every failed submission."""
+    submission, job, plan = revision.submission, revision.pack, revision.workload
+    inputs: object
+    if stage == "pack":
+        inputs = {"artifact": revision.artifact, "gpus": job.gpus, "manifest": job.manifest}, submission.redeploy
+    elif stage == "deploy":
+        inputs = plan.manifest, submission.serving.rollout
+    elif stage == "gate":
+        outside = [gate.fleet_inputs(snapshot, revision) for gate in snapshot.gates if gate.applies(submission)]
+        inputs = revision.gate_revision, *([each for each in outside if each] or [False])
+    elif stage == "promote":
+        inputs = plan.address, revision.gate_revision
+    else:
+        return None
+    return failed_on(snapshot, stage, inputs)

@@ -1,0 +1,131 @@
+"""What the stages read: the fleet as a whole, and the one submission that they are stepping."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from reconciler.core.types.artifact import Model
+from reconciler.core.types.claims import Claim, Denial
+from reconciler.core.types.desired import Desired
+from reconciler.core.types.plans import Planner, WorkloadPlan
+from reconciler.core.types.record import Record, Stage
+from reconciler.core.types.state import ArenaState, ControllerState, StoredStatus
+from reconciler.core.types.world import Address, Probe, Promotion, Workload, World
+from reconciler.spec.settings import Settings
+from reconciler.spec.submission import Submission
+
+if TYPE_CHECKING:
+    from reconciler.core.gates import Gate
+
+_NO_STATE = ControllerState()
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The inputs of one pass, and views of them that are worked out once. `entries` is the status branch."""
+
+    desired: Desired
+    world: World
+    entries: Mapping[str, StoredStatus]
+    now: float
+    planner: Planner
+    gates: Sequence["Gate"]
+
+    @property
+    def settings(self) -> Settings:
+        return self.desired.settings
+
+    @cached_property
+    def promotions(self) -> Mapping[str, Promotion]:
+        """What is promoted, as the addresses say. The copy in git stands in for a deleted or damaged address."""
+        remembered = {
+            id: promotion
+            for id, entry in self.entries.items()
+            if (promotion := entry.state.promotion) and self.world.is_packed(promotion.plan.artifact)
+        }
+        return remembered | {id: each.promotion for id, each in self.world.addresses.items() if each.promotion}
+
+    @cached_property
+    def workloads_by_owner(self) -> Mapping[str, Mapping[str, Workload]]:
+        owned: defaultdict[str, dict[str, Workload]] = defaultdict(dict)
+        for name, workload in self.world.workloads.items():
+            owned[workload.owner][name] = workload
+        return dict(owned)
+
+    @cached_property
+    def reward_model_users(self) -> Mapping[str, list[str]]:
+        """By reward model, the submissions that take traffic and rely on it."""
+        users: defaultdict[str, list[str]] = defaultdict(list)
+        for id, promotion in self.promotions.items():
+            if (reward := promotion.submission.reward_model) and reward in self.promotions:
+                users[reward].append(id)
+        return {reward: sorted(ids) for reward, ids in users.items()}
+
+    @cached_property
+    def packed_models(self) -> Mapping[tuple[str, str | None], Model]:
+        """The models that the store has an artifact of, by repo and commit."""
+        return {(m.model.repo, m.model.commit): m.model for m in self.world.artifacts.values() if m}
+
+    @cached_property
+    def unnamed_artifacts(self) -> Mapping[str, list[str]]:
+        """By model repo, the finished artifacts that no stored status and no promotion names."""
+        named: set[str | None] = set()
+        for entry in self.entries.values():
+            named.update((entry.record.artifact and entry.record.artifact.key, entry.state.previous_artifact))
+        for promotion in self.promotions.values():
+            named.update((promotion.plan.artifact, promotion.previous_artifact))
+        unnamed: defaultdict[str, list[str]] = defaultdict(list)
+        for key, manifest in self.world.artifacts.items():
+            if manifest and key not in named:
+                unnamed[manifest.model.repo].append(key)
+        return dict(unnamed)
+
+    @cached_property
+    def most_probes_fail(self) -> bool:
+        """Whether most workloads fail their probes at once. That points to the network, so none is restarted."""
+        failing = sum(probe.failures > 0 for probe in self.world.probes.values())
+        return failing > 3 and 2 * failing > len(self.world.probes)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One submission in one pass: its file, its stored status, and what it owns.
+
+    `submission` is None if the file is invalid or gone. A `leaving` submission is being taken down. `probe` is the
+    monitor's tally for the promoted workload. `denials` are the claims that the budget has turned down in this pass.
+    """
+
+    id: str
+    submission: Submission | None
+    version: str
+    source_commit: str
+    entry: StoredStatus | None
+    promotion: Promotion | None
+    address: Address | None
+    workloads: Mapping[str, Workload]
+    probe: Probe | None
+    arena: ArenaState | None
+    leaving: bool
+    denials: Mapping[Claim, Denial] = field(default_factory=dict)
+
+    @property
+    def record(self) -> Record | None:
+        return self.entry.record if self.entry else None
+
+    @property
+    def state(self) -> ControllerState:
+        return self.entry.state if self.entry else _NO_STATE
+
+    @property
+    def has_damaged_address(self) -> bool:
+        """Whether it has an address, and neither that nor git says which workload takes the traffic."""
+        return self.promotion is None and self.address is not None
+
+    def is_promoted(self, plan: WorkloadPlan) -> bool:
+        return self.promotion is not None and self.promotion.plan.name == plan.name
+
+    def was_in(self, stage: Stage | None) -> bool:
+        """Whether its record says that it is pending at this stage."""
+        return self.record is not None and (self.record.status, self.record.stage) == ("pending", stage)

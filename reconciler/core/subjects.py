@@ -1,0 +1,68 @@
+"""Which submissions a pass steps, in which order, and which of them are taken down."""
+
+import math
+from collections.abc import Mapping
+
+from reconciler.core.snapshot import Snapshot, Subject
+from reconciler.core.types.state import ArenaState, StoredStatus
+from reconciler.core.types.world import World
+
+PRUNE_GUARD_COUNT = 3
+
+
+def live_ids(world: World, entries: Mapping[str, StoredStatus]) -> set[str]:
+    """The submissions that have something to lose."""
+    recorded = {
+        id
+        for id, entry in entries.items()
+        if entry.record.status in ("pending", "deployed", "inactive")
+        or (entry.record.artifact or entry.state.promotion or entry.damage)
+    }
+    return recorded | world.addresses.keys() | {workload.owner for workload in world.workloads.values()}
+
+
+def held_by_prune_guard(snapshot: Snapshot, live: set[str]) -> set[str]:
+    """The submissions whose files are gone but that stay up, because losing most files looks like an accident."""
+    desired = snapshot.desired
+    fileless = live - desired.submissions.keys() - desired.broken.keys()
+    looks_like_an_accident = len(fileless) > PRUNE_GUARD_COUNT and 2 * len(fileless) > len(live)
+    return fileless - desired.released if looks_like_an_accident else set()
+
+
+def in_queue_order(snapshot: Snapshot, live: set[str], held: set[str], arena: Mapping[str, ArenaState]) -> list[Subject]:
+    """Every submission that has a file, a record or something live. Those that have waited longest come first."""
+    desired, world = snapshot.desired, snapshot.world
+    subjects = []
+    for id in desired.submissions.keys() | desired.broken.keys() | snapshot.entries.keys() | live:
+        promotion = snapshot.promotions.get(id)
+        subject = Subject(
+            id,
+            desired.submissions.get(id),
+            desired.versions[id],
+            desired.source_commits[id],
+            snapshot.entries.get(id),
+            promotion,
+            world.addresses.get(id),
+            snapshot.workloads_by_owner.get(id, {}),
+            world.probes.get(promotion.plan.name) if promotion else None,
+            arena.get(id),
+            _is_leaving(snapshot, id, held),
+        )
+        subjects.append(subject)
+    return sorted(subjects, key=lambda subject: (_queued_at(subject, snapshot.now), subject.id))
+
+
+def _is_leaving(snapshot: Snapshot, id: str, held: set[str]) -> bool:
+    if id in snapshot.reward_model_users or (id in snapshot.entries and snapshot.entries[id].has_unreadable_state):
+        return False
+    if submission := snapshot.desired.submissions.get(id):
+        return submission.state != "active" and not submission.suspend
+    return id not in snapshot.desired.broken and id not in held
+
+
+def _queued_at(subject: Subject, now: float) -> float:
+    if subject.entry is None or subject.entry.state.version != subject.version:
+        return now
+    if subject.entry.record.status == "deployed":
+        return math.inf  # all that it may ask for is a measurement, which yields to every rollout
+    return subject.entry.state.since or now
