@@ -59,11 +59,14 @@ class Connector:
 
     def _migrate(self) -> None:
         """Under a lock, since replicas start together."""
+        config = _migrations()
         if isinstance(self._place, Path):
             self._place.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(f"{self._place}.lock"), self._engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-        if self._is_behind(config := _migrations()):
+            with FileLock(f"{self._place}.lock"):
+                self._is_behind(config)  # refuses a newer file, which setting the journal mode would write to
+                with self._engine.connect() as connection:
+                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        if self._is_behind(config):
             with self._begin(writes=True) as config.attributes["connection"]:
                 if not isinstance(self._place, Path):
                     config.attributes["connection"].execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
