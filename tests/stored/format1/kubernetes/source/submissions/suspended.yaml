@@ -1,0 +1,2 @@
+model_repo: acme/base
+suspend: true

@@ -1,0 +1,2 @@
+model_repo: acme/gone
+state: torndown

@@ -1,0 +1,2 @@
+model_repo: acme/typo
+quantisation: fp8

@@ -1,0 +1,54 @@
+format: 1
+submission_id: absent
+status: failed
+stage: resolve
+reason: ModelNotFound
+message: There is no model acme/absent.
+source_commit: ff15b5fb4e8ea5d78638d017fd9d9cc6a35468c0
+timestamp: '2027-01-15T08:00:23Z'
+developer_uid: null
+model_name: absent
+model_repo: acme/absent
+model_group: acme/absent
+revision: null
+task: generate
+quantization: none
+model_architecture: null
+model_num_parameters: null
+model_size: null
+gpu_counts: {}
+generation_params:
+  temperature: 1.0
+  top_p: 1.0
+  min_p: 0.0
+  top_k: 40
+  presence_penalty: 0.0
+  frequency_penalty: 0.0
+  stopping_words: []
+  max_input_tokens: 1024
+  max_output_tokens: 64
+  best_of: 1
+formatter: null
+reward_model: null
+artifact: null
+serving: null
+unhealthy: null
+stress: null
+fidelity: null
+family_friendly_score: null
+family_friendly_standard_error: null
+safety_error: null
+latencies: []
+best_throughput: null
+profile_error: null
+arena_revision: null
+num_battles: null
+num_wins: null
+win_ratio: null
+celo_rating: null
+celo_low: null
+celo_high: null
+ranking_group: null
+ineligible_reason: null
+rating_note: null
+timings: {}

@@ -1,0 +1,54 @@
+format: 1
+submission_id: deleted
+status: torndown
+stage: null
+reason: FileDeleted
+message: Its file was deleted.
+source_commit: 4d8bd73333731702313419797de82b1951620034
+timestamp: '2027-01-15T08:00:24Z'
+developer_uid: null
+model_name: deleted
+model_repo: acme/gone
+model_group: acme/gone
+revision: 22717fa51dd0b498ff60bd211518f61fdd0d403b
+task: generate
+quantization: none
+model_architecture: LlamaForCausalLM
+model_num_parameters: 8030261248
+model_size: 8B
+gpu_counts: {}
+generation_params:
+  temperature: 1.0
+  top_p: 1.0
+  min_p: 0.0
+  top_k: 40
+  presence_penalty: 0.0
+  frequency_penalty: 0.0
+  stopping_words: []
+  max_input_tokens: 1024
+  max_output_tokens: 64
+  best_of: 1
+formatter: null
+reward_model: null
+artifact: null
+serving: null
+unhealthy: null
+stress: null
+fidelity: null
+family_friendly_score: 0.9
+family_friendly_standard_error: 0.03
+safety_error: null
+latencies: []
+best_throughput: null
+profile_error: null
+arena_revision: 56427ae66a59bb6334108766
+num_battles: null
+num_wins: null
+win_ratio: null
+celo_rating: null
+celo_low: null
+celo_high: null
+ranking_group: null
+ineligible_reason: null
+rating_note: null
+timings: {}

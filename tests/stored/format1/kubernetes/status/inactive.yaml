@@ -1,0 +1,60 @@
+format: 1
+submission_id: inactive
+status: inactive
+stage: null
+reason: Inactive
+message: 'No service runs, and its weights are kept. Set state: active to serve it.'
+source_commit: 6778fdf7f7cc465966fb2bd195b925d74db964a8
+timestamp: '2027-01-15T08:00:24Z'
+developer_uid: null
+model_name: inactive
+model_repo: acme/inactive
+model_group: acme/inactive
+revision: 29a1e40571ffbd640beb907f8c96a2817e0fc66c
+task: generate
+quantization: none
+model_architecture: LlamaForCausalLM
+model_num_parameters: 8030261248
+model_size: 8B
+gpu_counts: {}
+generation_params:
+  temperature: 1.0
+  top_p: 1.0
+  min_p: 0.0
+  top_k: 40
+  presence_penalty: 0.0
+  frequency_penalty: 0.0
+  stopping_words: []
+  max_input_tokens: 1024
+  max_output_tokens: 64
+  best_of: 1
+formatter: null
+reward_model: null
+artifact:
+  key: 93c78797243e49e49d94a8de
+  uri: s3://models/fleets/demo/93c78797243e49e49d94a8de
+  bytes: 1000
+  packer: streaming
+  published: null
+  publish_error: null
+serving: null
+unhealthy: null
+stress: null
+fidelity: null
+family_friendly_score: 0.9
+family_friendly_standard_error: 0.03
+safety_error: null
+latencies: []
+best_throughput: null
+profile_error: null
+arena_revision: 82f003199ec2ee6622a83c01
+num_battles: null
+num_wins: null
+win_ratio: null
+celo_rating: null
+celo_low: null
+celo_high: null
+ranking_group: null
+ineligible_reason: null
+rating_note: null
+timings: {}

@@ -1,0 +1,61 @@
+format: 1
+submission_id: sleeping-judge
+status: inactive
+stage: null
+reason: Inactive
+message: 'No service runs, and its weights are kept. Set state: active to serve it.'
+source_commit: 15ede1af7d00e086e5479fa1b2f77dd222ab787d
+timestamp: '2027-01-15T08:00:23Z'
+developer_uid: null
+model_name: sleeping-judge
+model_repo: acme/judge
+model_group: acme/judge
+revision: 199d56d585701143ad6fd6ed09aafd81ae85784f
+task: classify
+quantization: none
+model_architecture: LlamaForSequenceClassification
+model_num_parameters: 7505000000
+model_size: 7.5B
+gpu_counts: {}
+generation_params:
+  temperature: 1.0
+  top_p: 1.0
+  min_p: 0.0
+  top_k: 40
+  presence_penalty: 0.0
+  frequency_penalty: 0.0
+  stopping_words: []
+  max_input_tokens: 512
+  max_output_tokens: 64
+  best_of: 1
+formatter: null
+reward_model: null
+artifact:
+  key: 1aad59770f10f03bf2adacbb
+  uri: s3://models/fleets/demo/1aad59770f10f03bf2adacbb
+  bytes: 1000
+  packer: streaming
+  published: null
+  publish_error: null
+serving: null
+unhealthy: null
+stress: null
+fidelity: null
+family_friendly_score: null
+family_friendly_standard_error: null
+safety_error: null
+latencies: []
+best_throughput: null
+profile_error: null
+arena_revision: null
+num_battles: null
+num_wins: null
+win_ratio: null
+celo_rating: null
+celo_low: null
+celo_high: null
+ranking_group: null
+ineligible_reason: null
+rating_note: null
+timings:
+  resolve: 1.0

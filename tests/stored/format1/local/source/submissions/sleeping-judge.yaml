@@ -1,0 +1,3 @@
+model_repo: acme/judge
+state: inactive
+task: classify

@@ -1,0 +1,4 @@
+gates:
+  fidelity:
+    baseline: inactive
+model_repo: acme/base

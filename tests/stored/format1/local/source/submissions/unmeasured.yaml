@@ -1,0 +1,3 @@
+model_repo: acme/unmeasured
+profile: true
+quantization: int8

@@ -1,0 +1,4 @@
+gates:
+  safety:
+    min_score: 0.95
+model_repo: acme/base

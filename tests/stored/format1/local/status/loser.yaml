@@ -1,0 +1,65 @@
+format: 1
+submission_id: loser
+status: inactive
+stage: null
+reason: RetiredByBattles
+message: 'Retired after 20 battles (after_battles: 20). At a rating of 876, it is behind 2 of those serving (keep_best: 1).
+  Its weights are kept. To revive it, set redeploy: 1.'
+source_commit: 67376d49413784e3e16fba53f4b60c4fc6f7f116
+timestamp: '2027-01-15T09:00:42Z'
+developer_uid: null
+model_name: loser
+model_repo: acme/base
+model_group: acme/base
+revision: b9769e41133988218f1ce1b9171e9c74b78c8978
+task: generate
+quantization: none
+model_architecture: LlamaForCausalLM
+model_num_parameters: 8030261248
+model_size: 8B
+gpu_counts: {}
+generation_params:
+  temperature: 1.0
+  top_p: 1.0
+  min_p: 0.0
+  top_k: 40
+  presence_penalty: 0.0
+  frequency_penalty: 0.0
+  stopping_words: []
+  max_input_tokens: 1024
+  max_output_tokens: 64
+  best_of: 1
+formatter: null
+reward_model: null
+artifact:
+  key: 80b5bca1a7a74b27a588a2d0
+  uri: /srv/state/store/demo/80b5bca1a7a74b27a588a2d0
+  bytes: 1000
+  packer: streaming
+  published: null
+  publish_error: null
+serving: null
+unhealthy: null
+stress: null
+fidelity: null
+family_friendly_score: 0.9
+family_friendly_standard_error: 0.03
+safety_error: null
+latencies: []
+best_throughput: null
+profile_error: null
+arena_revision: e1d5e31517b84da6842ca854
+num_battles: 20
+num_wins: 3
+win_ratio: 0.15
+celo_rating: 875.76
+celo_low: 650.9
+celo_high: 1100.62
+ranking_group: main
+ineligible_reason: null
+rating_note: null
+timings:
+  resolve: 1.0
+  pack: 1.0
+  deploy: 1.0
+  gate: 1.0
