@@ -1,4 +1,4 @@
-"""Blocking reads as JSON: made off the event loop, only when asked for, and once for all who ask."""
+"""Serves the results of blocking reads as JSON: computed off the event loop, on demand, and once for all callers."""
 
 import asyncio
 import gzip
@@ -25,7 +25,10 @@ class _Body:
 
 
 class Feed:
-    """A read is good for `seconds`. Each feed has its own thread, so a source that hangs holds up no other."""
+    """Caches each read's JSON for `seconds`.
+
+    Each feed has its own thread, so a source that hangs holds up no other feed.
+    """
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
@@ -36,6 +39,7 @@ class Feed:
         self._thread.shutdown(wait=False, cancel_futures=True)
 
     async def answer(self, request: Request, read: Callable[[], object], key: Hashable = None) -> Response:
+        """Responds with the result of `read`, cached under `key`, with support for ETags and gzip."""
         body = await asyncio.shield(self._reading(read, key))
         headers = HEADERS | {"Cache-Control": "no-store", "ETag": body.tag}
         if request.headers.get("if-none-match") == body.tag:
@@ -46,14 +50,14 @@ class Feed:
 
     def _reading(self, read: Callable[[], object], key: Hashable) -> asyncio.Future[_Body]:
         began, future = self._reads.pop(key, (0.0, None))
-        if future is None or (future.done() and time.monotonic() - began >= self._life(future)):
+        if future is None or (future.done() and time.monotonic() - began >= self._ttl(future)):
             began, future = time.monotonic(), asyncio.wrap_future(self._thread.submit(lambda: _encoded(read())))
         self._reads[key] = began, future
         if len(self._reads) > KEPT:
             del self._reads[next(iter(self._reads))]
         return future
 
-    def _life(self, done: asyncio.Future[_Body]) -> float:
+    def _ttl(self, done: asyncio.Future[_Body]) -> float:
         return min(self._seconds, FAILURE_SECONDS) if done.exception() else self._seconds
 
 
