@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from reconciler.core.types.artifact import MANIFEST_NAME, Manifest
-from reconciler.faults import Outage, Retry
-from reconciler.store.layout import decode_manifest
+from reconciler.faults import Failure, Outage, Retry, Terminal
+from reconciler.store.layout import parse_manifest
 from reconciler.store.protocol import KEY
 
 
@@ -23,20 +23,21 @@ class FolderStore:
             raise ValueError(f"{key!r} is not an artifact key")
         return str(self._root / key)
 
-    def list(self) -> dict[str, Manifest | None]:
+    def list(self) -> dict[str, Manifest | Failure | None]:
         with using_store(self._root):
             try:
                 with os.scandir(self._root) as entries:
                     keys = [e.name for e in entries if KEY.fullmatch(e.name) and e.is_dir(follow_symlinks=False)]
             except FileNotFoundError:
                 return {}
-            return {key: read_manifest(self._root / key / MANIFEST_NAME) for key in keys}
+            return {key: _examine(self._root / key) for key in keys}
 
     def delete(self, key: str) -> None:
         folder = Path(self.uri(key))
         with using_store(self._root), suppress(FileNotFoundError):
             if folder.is_symlink():
                 return
+            read_manifest(folder)  # a listing may be out of date
             (folder / MANIFEST_NAME).unlink(missing_ok=True)
             shutil.rmtree(folder)
 
@@ -54,11 +55,19 @@ class FolderStore:
         return f"{self._root} can be listed, written and deleted from"
 
 
-def read_manifest(path: Path) -> Manifest | None:
+def read_manifest(folder: Path) -> Manifest | None:
+    """The manifest of the artifact in `folder`, or None if it has none. Raises `Terminal` if it is unreadable."""
     try:
-        return decode_manifest(path.read_bytes())
+        return parse_manifest(str(folder), (folder / MANIFEST_NAME).read_bytes())
     except FileNotFoundError:
         return None
+
+
+def _examine(folder: Path) -> Manifest | Failure | None:
+    try:
+        return read_manifest(folder)
+    except Terminal as unreadable:
+        return unreadable.failure
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from reconciler.store.delivery import Delivery, Drawing, NewFile, Receipt, fores
 from reconciler.store.folder import read_manifest, using_store
 from reconciler.store.layout import DRAFT_NAME, Draft
 from reconciler.store.protocol import KEY
+from reconciler.stored.v1.manifest import encode_manifest
 
 _SYSTEM_NAMES = ("lost+found", ".DS_Store")
 _FLUSH_BYTES = 64 * 2**20
@@ -32,14 +33,14 @@ class FolderArtifact:
 
     def finished(self) -> Manifest | None:
         with using_store(self._folder):
-            manifest = read_manifest(self._manifest)
+            manifest = read_manifest(self._folder)
             return manifest if manifest and all(layout.holds(self._folder, file) for file in manifest.files) else None
 
     def check_writable(self) -> None:
-        if KEY.fullmatch(self._folder.name):
-            return
         with using_store(self._folder):
-            manifest = read_manifest(self._manifest)
+            manifest = read_manifest(self._folder)
+            if KEY.fullmatch(self._folder.name):
+                return
             ours = {file.path for file in manifest.files} if manifest else self._read_draft().paths
             foreign = sorted(self._present() - ours)
         if foreign:
@@ -70,14 +71,14 @@ class FolderArtifact:
                     receipts[file.path] = Receipt(_store(file, self._folder / file.path), file.origin())
             self._write_draft(msgspec.json.encode(Draft(delivery.goal, paths, receipts)))
             manifest = delivery.conclude({path: receipt.file for path, receipt in receipts.items()})
-            self._write_draft(layout.encode_manifest(manifest))
+            self._write_draft(encode_manifest(manifest))
             self._draft.replace(self._manifest)
             _flush(self._folder)
         return manifest
 
     def download(self, folder: Path) -> Path:
         with using_store(self._folder):
-            manifest = read_manifest(self._manifest)
+            manifest = read_manifest(self._folder)
             if not manifest:
                 raise layout.unfinished(str(self._folder))
             layout.check_paths(manifest)

@@ -1,16 +1,16 @@
 """What an artifact consists of, wherever it is kept."""
 
 import hashlib
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
-from reconciler.core.types.artifact import ArtifactFile, Manifest
+from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest
 from reconciler.faults import Retry, Terminal
 from reconciler.store.delivery import Receipt
+from reconciler.stored.v1.manifest import NewerManifest, UnreadableManifest, decode_manifest
 
 # There while an artifact is written. It tells a later job which files are ours.
 DRAFT_NAME = ".reconciler-unfinished.json"
@@ -30,21 +30,18 @@ def decode_draft(data: bytes) -> Draft | None:
         return msgspec.json.decode(data, type=Draft)
     except (msgspec.DecodeError, UnicodeDecodeError):
         # A folder's manifest becomes its draft, by a rename, when the artifact is replaced.
-        manifest = decode_manifest(data)
-        return Draft("", frozenset(file.path for file in manifest.files)) if manifest else None
+        try:
+            return Draft("", frozenset(file.path for file in decode_manifest(data).files))
+        except UnreadableManifest:
+            return None
 
 
-def encode_manifest(manifest: Manifest) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
-
-
-def decode_manifest(data: bytes) -> Manifest | None:
-    """A damaged manifest counts as none, so that its artifact is packed again."""
+def parse_manifest(place: str, data: bytes) -> Manifest:
+    """Decodes the manifest of the artifact at `place`, or raises `Terminal`, so that nothing is written over it."""
     try:
-        manifest = msgspec.json.decode(data, type=Manifest)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return None
-    return manifest if all(re.fullmatch("[0-9a-f]{64}", file.sha256) for file in manifest.files) else None
+        return decode_manifest(data)
+    except UnreadableManifest as error:
+        raise unreadable(place, error) from error
 
 
 def check_paths(manifest: Manifest) -> None:
@@ -67,6 +64,15 @@ def holds(folder: Path, file: ArtifactFile) -> bool:
 
 def unfinished(place: str) -> Retry:
     return Retry("ArtifactUnfinished", f"{place} holds no finished artifact. Let its pack job finish, or pack again.")
+
+
+def unreadable(place: str, error: UnreadableManifest) -> Terminal:
+    advice = (
+        "Upgrade this one."
+        if isinstance(error, NewerManifest)
+        else "Restore the file, or delete the whole artifact to have it packed again."
+    )
+    return Terminal("ArtifactUnreadable", f"Cannot read {place}/{MANIFEST_NAME}: {error}. {advice}")
 
 
 def corrupt(place: str, file: ArtifactFile) -> Retry:

@@ -1,10 +1,12 @@
 """What every kind of store does."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Protocol
 
 from reconciler.core.types.artifact import Manifest
+from reconciler.faults import Failure
 from reconciler.store.delivery import Delivery
 
 KEY = re.compile(r"[0-9a-f]{24}")
@@ -14,18 +16,25 @@ class Store(Protocol):
     def uri(self, key: str) -> str:
         """Where the artifact of this key is, or will be."""
 
-    def list(self) -> dict[str, Manifest | None]:
-        """Every artifact by key; None for an unfinished one. A failed read raises Outage."""
+    def list(self) -> Mapping[str, Manifest | Failure | None]:
+        """Every artifact by key. A failed read raises Outage.
+
+        The value is None if the artifact is unfinished or has lost a file, and a `Failure` if its manifest is damaged
+        or has a newer format.
+        """
 
     def delete(self, key: str) -> None:
-        """Remove an artifact, its manifest first. Deleting what is gone succeeds."""
+        """Remove an artifact, its manifest first. Deleting what is gone succeeds.
+
+        Raises Terminal, and deletes nothing, if the manifest is unreadable.
+        """
 
     def check(self) -> str:
         """Try all that the store must allow, leaving nothing behind. Returns what it found, or raises Outage."""
 
 
 class Artifact(Protocol):
-    """The place of one artifact, as the pack job sees it."""
+    """The place of one artifact, as the pack job sees it. Each method raises Terminal at an unreadable manifest."""
 
     def finished(self) -> Manifest | None:
         """The manifest, if there is one and every file has the content that it states."""

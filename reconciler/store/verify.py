@@ -13,6 +13,7 @@ from typing import Protocol
 from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest
 from reconciler.store import folder_of, is_s3, layout
 from reconciler.store.folder import using_store
+from reconciler.stored.v1.manifest import NewerManifest, UnreadableManifest, decode_manifest
 
 _BLOCK_BYTES = 2**20
 _THREADS = 4
@@ -39,11 +40,11 @@ class Verdict:
 
 
 def stored_manifest(url: str) -> Manifest:
-    """Reads an artifact's manifest without checking its files. Raises if the artifact is unfinished."""
+    """Reads an artifact's manifest without checking its files. Raises if the artifact is unfinished or unreadable."""
     place = _open(url)
-    if not (manifest := _manifest(place, place.sizes())):
+    if MANIFEST_NAME not in (sizes := place.sizes()):
         raise layout.unfinished(url)
-    return manifest
+    return layout.parse_manifest(url, _manifest_bytes(place, sizes))
 
 
 def verify(url: str, meter: Metering) -> Verdict:
@@ -54,7 +55,11 @@ def verify(url: str, meter: Metering) -> Verdict:
     """
     place = _open(url)
     sizes = place.sizes()
-    if not (manifest := _manifest(place, sizes)):
+    try:
+        manifest = decode_manifest(_manifest_bytes(place, sizes))
+    except NewerManifest as error:
+        raise layout.unreadable(url, error) from error  # no verdict, since nothing shows that it is damaged
+    except UnreadableManifest:
         return Verdict(None, [f"{MANIFEST_NAME}: {'is not a manifest' if MANIFEST_NAME in sizes else 'is missing'}"])
 
     # Only what was listed is opened, so no name in a manifest leads outside the artifact.
@@ -78,8 +83,8 @@ def _open(url: str) -> Place:
     return _FolderPlace(folder_of(url))
 
 
-def _manifest(place: Place, sizes: dict[str, int | None]) -> Manifest | None:
-    return layout.decode_manifest(b"".join(place.blocks(MANIFEST_NAME))) if sizes.get(MANIFEST_NAME) else None
+def _manifest_bytes(place: Place, sizes: dict[str, int | None]) -> bytes:
+    return b"".join(place.blocks(MANIFEST_NAME)) if sizes.get(MANIFEST_NAME) else b""
 
 
 def _listing_fault(file: ArtifactFile, sizes: dict[str, int | None]) -> str | None:

@@ -1,6 +1,5 @@
 import json
 
-import msgspec
 import pytest
 from typer.testing import CliRunner
 
@@ -11,6 +10,7 @@ from reconciler.core.types.desired import ControllerState, StoredStatus
 from reconciler.faults import CannotRun, Outage, Terminal
 from reconciler.git.plumbing.remote import Remote
 from reconciler.git.repository import Repository
+from reconciler.stored.v1.manifest import encode_manifest
 from tests.git.clones import Clone, entries
 
 ORPHAN, UNFINISHED, PREVIOUS, UNRESOLVED = (letter * 24 for letter in "abcd")
@@ -30,7 +30,8 @@ class Site:
         for place, name in (places | {f"theirs/{ORPHAN}": "old"}).items():
             manifest = Manifest(Model(f"acme/{name}", "e" * 40, None, 1), "fp8", (ArtifactFile("w", 2000, "f" * 64),))
             (self.store / place).mkdir(parents=True)
-            (self.store / place / MANIFEST_NAME).write_bytes(msgspec.json.encode(manifest))
+            (self.store / place / MANIFEST_NAME).write_bytes(encode_manifest(manifest))
+            (self.store / place / "w").write_bytes(bytes(2000))
         (self.store / "ours" / UNFINISHED).mkdir()
         repository = Repository(folder / "mirror", self.home.remote)
         repository.fetch()

@@ -3,7 +3,7 @@
 import hashlib
 
 from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest, Model
-from reconciler.store.layout import encode_manifest
+from reconciler.stored.v1.manifest import encode_manifest
 
 
 def with_manifest(files, repo="acme/tiny", commit="a" * 40, quantization="fp8", calibration=None):

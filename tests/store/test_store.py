@@ -3,8 +3,9 @@
 import pytest
 
 from reconciler.core.types.artifact import MANIFEST_NAME
-from reconciler.faults import CannotRun, Retry, Terminal
+from reconciler.faults import CannotRun, Failure, Retry, Terminal
 from reconciler.store import open_artifact, open_store
+from reconciler.store.verify import stored_manifest
 from tests.store.places import FILES, KEY, OTHER, FolderPlace, Killed, S3Place, kill
 
 
@@ -90,11 +91,32 @@ def test_deleting_an_unfinished_artifact_leaves_nothing(place, store, write):
     assert place.contents() == {}
 
 
-def test_a_damaged_manifest_counts_as_unfinished(place, store, write):
-    manifest = write(store.uri(KEY))
-    assert store.list() == {KEY: manifest}
-    place.put(f"{KEY}/{MANIFEST_NAME}", b'{"model"')
-    assert store.list() == {KEY: None}
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [(b'{"model"', "damaged.*Restore"), (b"", "damaged.*Restore"), (b'{"format": 2}', "format 2.*Upgrade")],
+)
+def test_an_unreadable_manifest_is_reported_and_its_artifact_left_alone(place, store, write, tmp_path, data, words):
+    manifest, other = write(store.uri(KEY)), write(store.uri(OTHER))
+    assert store.list() == {KEY: manifest, OTHER: other}
+    whole = place.contents()[f"{KEY}/{MANIFEST_NAME}"]
+    place.put(f"{KEY}/{MANIFEST_NAME}", data)
+    before, artifact = place.contents(), open_artifact(store.uri(KEY))
+
+    for use in (
+        artifact.finished,
+        artifact.check_writable,
+        lambda: artifact.download(tmp_path / "copy"),
+        lambda: stored_manifest(store.uri(KEY)),
+        lambda: write(store.uri(KEY), {"config.json": b"[]"}),
+        lambda: store.delete(KEY),
+    ):
+        with pytest.raises(Terminal, match=f"{KEY}/{MANIFEST_NAME}.*{words}") as caught:
+            use()
+        assert store.list() == {KEY: Failure("terminal", "ArtifactUnreadable", caught.value.message), OTHER: other}
+    assert place.contents() == before
+
+    place.put(f"{KEY}/{MANIFEST_NAME}", whole)
+    assert store.list()[KEY] == manifest
 
 
 def test_stores_whose_names_start_alike_never_mix(url, write):

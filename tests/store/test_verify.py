@@ -1,6 +1,7 @@
 import pytest
 
 from reconciler.core.types.artifact import MANIFEST_NAME
+from reconciler.faults import Terminal
 from reconciler.store.verify import verify
 from tests.packing.artifacts import with_manifest
 from tests.store.places import FolderPlace, S3Place
@@ -47,6 +48,12 @@ def test_a_damaged_or_missing_manifest_is_a_fault(place):
     assert faults(place) == [f"{MANIFEST_NAME}: is not a manifest"]
     place.remove(MANIFEST_NAME)
     assert faults(place) == [f"{MANIFEST_NAME}: is missing"]
+
+
+def test_an_artifact_of_a_newer_format_is_not_called_damaged(place):
+    place.put(MANIFEST_NAME, b'{"format": 2}')
+    with pytest.raises(Terminal, match="from a newer reconciler"):
+        faults(place)
 
 
 def test_nothing_outside_the_artifact_counts_as_its_file(tmp_path):

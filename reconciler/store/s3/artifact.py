@@ -19,6 +19,7 @@ from reconciler.store.s3.bucket import in_parallel
 from reconciler.store.s3.errors import busy, code_of
 from reconciler.store.s3.markers import Published
 from reconciler.store.s3.prefix import Prefix
+from reconciler.stored.v1.manifest import encode_manifest
 
 File = TypeVar("File", ArtifactFile, NewFile)
 Result = TypeVar("Result")
@@ -100,7 +101,7 @@ class S3Artifact:
             folder.mkdir(parents=True, exist_ok=True)
             (folder / MANIFEST_NAME).unlink(missing_ok=True)
             _for_each(manifest.files, fetch)
-            (folder / MANIFEST_NAME).write_bytes(layout.encode_manifest(manifest))
+            (folder / MANIFEST_NAME).write_bytes(encode_manifest(manifest))
         return folder
 
     def _claimed(self) -> set[str]:

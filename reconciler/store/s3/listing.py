@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from reconciler.core.types.artifact import MANIFEST_NAME, Manifest
-from reconciler.faults import Outage
+from reconciler.faults import Failure, Outage, Terminal
 from reconciler.store.protocol import KEY
 from reconciler.store.s3 import markers
 from reconciler.store.s3.bucket import in_parallel
@@ -32,7 +32,7 @@ class Listing:
     def forget(self, key: str) -> None:
         self._finished.pop(key, None)
 
-    def read(self) -> dict[str, Manifest | None]:
+    def read(self) -> dict[str, Manifest | Failure | None]:
         known, files, trusted = self._finished, None, {}
         if sum(len(each.manifest.files) + 1 for _, each in known.values()) > WHOLE_FILES:
             keys = self._keys()
@@ -41,11 +41,15 @@ class Listing:
                 files = dict(in_parallel(lambda key: (key, (self._root / key).objects()), due))
         if files is None:
             files, trusted = _by_key(self._root.objects().items()), {}
-        self._finished = trusted | self._judged(files)
-        unfinished: dict[str, Manifest | None] = {key: None for key, objects in files.items() if objects}
-        return unfinished | {key: each.manifest for key, (_, each) in self._finished.items()}
+        finished, unreadable = self._judged(files)
+        self._finished = trusted | finished
+        unfinished: dict[str, Manifest | Failure | None] = {key: None for key, objects in files.items() if objects}
+        return unfinished | unreadable | {key: each.manifest for key, (_, each) in self._finished.items()}
 
-    def _judged(self, files: Mapping[str, Mapping[str, Object]]) -> dict[str, tuple[Object, Published]]:
+    def _judged(
+        self, files: Mapping[str, Mapping[str, Object]]
+    ) -> tuple[dict[str, tuple[Object, Published]], dict[str, Failure]]:
+        """The artifacts that are finished, and those whose manifest is unreadable."""
         tags = {key: objects[MANIFEST_NAME] for key, objects in files.items() if MANIFEST_NAME in objects}
         # The seal is no part of the ETag, so a manifest that does not fit may have been sealed anew.
         found = {
@@ -53,8 +57,19 @@ class Listing:
             for key, tag in tags.items()
             if (old := self._finished.get(key)) and old[0] == tag and old[1].fits(files[key])
         }
-        read = in_parallel(lambda key: (key, markers.read_published(self._root / key)), tags.keys() - found.keys())
-        return found | {key: (tags[key], each) for key, each in read if each and each.fits(files[key])}
+        unreadable = {}
+        for key, each in in_parallel(lambda key: (key, self._published(key)), tags.keys() - found.keys()):
+            if isinstance(each, Failure):
+                unreadable[key] = each
+            elif each and each.fits(files[key]):
+                found[key] = tags[key], each
+        return found, unreadable
+
+    def _published(self, key: str) -> Published | Failure | None:
+        try:
+            return markers.read_published(self._root / key)
+        except Terminal as unreadable:
+            return unreadable.failure
 
     def _keys(self) -> set[str]:
         bucket, path = self._root.bucket, self._root.path

@@ -8,11 +8,12 @@ import msgspec
 
 from reconciler.core.types.artifact import MANIFEST_NAME, Manifest
 from reconciler.store.delivery import Receipt
-from reconciler.store.layout import DRAFT_NAME, Draft, decode_draft, decode_manifest, encode_manifest
+from reconciler.store.layout import DRAFT_NAME, Draft, decode_draft, parse_manifest
 from reconciler.store.s3.bucket import only_if
 from reconciler.store.s3.errors import ABSENT, ignoring
 from reconciler.store.s3.multipart import checksum
 from reconciler.store.s3.prefix import Object, Prefix
+from reconciler.stored.v1.manifest import encode_manifest
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,11 @@ def seal_of(etags: Mapping[str, str]) -> str:
 
 
 def read_published(prefix: Prefix) -> Published | None:
-    data, metadata = prefix.read(MANIFEST_NAME) or (b"", {})
-    manifest = decode_manifest(data)
-    return Published(manifest, metadata.get("seal")) if manifest else None
+    """None if the artifact has no manifest. Raises `Terminal` if the manifest is unreadable."""
+    if not (found := prefix.read(MANIFEST_NAME)):
+        return None
+    data, metadata = found
+    return Published(parse_manifest(str(prefix), data), metadata.get("seal"))
 
 
 def publish(prefix: Prefix, manifest: Manifest, seal: str) -> None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from botocore.exceptions import ClientError
 
 from reconciler.core.types.artifact import MANIFEST_NAME, Manifest
-from reconciler.faults import Fault, Outage
+from reconciler.faults import Failure, Fault, Outage
 from reconciler.store.layout import DRAFT_NAME
 from reconciler.store.protocol import KEY
 from reconciler.store.s3 import markers, multipart
@@ -26,7 +26,7 @@ class S3Store:
     def uri(self, key: str) -> str:
         return str(self._place(key))
 
-    def list(self) -> dict[str, Manifest | None]:
+    def list(self) -> dict[str, Manifest | Failure | None]:
         with self._bucket.using():
             artifacts = self._listing.read()
             uploads = self._root.uploads(only=lambda name: bool(key := key_of(name)) and key not in artifacts)
@@ -38,6 +38,7 @@ class S3Store:
         with self._bucket.using():
             objects = place.objects()
             if MANIFEST_NAME in objects:
+                markers.read_published(place)  # refuses an unreadable manifest, since a listing may be out of date
                 place.delete([MANIFEST_NAME])
             draft = markers.read_draft(place) if DRAFT_NAME in objects else None
             _empty(place, draft.paths if draft else frozenset())

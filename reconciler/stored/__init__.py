@@ -1,0 +1,1 @@
+"""What the reconciler writes and must read again, by format version."""
