@@ -9,14 +9,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from reconciler.core.types.artifact import MANIFEST_NAME, Manifest
-from reconciler.faults import Failure, Outage, Retry, Terminal
-from reconciler.store.layout import parse_manifest
+from reconciler.faults import Failure, Outage, Retry
+from reconciler.store.folder_listing import FolderListing, read_manifest
 from reconciler.store.protocol import KEY
 
 
 class FolderStore:
     def __init__(self, root: Path) -> None:
         self._root = root
+        self._listing = FolderListing(root)
 
     def uri(self, key: str) -> str:
         if not KEY.fullmatch(key):
@@ -25,15 +26,11 @@ class FolderStore:
 
     def list(self) -> dict[str, Manifest | Failure | None]:
         with using_store(self._root):
-            try:
-                with os.scandir(self._root) as entries:
-                    keys = [e.name for e in entries if KEY.fullmatch(e.name) and e.is_dir(follow_symlinks=False)]
-            except FileNotFoundError:
-                return {}
-            return {key: _examine(self._root / key) for key in keys}
+            return self._listing.read()
 
     def delete(self, key: str) -> None:
         folder = Path(self.uri(key))
+        self._listing.forget(key)
         with using_store(self._root), suppress(FileNotFoundError):
             if folder.is_symlink():
                 return
@@ -53,21 +50,6 @@ class FolderStore:
         if nearest != self._root:
             return f"{self._root} does not exist yet; the first pack job creates it"
         return f"{self._root} can be listed, written and deleted from"
-
-
-def read_manifest(folder: Path) -> Manifest | None:
-    """The manifest of the artifact in `folder`, or None if it has none. Raises `Terminal` if it is unreadable."""
-    try:
-        return parse_manifest(str(folder), (folder / MANIFEST_NAME).read_bytes())
-    except FileNotFoundError:
-        return None
-
-
-def _examine(folder: Path) -> Manifest | Failure | None:
-    try:
-        return read_manifest(folder)
-    except Terminal as unreadable:
-        return unreadable.failure
 
 
 @contextmanager

@@ -13,7 +13,8 @@ from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest
 from reconciler.faults import Retry, Terminal
 from reconciler.store import layout
 from reconciler.store.delivery import Delivery, Drawing, NewFile, Receipt, foresee
-from reconciler.store.folder import read_manifest, using_store
+from reconciler.store.folder import using_store
+from reconciler.store.folder_listing import read_manifest
 from reconciler.store.layout import DRAFT_NAME, Draft
 from reconciler.store.protocol import KEY
 from reconciler.stored.v1.manifest import encode_manifest

@@ -187,6 +187,21 @@ def test_a_changed_or_lost_file_is_noticed(place, store, write, tmp_path, conten
     assert caught.value.reason == "ArtifactCorrupt"
 
 
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("content", [None, b"1", b"123456"], ids=["deleted", "truncated", "grown"])
+def test_an_artifact_with_a_damaged_file_is_unfinished_until_it_is_written_again(place, store, write, name, content):
+    manifest = write(store.uri(KEY))
+    assert store.list() == {KEY: manifest}
+    if content:
+        place.put(f"{KEY}/{name}", content)
+    else:
+        place.remove(f"{KEY}/{name}")
+    assert store.list() == open_store(place.url).list() == {KEY: None}
+
+    write(store.uri(KEY))
+    assert (store.list(), files_in(place, f"{KEY}/")) == ({KEY: manifest}, FILES)
+
+
 def test_a_check_creates_nothing_and_leaves_nothing(place, store, write):
     assert "does not exist yet" in store.check()
     assert not place.exists()
