@@ -9,7 +9,8 @@ MARK = "[redacted]"
 # A shorter value would also match ordinary words.
 MIN_LENGTH = 8
 _WORDS = r"TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(?:API|ACCESS|PRIVATE)[_-]?KEY(?:[_-]?ID)?"
-_SECRET_NAME = re.compile(rf"(?:{_WORDS}|_KEY|SLACK_URL|WEBHOOK_URL)$", re.IGNORECASE)
+_SECRET_NAME = re.compile(rf"(?:{_WORDS}|_KEY|SLACK_URL|WEBHOOK_URL)S?$", re.IGNORECASE)
+_GATEWAY_KEYS = "RECONCILER_API_KEYS"
 # The first group of each stays.
 _SHAPES = [
     re.compile(pattern)
@@ -33,14 +34,33 @@ _SHAPES = [
 def redact(text: str) -> str:
     for value in environment_secrets():
         text = text.replace(value, MARK)
+    for key in short_gateway_keys():
+        text = re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", MARK, text)
     for shape in _SHAPES:
         text = shape.sub(rf"\1{MARK}", text)
     return text
 
 
+def is_secret(name: str, value: str) -> bool:
+    """Whether a variable's name says that it holds secrets. A number of tokens, as in MAX_TOKENS, is none."""
+    return bool(_SECRET_NAME.search(name)) and not (name.upper().endswith("TOKENS") and value.strip().isdigit())
+
+
 @cache
 def environment_secrets() -> list[str]:
     """Longest first, since one may hold another. A variable that names a file holds no secret itself."""
-    named = {value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name)}
+    secrets = {name: value.strip() for name, value in os.environ.items() if is_secret(name, value)}
+    lists = (value for name, value in secrets.items() if name.upper().endswith("S"))
+    named = {*secrets.values(), *(item for value in lists for item in _items(value))}
     values = {value for value in named if len(value) >= MIN_LENGTH and not os.path.exists(value)}  # noqa: PTH110
     return sorted(values | {quote(os.fsencode(value), safe="") for value in values}, key=len, reverse=True)
+
+
+def short_gateway_keys() -> list[str]:
+    """The gateway accepts keys of any length. Those under `MIN_LENGTH` are redacted only as whole words."""
+    keys = _items(os.environ.get(_GATEWAY_KEYS, ""))
+    return sorted((key for key in keys if len(key) < MIN_LENGTH), key=len, reverse=True)
+
+
+def _items(value: str) -> list[str]:
+    return value.replace(",", " ").split()

@@ -57,3 +57,28 @@ def test_values_of_secret_variables_go_even_where_a_log_line_is_cut(monkeypatch,
         monkeypatch.setenv(name, value)
     assert redact(f"no /open+sesame %2Fopen%2Bsesame in {tmp_path}") == f"no {MARK} {MARK} in {tmp_path}"
     assert "open" not in with_log("It died.", "x" * 394 + "/open+sesame")
+
+
+@pytest.fixture
+def setenv(monkeypatch):
+    environment_secrets.cache_clear()
+    yield monkeypatch.setenv
+    environment_secrets.cache_clear()
+
+
+@pytest.mark.parametrize("name", ["RECONCILER_API_KEYS", "DEPLOY_TOKENS", "webhook_secrets", "SIGNING_KEYS"])
+@pytest.mark.parametrize("separator", [",", ", ", " ", "\n"])
+def test_each_item_of_a_list_of_secrets_goes(setenv, name, separator):
+    setenv(name, separator.join(["open-sesame", "open-sesame/2", "abracadabra"]))
+    assert redact("abracadabra or open-sesame/2 or open-sesame%2F2") == f"{MARK} or {MARK} or {MARK}"
+
+
+def test_a_short_key_of_the_gateway_goes_where_it_is_a_whole_word(setenv):
+    setenv("RECONCILER_API_KEYS", "red,red-2")
+    assert redact(redact("key 'red-2' or red is required")) == f"key '{MARK}' or {MARK} is required"
+
+
+def test_the_words_of_a_passphrase_and_a_number_of_tokens_stay(setenv):
+    setenv("A_PASSPHRASE", "connection refused again")
+    setenv("MAX_TOKENS", "100000000")
+    assert redact("connection lost after 100000000 bytes") == "connection lost after 100000000 bytes"

@@ -1,5 +1,6 @@
 """The local backend: a folder for each process, and a file for each address."""
 
+import os
 import signal
 import socket
 import sys
@@ -14,7 +15,7 @@ import httpx
 import psutil
 
 from reconciler.backends import Live
-from reconciler.backends.local import files, servers
+from reconciler.backends.local import environment, files, servers
 from reconciler.backends.local.planner import LocalPlanner
 from reconciler.backends.local.process import Process
 from reconciler.backends.logs import clean_lines, last_lines, with_log
@@ -80,7 +81,8 @@ class LocalBackend:
         if process.stop():
             files.write(process.folder / _SPEC, _JobSpec(plan, _starting(attempt, log)))
             command = [sys.executable, "-m", "reconciler", *plan.manifest["args"], f"--report={_REPORT}"]
-            process.start(command, {"TMPDIR": str(process.folder / "tmp")}, log)
+            env = environment.for_job(os.environ, plan.manifest["args"])
+            process.start(command, env | {"TMPDIR": str(process.folder / "tmp")}, log)
 
     def delete_job(self, artifact: str) -> None:
         self._delete("jobs", artifact)
@@ -100,7 +102,8 @@ class LocalBackend:
         launch = servers.launch(plan, weights, port, servers.usable_gpus(), reserved, size)
         if process.stop():
             files.write(process.folder / _SPEC, _ServiceSpec(plan, _starting(attempt, log), port, launch.reserved))
-            process.start([*download, *launch.command], launch.env, log)
+            env = environment.for_server(os.environ, downloads=bool(download))
+            process.start([*download, *launch.command], env | launch.env, log)
 
     def update_workload(self, plan: WorkloadPlan) -> None:
         """All that a process is started with is in its name, so only the note of it can differ."""

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from reconciler.backends.local import files
+from reconciler.backends.local import environment, files
 from reconciler.faults import Fault
 from reconciler.store import open_artifact
 
@@ -16,7 +16,7 @@ def main(uri: str, folder: str, report: str, *command: str) -> None:
     except Fault as fault:
         files.write(Path(report), fault.failure)
         sys.exit(str(fault))
-    os.execv(command[0], command)
+    os.execve(command[0], command, environment.for_server(os.environ))
 
 
 if __name__ == "__main__":

@@ -47,6 +47,7 @@ class Process:
     folder: Path
 
     def start(self, command: Sequence[str], env: Mapping[str, str], log: Path) -> None:
+        """Starts `command`, which inherits no variable that is not in `env`."""
         scratch = self.folder / "tmp"
         scratch.mkdir(exist_ok=True)
         log.parent.mkdir(parents=True, exist_ok=True)
@@ -56,7 +57,7 @@ class Process:
             subprocess.run(
                 ["/bin/sh", "-c", _SUPERVISOR, "reconciler-supervisor", *limits, *command],
                 cwd=self.folder,
-                env={**os.environ, "PYTHONUNBUFFERED": "1", **env},
+                env={**env, "PYTHONUNBUFFERED": "1"},
                 stdin=lock,
                 stdout=output,
                 stderr=subprocess.STDOUT,

@@ -66,6 +66,20 @@ def test_a_job_takes_a_gpu_when_it_needs_one_or_is_told_to_and_its_credentials_b
     assert container["env"][-1]["valueFrom"] == {"secretKeyRef": {"name": "token", "key": "HF_TOKEN"}}
 
 
+@pytest.mark.parametrize(
+    ("command", "secrets"),
+    [
+        ("publish s3://models/a --to=ours", {"s3-keys", "hub-token"}),
+        ("score URL --conversations=s3://texts/a", {"s3-keys"}),
+        ("score URL", set()),
+        ("profile URL", set()),
+    ],
+)
+def test_a_job_gets_only_the_secrets_that_it_uses(command, secrets):
+    job = planner(secrets={"s3": "s3-keys", "hub": "hub-token"}).auxiliary_job(KEY, MODEL, KEY, command.split())
+    assert set(re.findall("s3-keys|hub-token", str(job.manifest))) == secrets
+
+
 @given(st.lists(IDS, min_size=2, max_size=2, unique=True), st.integers(1, 36))
 def test_any_two_ids_give_valid_and_distinct_names(ids, namespace_length):
     namespace = "n" * namespace_length

@@ -27,7 +27,7 @@ def process(tmp_path):
 
 def start(process, *command):
     """Returns the process that writes the file `pid`."""
-    process.start(command, {}, process.folder.parent / "log")
+    process.start(command, os.environ, process.folder.parent / "log")
     path = process.folder / "pid"
     return psutil.Process(int(until(lambda: path.exists() and path.read_text())))
 
@@ -39,9 +39,10 @@ def is_gone(process):
         return True
 
 
-def test_output_environment_and_exit_status_are_kept(process, tmp_path):
-    command = ["sh", "-c", 'cat; echo "$WORD $1"; echo err >&2; exit 3', "sh", "$(a) 'b'"]
-    process.start(command, {"WORD": "out"}, tmp_path / "log")
+def test_output_environment_and_exit_status_are_kept(process, tmp_path, monkeypatch):
+    monkeypatch.setenv("INHERITED", "no")
+    command = ["sh", "-c", 'cat; echo "$WORD$INHERITED $1"; echo err >&2; exit 3', "sh", "$(a) 'b'"]
+    process.start(command, {"WORD": "out", "PATH": os.environ["PATH"]}, tmp_path / "log")
     until(lambda: not process.alive)
     assert (process.exit_status, (tmp_path / "log").read_text()) == (3, "out $(a) 'b'\nerr\n")
 
