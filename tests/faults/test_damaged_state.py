@@ -1,6 +1,7 @@
 """What cannot be decoded is reported, and nothing that it might protect is deleted or overwritten."""
 
 import json
+import shutil
 
 import pytest
 
@@ -46,8 +47,12 @@ def blob(fleet, path):
     return fleet.user.git("rev-parse", f"status:{path}")
 
 
-def test_a_damaged_record_is_written_anew_with_its_pin_and_weights(inactive):
+def test_a_damaged_record_is_written_anew_with_its_pin_and_weights(inactive, tmp_path, model_folders):
     fleet = inactive
+    # The model moves on, so that resolving it again would give another pin.
+    moved = shutil.copytree(model_folders / "acme/tiny", tmp_path / "moved/acme/tiny")
+    (moved / "LICENSE").write_text("Added later.")
+    fleet.configure(models={"folders": [str(tmp_path / "moved")]})
     record, stored, pin = fleet.record("a"), fleet.stored(), json.loads(fleet.recorded("loop/a.json"))["pin"]
     edit_status(fleet, "status/a.yaml", lambda text: text.replace("status: inactive", "status: Inactive"))
     said = fleet.sync()
