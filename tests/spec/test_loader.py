@@ -277,3 +277,8 @@ def test_any_input_gets_a_verdict(text):
     fleet = fleet_of(text, text)
     assert ("a" in fleet.submissions) != ("a" in fleet.broken)
     assert all(str(finding).isprintable() for finding in fleet.findings)
+
+
+def test_the_events_for_slack_can_be_chosen():
+    loaded, findings = load_settings(file("reconciler.yaml", "notify: {slack: {events: [failed]}}\n"))
+    assert (loaded.notify.slack.events, list(findings)) == (("failed",), [])
