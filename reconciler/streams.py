@@ -14,6 +14,13 @@ CHUNK_BYTES = 2**20
 _DEPTH = 2
 
 
+def amount(count: float) -> str:
+    """Formats a number of bytes as kB, MB or GB."""
+    if count >= 1e9:
+        return f"{count / 1e9:,.2f} GB"
+    return f"{count / 1e6:.0f} MB" if count >= 1e6 else f"{count / 1e3:.0f} kB"
+
+
 def of_file(path: Path) -> Chunks:
     with path.open("rb", buffering=0) as file:
         while chunk := file.read(CHUNK_BYTES):

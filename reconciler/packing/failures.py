@@ -4,10 +4,12 @@ import errno
 import os
 import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import msgspec
 
 from reconciler.faults import CannotRun, Fault, Retry, Terminal
+from reconciler.store.space import free_space
 
 _MAX_REPORT_BYTES = 4000
 
@@ -20,9 +22,10 @@ def as_fault(error: Exception) -> Fault:
     # torch and safetensors report a full disk or memory only as text, inside errors of their own.
     text = str(error)
     if any(os.strerror(code) in text for code in (errno.ENOSPC, errno.EDQUOT)):
+        scratch = Path(tempfile.gettempdir())
         return Retry(
             "DiskFull",
-            f"The disk of the Hub cache (HF_HOME) or of {tempfile.gettempdir()} (TMPDIR) is full: {text}. "
+            f"The disk of the Hub cache (HF_HOME) or of {scratch} (TMPDIR, now {free_space(scratch)}) is full: {text}. "
             "Free some space, or point those at a larger disk.",
         )
     if isinstance(error, MemoryError) or os.strerror(errno.ENOMEM) in text or "out of memory" in text:

@@ -16,11 +16,14 @@ from reconciler.faults import Fault, Terminal
 from reconciler.hub.contents import CONFIG
 from reconciler.hub.source import DamagedCache
 from reconciler.packing import transfer
-from reconciler.packing.meter import Meter, amount
+from reconciler.packing.meter import Meter
+from reconciler.sizing.fit import packed_bytes
 from reconciler.sizing.shape import quantization_of
 from reconciler.spec.submission import Quantization
 from reconciler.store import Artifact, is_s3, open_artifact
 from reconciler.store.delivery import Delivery, NewFile
+from reconciler.store.space import require_room
+from reconciler.streams import amount
 
 if TYPE_CHECKING:
     from reconciler.packing.publishing import Published
@@ -133,6 +136,8 @@ class _Job:
         checkpoint = replace(self.checkpoint, model=self.model())
         paths = self._fetch()
         with TemporaryDirectory(prefix="reconciler-pack-") as folder:
+            if shape := checkpoint.model.anatomy:
+                require_room(Path(folder), packed_bytes(shape, self.quantization))
             config = Path(folder, "source.json")
             config.write_bytes(transfer.clean_config(paths[CONFIG].read_bytes()))
             self.progress(f"quantizing to {self.quantization} with llmcompressor")

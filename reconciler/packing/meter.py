@@ -4,6 +4,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from reconciler.streams import amount
+
 
 class Meter:
     """Reports a transfer's progress at most every `interval` seconds, and when the last byte has moved."""
@@ -39,13 +41,6 @@ class Meter:
             rate = self._moved / max(now - self._began, 1e-3)
             left = f", {_duration((self._total - done) / rate)} left" if done < self._total else ""
             self._show(f"{self._verb} {amount(done)} of {amount(self._total)}, {amount(rate)}/s{left}")
-
-
-def amount(count: float) -> str:
-    """Formats a number of bytes as kB, MB or GB."""
-    if count >= 1e9:
-        return f"{count / 1e9:,.2f} GB"
-    return f"{count / 1e6:.0f} MB" if count >= 1e6 else f"{count / 1e3:.0f} kB"
 
 
 def _duration(seconds: float) -> str:

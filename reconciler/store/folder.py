@@ -1,6 +1,5 @@
 """A store in a folder, with one subfolder for each key."""
 
-import errno
 import os
 import shutil
 import tempfile
@@ -12,6 +11,7 @@ from reconciler.core.types.artifact import MANIFEST_NAME, Manifest
 from reconciler.faults import Failure, Outage, Retry
 from reconciler.store.folder_listing import FolderListing, read_manifest
 from reconciler.store.protocol import KEY
+from reconciler.store.space import disk_full, is_disk_full
 
 
 class FolderStore:
@@ -57,8 +57,8 @@ def using_store(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise Retry("DiskFull", f"The disk of {folder} is full. Free some space, or use another disk.") from error
+        if is_disk_full(error):
+            raise disk_full(folder) from error
         raise Outage(
             "StoreUnavailable", f"Cannot use {folder}: {error}. Check that it is a folder, mounted and open to us."
         ) from error

@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -11,7 +11,7 @@ import msgspec
 
 from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest
 from reconciler.faults import Retry, Terminal
-from reconciler.store import layout
+from reconciler.store import layout, space
 from reconciler.store.delivery import Delivery, Drawing, NewFile, Receipt, foresee
 from reconciler.store.folder import using_store
 from reconciler.store.folder_listing import read_manifest
@@ -56,6 +56,7 @@ class FolderArtifact:
         layout.check_names(paths)
         with using_store(self._folder), self._locked():
             self.check_writable()
+            self._require_room(delivery.files)
             if self._manifest.exists():
                 self._manifest.replace(self._draft)
             earlier = self._read_draft().receipts
@@ -66,16 +67,15 @@ class FolderArtifact:
             }
             self._remove_all_but(set(receipts))
             delivery.on_kept(sum(receipt.file.size for receipt in receipts.values()))
-            for file in delivery.files:
-                self._write_draft(msgspec.json.encode(Draft(delivery.goal, paths, receipts)))
-                if file.path not in receipts:
-                    receipts[file.path] = Receipt(_store(file, self._folder / file.path), file.origin())
-            self._write_draft(msgspec.json.encode(Draft(delivery.goal, paths, receipts)))
-            manifest = delivery.conclude({path: receipt.file for path, receipt in receipts.items()})
-            self._write_draft(encode_manifest(manifest))
-            self._draft.replace(self._manifest)
-            _flush(self._folder)
-        return manifest
+            try:
+                return self._complete(delivery, paths, dict(receipts))
+            except OSError as error:
+                if not space.is_disk_full(error):
+                    raise
+                # Whatever else uses this disk, such as the loop that must record the failure, needs the room back.
+                self._remove_all_but(set(receipts))
+                lacking = sum(file.size for file in delivery.files if file.path not in receipts)
+                raise space.disk_full(self._folder, lacking) from error
 
     def download(self, folder: Path) -> Path:
         with using_store(self._folder):
@@ -87,6 +87,29 @@ class FolderArtifact:
                 if not layout.holds(self._folder, file):
                     raise layout.corrupt(str(self._folder), file)
         return self._folder
+
+    def _require_room(self, files: Sequence[NewFile]) -> None:
+        """Each file that is present will be kept or removed, so its bytes count as room."""
+        present = sum((self._folder / name).lstat().st_size for name in self._present())
+        try:
+            space.require_room(self._folder, sum(file.size for file in files) - present)
+        except Retry:
+            if not self._manifest.exists():
+                self._remove_all_but(set(self._read_draft().receipts))  # a killed job may have filled the disk
+            raise
+
+    def _complete(self, delivery: Delivery, paths: frozenset[str], receipts: dict[str, Receipt]) -> Manifest:
+        """Stores the files that have no receipt yet, and then the manifest."""
+        for file in delivery.files:
+            self._write_draft(msgspec.json.encode(Draft(delivery.goal, paths, receipts)))
+            if file.path not in receipts:
+                receipts[file.path] = Receipt(_store(file, self._folder / file.path), file.origin())
+        self._write_draft(msgspec.json.encode(Draft(delivery.goal, paths, receipts)))
+        manifest = delivery.conclude({path: receipt.file for path, receipt in receipts.items()})
+        self._write_draft(encode_manifest(manifest))
+        self._draft.replace(self._manifest)
+        _flush(self._folder)
+        return manifest
 
     def _present(self) -> set[str]:
         paths = (path for path in self._folder.rglob("*") if path.is_symlink() or not path.is_dir())

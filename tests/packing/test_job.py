@@ -9,6 +9,7 @@ from reconciler.faults import Outage, Retry, Terminal
 from reconciler.packing import compressor, job
 from tests.hub.folders import CONFIG, index, shard, snapshot, write_model
 from tests.hub.server import LoopbackHub
+from tests.store.disks import report_free
 
 FP8 = {"quant_method": "compressed-tensors", "config_groups": {"g": {"weights": {"type": "float", "num_bits": 8}}}}
 INT4 = {"quant_method": "compressed-tensors", "config_groups": {"g": {"weights": {"type": "int", "num_bits": 4}}}}
@@ -123,3 +124,10 @@ def test_a_missing_extra_is_named_before_any_work(tmp_path, monkeypatch):
     with pytest.raises(Outage, match=r"reconciler\[quantize\]"):
         pack(write_model(tmp_path / "m"), tmp_path / "out", "fp8")
     assert not (tmp_path / "out").exists()
+
+
+def test_llmcompressor_is_not_started_without_room_for_its_result(tmp_path, model_folders, monkeypatch):
+    report_free(monkeypatch, 2 * 10**6)
+    monkeypatch.setattr(compressor, "quantize", lambda *_: pytest.fail("it began"))
+    with pytest.raises(Retry, match=r"reconciler-pack-\w+ needs \d+ MB.* 2 MB of 12 MB free"):
+        pack(model_folders / "acme/tiny", tmp_path / "out", "int8")

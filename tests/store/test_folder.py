@@ -1,7 +1,6 @@
 """What is particular to a store in a folder."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -47,19 +46,6 @@ def test_resuming_compares_content_and_leaves_nothing_stray(tmp_path, write, nam
 def test_two_jobs_never_write_one_folder_at_once(tmp_path, write):
     with pytest.raises(Retry, match="Another job"):
         write(tmp_path / KEY, before_manifest=lambda: write(tmp_path / KEY))
-
-
-def test_a_full_disk_is_named(tmp_path, write, monkeypatch):
-    real = Path.open
-    monkeypatch.setattr(
-        Path,
-        "open",
-        lambda path, *mode, **how: real(Path("/dev/full") if path.name == "weights" else path, *mode, **how),
-    )
-    with pytest.raises(Retry) as caught:
-        write(tmp_path / KEY)
-    assert caught.value.reason == "DiskFull"
-    assert open_store(str(tmp_path)).list() == {KEY: None}
 
 
 def test_downloading_makes_no_copy(tmp_path, write):

@@ -23,9 +23,11 @@ from reconciler.core.digests import digest
 from reconciler.core.types.plans import JobPlan, WorkloadPlan
 from reconciler.core.types.world import Address, Attempt, Job, Promotion, Run, Workload
 from reconciler.faults import Failure
+from reconciler.store.space import disk_full
 
 _SPEC = "spec.json"
 _REPORT = "report.json"
+_STAGING = "starting"
 _JOB_ADVICE = "Raise redeploy to try again."
 _SERVER_ADVICE = "Mend the cause and raise redeploy."
 
@@ -78,8 +80,7 @@ class LocalBackend:
 
     def start_job(self, plan: JobPlan, attempt: Attempt) -> None:
         process, log = Process(self._root / "jobs" / plan.artifact), self._job_log(plan.artifact)
-        if process.stop():
-            files.write(process.folder / _SPEC, _JobSpec(plan, _starting(attempt, log)))
+        if process.renew(_SPEC, _JobSpec(plan, _starting(attempt, log)), self._root / _STAGING):
             command = [sys.executable, "-m", "reconciler", *plan.manifest["args"], f"--report={_REPORT}"]
             env = environment.for_job(os.environ, plan.manifest["args"])
             process.start(command, env | {"TMPDIR": str(process.folder / "tmp")}, log)
@@ -100,8 +101,8 @@ class LocalBackend:
             download = [sys.executable, "-m", "reconciler.backends.local.download", uri, str(weights), _REPORT]
             size = self._size_of(plan.artifact)
         launch = servers.launch(plan, weights, port, servers.usable_gpus(), reserved, size)
-        if process.stop():
-            files.write(process.folder / _SPEC, _ServiceSpec(plan, _starting(attempt, log), port, launch.reserved))
+        spec = _ServiceSpec(plan, _starting(attempt, log), port, launch.reserved)
+        if process.renew(_SPEC, spec, self._root / _STAGING):
             env = environment.for_server(os.environ, downloads=bool(download))
             process.start([*download, *launch.command], env | launch.env, log)
 
@@ -136,7 +137,7 @@ class LocalBackend:
             run = replace(run, phase="done")
         elif run.phase == "failed":
             died = Failure("retry", "JobDied", with_log(f"The pack job {_ending(process)}. {_JOB_ADVICE}", log))
-            run = replace(run, failure=files.read(process.folder / _REPORT, Failure) or died)
+            run = replace(run, failure=_cause(process, died))
         report = process.folder / _REPORT
         return Job(run, digest(spec.plan), report=files.tail(report) if run.ended and report.exists() else "")
 
@@ -146,7 +147,7 @@ class LocalBackend:
         if run.phase == "failed":
             message = with_log(f"The server {_ending(process)}. {_SERVER_ADVICE}", log)
             died = Failure("retry", "ServerDied", message)
-            run = replace(run, failure=files.read(process.folder / _REPORT, Failure) or died)
+            run = replace(run, failure=_cause(process, died))
         elif run.phase == "running" and (process.marked("ready") or self._answers(process, spec.port)):
             run = replace(run, phase="done", ended=process.mark("ready"))
         return Workload(run, plan.submission_id, plan.artifact, plan.pin, url, plan.manifest, plan.gpus)
@@ -218,6 +219,16 @@ def _run(process: Process, started: _Started, log_path: Path) -> tuple[Run, str]
     if alive:
         return replace(run, progress="".join(last_lines(log, 1))), log
     return replace(run, phase="failed", ended=process.mark("exit")), log
+
+
+def _cause(process: Process, died: Failure) -> Failure:
+    """The failure that the process reported, or else `died`. On a full disk it could write neither report nor log."""
+    if reported := files.read(process.folder / _REPORT, Failure):
+        return reported
+    if process.disk_is_full:
+        full = disk_full(process.folder).failure
+        return replace(full, message=f"{full.message}\n{died.message}")
+    return died
 
 
 def _ending(process: Process) -> str:

@@ -17,16 +17,23 @@ from pathlib import Path
 
 import psutil
 
+from reconciler.backends.local import files
+from reconciler.faults import Outage
+from reconciler.store.space import disk_full, is_disk_full
+
 GRACE_SECONDS = 10
 MAX_LOG_BYTES = 16 * 2**20
 KEPT_LOG_BYTES = 4 * 2**20
+# With less free space than this, a process cannot count on writing its log, its report and its exit status.
+MIN_FREE_BYTES = 256 * 2**10
 # The shell gets the lock as stdin, and leaves two subshells behind. The first kills the group once the folder is
 # deleted, since nobody could find the process again. It also trims the log, since no controller need be running, and
-# does so in place, since the process holds the file open. The second runs the command, records its exit status and then
-# kills any child that is left.
+# does so in place, since the process holds the file open. The second runs the command, frees its scratch space, records
+# its exit status and then kills any child that is left. Nothing runs if the group cannot be noted, as on a full disk,
+# since it could not be signalled.
 _SUPERVISOR = """\
 exec 9<&0 </dev/null
-echo $$ > group
+echo $$ > group || exit 0
 cut_log() {
   [ $(wc -c < "$1") -gt "$2" ] || return
   tail -c "$3" "$1" | tail -n +2 > cut
@@ -36,7 +43,7 @@ cut_log() {
 }
 (trap '' TERM; while [ -e group ]; do sleep 1; cut_log "$@" 2>/dev/null; done; kill -s KILL 0) 9<&- &
 shift 3
-(trap : TERM; "$@"; echo $? > exit; kill -s KILL 0) &
+(trap : TERM; "$@"; code=$?; rm -rf tmp; echo $code > exit; kill -s KILL 0) &
 """
 
 
@@ -45,6 +52,30 @@ class Process:
     """A handle on a supervised process. All its state is in `folder`, so any run of the controller can make one."""
 
     folder: Path
+
+    def renew(self, name: str, spec: object, staging: Path) -> bool:
+        """Stops the last try, and replaces its folder with one that holds only `spec`, in the file `name`.
+
+        Call it until it returns True. The spec counts the tries, so the new one is written in `staging` before the old
+        one goes. Raises `Outage` on a full disk, and then the old spec stays.
+        """
+        if self.alive:
+            self._ask_to_stop()
+            return False
+        for bulky in files.folders(self.folder):  # scratch files or downloaded weights may be what fills the disk
+            shutil.rmtree(bulky)
+        try:
+            self.folder.parent.mkdir(parents=True, exist_ok=True)
+            if not self.disk_is_full:
+                files.write(staging / name, spec)
+                self.stop()
+                staging.rename(self.folder)
+                return True
+        except OSError as error:
+            if not is_disk_full(error):
+                raise
+        full = disk_full(self.folder.parent)
+        raise Outage(full.reason, full.message)
 
     def start(self, command: Sequence[str], env: Mapping[str, str], log: Path) -> None:
         """Starts `command`, which inherits no variable that is not in `env`."""
@@ -79,6 +110,11 @@ class Process:
     @property
     def began(self) -> bool:
         return self.alive or self._number("group") is not None
+
+    @property
+    def disk_is_full(self) -> bool:
+        disk = shutil.disk_usage(self.folder.parent)
+        return disk.total > 0 and disk.free < MIN_FREE_BYTES
 
     @property
     def log_was_cut(self) -> bool:
@@ -130,13 +166,16 @@ class Process:
             with suppress(FileNotFoundError):
                 shutil.rmtree(self.folder)
             return True
+        self._ask_to_stop()
+        return False
+
+    def _ask_to_stop(self) -> None:
         if (asked := self.marked("stopping")) is None:
             self.mark("stopping")
             self._signal(signal.SIGTERM)
             self._signal(signal.SIGCONT)  # a suspended process would otherwise sit out the grace
         elif time.time() - asked > GRACE_SECONDS:
             self._signal(signal.SIGKILL)
-        return False
 
     def _signal(self, number: int) -> None:
         if group := self._number("group"):

@@ -23,9 +23,10 @@ def verify(
     from reconciler.cli.fleet import read_fleet
     from reconciler.cli.inspecting.views import plain
     from reconciler.controller.platform import store_of
-    from reconciler.packing.meter import Meter, amount
+    from reconciler.packing.meter import Meter
     from reconciler.store import verify as checking
     from reconciler.store.protocol import KEY
+    from reconciler.streams import amount
 
     with read_fleet(ctx.obj, repo, branch) as (home, repository):
         require_record(id, repository)

@@ -23,7 +23,7 @@ def gc(
     from reconciler.cli.fleet import read_fleet
     from reconciler.cli.inspecting.views import print_table
     from reconciler.controller.gc import Orphan, delete_orphans, find_orphans
-    from reconciler.packing.meter import amount
+    from reconciler.streams import amount
 
     orphans: list[Orphan] = []
     with read_fleet(ctx.obj, repo, branch) as (home, repository):

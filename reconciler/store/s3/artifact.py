@@ -8,7 +8,7 @@ from botocore.exceptions import ClientError
 
 from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest
 from reconciler.faults import Terminal
-from reconciler.store import layout
+from reconciler.store import layout, space
 from reconciler.store.delivery import Delivery, NewFile, Receipt, foresee
 from reconciler.store.folder import using_store
 from reconciler.store.layout import DRAFT_NAME, Draft
@@ -100,8 +100,17 @@ class S3Artifact:
                 raise layout.corrupt(str(self._prefix), lost[0])
             folder.mkdir(parents=True, exist_ok=True)
             (folder / MANIFEST_NAME).unlink(missing_ok=True)
-            _for_each(manifest.files, fetch)
-            (folder / MANIFEST_NAME).write_bytes(encode_manifest(manifest))
+            absent = [file for file in manifest.files if not (folder / file.path).exists()]
+            space.require_room(folder, size := sum(file.size for file in absent))
+            try:
+                _for_each(manifest.files, fetch)
+                (folder / MANIFEST_NAME).write_bytes(encode_manifest(manifest))
+            except OSError as error:
+                if not space.is_disk_full(error):
+                    raise
+                for name in (MANIFEST_NAME, *(file.path for file in absent)):
+                    (folder / name).unlink(missing_ok=True)
+                raise space.disk_full(folder, size) from error
         return folder
 
     def _claimed(self) -> set[str]:

@@ -13,8 +13,10 @@ from reconciler.backends.local import files, servers
 from reconciler.backends.local.backend import LocalBackend, clear_leftovers, is_running, stop_all
 from reconciler.backends.local.planner import LocalPlanner
 from reconciler.core.types.world import Attempt
+from reconciler.faults import Outage
 from tests.backends.local.plans import service_plan
 from tests.cli.user import until
+from tests.store.disks import fill_up_at, report_free
 
 PLAN = service_plan()
 LATE_SERVER = 'until [ -e health ]; do sleep 0.05; done; exec "$0" -m http.server --bind 127.0.0.1 "$1"'
@@ -37,12 +39,12 @@ def backend(tmp_path):
 def serve(backend, monkeypatch, tmp_path):
     """Starts a shell script as the service, and returns its folder."""
 
-    def start(script):
+    def start(script, retries=0):
         def launch(plan, weights, port, gpus, reserved, size):
             return servers.Launch(["sh", "-c", script, sys.executable, str(port)], {}, {})
 
         monkeypatch.setattr(servers, "launch", launch)
-        backend.start_workload(PLAN, Attempt())
+        backend.start_workload(PLAN, Attempt(retries))
         return tmp_path / "services" / PLAN.name
 
     return start
@@ -76,6 +78,32 @@ def test_a_death_is_told_with_the_log_of_that_try_alone(backend, serve, end, wor
     assert words in failure.message
     assert "The log ends:\n  no memory" in failure.message
     assert backend.logs("a", [], 10)["service a-1"].startswith("before\nno memory")
+
+
+@pytest.mark.parametrize("foreseen", [True, False])
+def test_a_try_that_cannot_start_on_a_full_disk_keeps_the_count_of_tries(
+    backend, serve, monkeypatch, tmp_path, foreseen
+):
+    folder = serve("mkdir weights; exit 3", retries=1)
+    until(lambda: service(backend).run.failure)
+    with pytest.MonkeyPatch.context() as full:
+        report_free(full, 0) if foreseen else fill_up_at(full, "spec.new")
+        with pytest.raises(Outage, match=f"{tmp_path}.* free") as caught:
+            serve("exit 3", retries=2)
+    assert (caught.value.reason, service(backend).run.attempt) == ("DiskFull", Attempt(1))
+    assert not (folder / "weights").exists()
+
+    serve("exit 3", retries=2)
+    assert service(backend).run.attempt == Attempt(2)
+
+
+def test_a_death_with_no_report_on_a_full_disk_is_put_down_to_the_disk(backend, serve, monkeypatch):
+    folder = serve("true > report.json; exit 1")
+    assert until(lambda: service(backend).run.failure).reason == "ServerDied"
+    report_free(monkeypatch, 0)
+    failure = service(backend).run.failure
+    assert (failure.kind, failure.reason) == ("retry", "DiskFull")
+    assert all(words in failure.message for words in (str(folder), "0 kB of 12 MB free", "exit status 1"))
 
 
 def test_half_made_folders_are_cleared_and_a_running_service_is_not(backend, serve, tmp_path):

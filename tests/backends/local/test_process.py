@@ -47,6 +47,18 @@ def test_output_environment_and_exit_status_are_kept(process, tmp_path, monkeypa
     assert (process.exit_status, (tmp_path / "log").read_text()) == (3, "out $(a) 'b'\nerr\n")
 
 
+def test_the_scratch_files_of_a_killed_process_are_removed(process):
+    start(process, "sh", "-c", f"echo weights > tmp/partial; {SLEEP}").kill()
+    until(lambda: not process.alive)
+    assert (process.exit_status, (process.folder / "tmp").exists()) == (128 + signal.SIGKILL, False)
+
+
+def test_nothing_runs_if_its_group_cannot_be_noted(process, tmp_path):
+    (process.folder / "group").symlink_to(tmp_path / "absent/group")
+    process.start(["touch", "ran"], os.environ, tmp_path / "log")
+    assert (process.alive, (process.folder / "ran").exists()) == (False, False)
+
+
 def test_a_process_is_adopted_from_its_folder_and_stopped_by_sigterm(process):
     child, adopted = start(process, "sh", "-c", SLEEP), Process(process.folder)
     assert adopted.alive
