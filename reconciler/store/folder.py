@@ -1,6 +1,5 @@
 """A store in a folder, with one subfolder for each key."""
 
-import errno
 import os
 import shutil
 import tempfile
@@ -9,34 +8,33 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from reconciler.core.types.artifact import MANIFEST_NAME, Manifest
-from reconciler.faults import Outage, Retry
-from reconciler.store.layout import decode_manifest
+from reconciler.faults import Failure, Outage, Retry
+from reconciler.store.folder_listing import FolderListing, read_manifest
 from reconciler.store.protocol import KEY
+from reconciler.store.space import disk_full, is_disk_full
 
 
 class FolderStore:
     def __init__(self, root: Path) -> None:
         self._root = root
+        self._listing = FolderListing(root)
 
     def uri(self, key: str) -> str:
         if not KEY.fullmatch(key):
             raise ValueError(f"{key!r} is not an artifact key")
         return str(self._root / key)
 
-    def list(self) -> dict[str, Manifest | None]:
+    def list(self) -> dict[str, Manifest | Failure | None]:
         with using_store(self._root):
-            try:
-                with os.scandir(self._root) as entries:
-                    keys = [e.name for e in entries if KEY.fullmatch(e.name) and e.is_dir(follow_symlinks=False)]
-            except FileNotFoundError:
-                return {}
-            return {key: read_manifest(self._root / key / MANIFEST_NAME) for key in keys}
+            return self._listing.read()
 
     def delete(self, key: str) -> None:
         folder = Path(self.uri(key))
+        self._listing.forget(key)
         with using_store(self._root), suppress(FileNotFoundError):
             if folder.is_symlink():
                 return
+            read_manifest(folder)  # a listing may be out of date
             (folder / MANIFEST_NAME).unlink(missing_ok=True)
             shutil.rmtree(folder)
 
@@ -54,20 +52,13 @@ class FolderStore:
         return f"{self._root} can be listed, written and deleted from"
 
 
-def read_manifest(path: Path) -> Manifest | None:
-    try:
-        return decode_manifest(path.read_bytes())
-    except FileNotFoundError:
-        return None
-
-
 @contextmanager
 def using_store(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise Retry("DiskFull", f"The disk of {folder} is full. Free some space, or use another disk.") from error
+        if is_disk_full(error):
+            raise disk_full(folder) from error
         raise Outage(
             "StoreUnavailable", f"Cannot use {folder}: {error}. Check that it is a folder, mounted and open to us."
         ) from error

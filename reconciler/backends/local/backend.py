@@ -1,5 +1,6 @@
 """The local backend: a folder for each process, and a file for each address."""
 
+import os
 import signal
 import socket
 import sys
@@ -14,7 +15,7 @@ import httpx
 import psutil
 
 from reconciler.backends import Live
-from reconciler.backends.local import files, servers
+from reconciler.backends.local import environment, files, servers
 from reconciler.backends.local.planner import LocalPlanner
 from reconciler.backends.local.process import Process
 from reconciler.backends.logs import clean_lines, last_lines, with_log
@@ -22,9 +23,11 @@ from reconciler.core.digests import digest
 from reconciler.core.types.plans import JobPlan, WorkloadPlan
 from reconciler.core.types.world import Address, Attempt, Job, Promotion, Run, Workload
 from reconciler.faults import Failure
+from reconciler.store.space import disk_full
 
 _SPEC = "spec.json"
 _REPORT = "report.json"
+_STAGING = "starting"
 _JOB_ADVICE = "Raise redeploy to try again."
 _SERVER_ADVICE = "Mend the cause and raise redeploy."
 
@@ -77,10 +80,10 @@ class LocalBackend:
 
     def start_job(self, plan: JobPlan, attempt: Attempt) -> None:
         process, log = Process(self._root / "jobs" / plan.artifact), self._job_log(plan.artifact)
-        if process.stop():
-            files.write(process.folder / _SPEC, _JobSpec(plan, _starting(attempt, log)))
+        if process.renew(_SPEC, _JobSpec(plan, _starting(attempt, log)), self._root / _STAGING):
             command = [sys.executable, "-m", "reconciler", *plan.manifest["args"], f"--report={_REPORT}"]
-            process.start(command, {"TMPDIR": str(process.folder / "tmp")}, log)
+            env = environment.for_job(os.environ, plan.manifest["args"])
+            process.start(command, env | {"TMPDIR": str(process.folder / "tmp")}, log)
 
     def delete_job(self, artifact: str) -> None:
         self._delete("jobs", artifact)
@@ -98,9 +101,10 @@ class LocalBackend:
             download = [sys.executable, "-m", "reconciler.backends.local.download", uri, str(weights), _REPORT]
             size = self._size_of(plan.artifact)
         launch = servers.launch(plan, weights, port, servers.usable_gpus(), reserved, size)
-        if process.stop():
-            files.write(process.folder / _SPEC, _ServiceSpec(plan, _starting(attempt, log), port, launch.reserved))
-            process.start([*download, *launch.command], launch.env, log)
+        spec = _ServiceSpec(plan, _starting(attempt, log), port, launch.reserved)
+        if process.renew(_SPEC, spec, self._root / _STAGING):
+            env = environment.for_server(os.environ, downloads=bool(download))
+            process.start([*download, *launch.command], env | launch.env, log)
 
     def update_workload(self, plan: WorkloadPlan) -> None:
         """All that a process is started with is in its name, so only the note of it can differ."""
@@ -133,7 +137,7 @@ class LocalBackend:
             run = replace(run, phase="done")
         elif run.phase == "failed":
             died = Failure("retry", "JobDied", with_log(f"The pack job {_ending(process)}. {_JOB_ADVICE}", log))
-            run = replace(run, failure=files.read(process.folder / _REPORT, Failure) or died)
+            run = replace(run, failure=_cause(process, died))
         report = process.folder / _REPORT
         return Job(run, digest(spec.plan), report=files.tail(report) if run.ended and report.exists() else "")
 
@@ -143,7 +147,7 @@ class LocalBackend:
         if run.phase == "failed":
             message = with_log(f"The server {_ending(process)}. {_SERVER_ADVICE}", log)
             died = Failure("retry", "ServerDied", message)
-            run = replace(run, failure=files.read(process.folder / _REPORT, Failure) or died)
+            run = replace(run, failure=_cause(process, died))
         elif run.phase == "running" and (process.marked("ready") or self._answers(process, spec.port)):
             run = replace(run, phase="done", ended=process.mark("ready"))
         return Workload(run, plan.submission_id, plan.artifact, plan.pin, url, plan.manifest, plan.gpus)
@@ -215,6 +219,16 @@ def _run(process: Process, started: _Started, log_path: Path) -> tuple[Run, str]
     if alive:
         return replace(run, progress="".join(last_lines(log, 1))), log
     return replace(run, phase="failed", ended=process.mark("exit")), log
+
+
+def _cause(process: Process, died: Failure) -> Failure:
+    """The failure that the process reported, or else `died`. On a full disk it could write neither report nor log."""
+    if reported := files.read(process.folder / _REPORT, Failure):
+        return reported
+    if process.disk_is_full:
+        full = disk_full(process.folder).failure
+        return replace(full, message=f"{full.message}\n{died.message}")
+    return died
 
 
 def _ending(process: Process) -> str:

@@ -27,7 +27,7 @@ def process(tmp_path):
 
 def start(process, *command):
     """Returns the process that writes the file `pid`."""
-    process.start(command, {}, process.folder.parent / "log")
+    process.start(command, os.environ, process.folder.parent / "log")
     path = process.folder / "pid"
     return psutil.Process(int(until(lambda: path.exists() and path.read_text())))
 
@@ -39,11 +39,24 @@ def is_gone(process):
         return True
 
 
-def test_output_environment_and_exit_status_are_kept(process, tmp_path):
-    command = ["sh", "-c", 'cat; echo "$WORD $1"; echo err >&2; exit 3', "sh", "$(a) 'b'"]
-    process.start(command, {"WORD": "out"}, tmp_path / "log")
+def test_output_environment_and_exit_status_are_kept(process, tmp_path, monkeypatch):
+    monkeypatch.setenv("INHERITED", "no")
+    command = ["sh", "-c", 'cat; echo "$WORD$INHERITED $1"; echo err >&2; exit 3', "sh", "$(a) 'b'"]
+    process.start(command, {"WORD": "out", "PATH": os.environ["PATH"]}, tmp_path / "log")
     until(lambda: not process.alive)
     assert (process.exit_status, (tmp_path / "log").read_text()) == (3, "out $(a) 'b'\nerr\n")
+
+
+def test_the_scratch_files_of_a_killed_process_are_removed(process):
+    start(process, "sh", "-c", f"echo weights > tmp/partial; {SLEEP}").kill()
+    until(lambda: not process.alive)
+    assert (process.exit_status, (process.folder / "tmp").exists()) == (128 + signal.SIGKILL, False)
+
+
+def test_nothing_runs_if_its_group_cannot_be_noted(process, tmp_path):
+    (process.folder / "group").symlink_to(tmp_path / "absent/group")
+    process.start(["touch", "ran"], os.environ, tmp_path / "log")
+    assert (process.alive, (process.folder / "ran").exists()) == (False, False)
 
 
 def test_a_process_is_adopted_from_its_folder_and_stopped_by_sigterm(process):
