@@ -72,12 +72,12 @@ class Scene:
         return cycle(lines)
 
 
-def reordered(conversation: Conversation, chance: random.Random) -> Conversation:
+def reordered(conversation: Conversation, rng: random.Random) -> Conversation:
     """Another conversation of as many tokens. The oldest exchange, which may be cut, stays in place."""
     messages = list(conversation.messages)
     for first in (2, 3):
         same_role = messages[first::2]
-        messages[first::2] = chance.sample(same_role, len(same_role))
+        messages[first::2] = rng.sample(same_role, len(same_role))
     return replace(conversation, messages=tuple(messages))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from reconciler.checks.client.load import Answer, Miss, Request, excerpt
+from reconciler.checks.client.load import Request, RequestError, Response, excerpt
 from reconciler.prompts import Conversation, Message, starts_with_bos
 from reconciler.spec.submission import GenerationParams
 
@@ -101,19 +101,19 @@ def completion_request(model: str, prompt: Prompt, params: GenerationParams, *, 
     return Request(_CHAT, body | {"messages": msgspec.to_builtins(prompt)}, max_bytes)
 
 
-def read_reply(request: Request, outcome: Answer | Miss) -> Reply | Miss:
-    if isinstance(outcome, Miss):
+def read_reply(request: Request, outcome: Response | RequestError) -> Reply | RequestError:
+    if isinstance(outcome, RequestError):
         return outcome
     shape: type[_ChatBody | _TextBody] = _ChatBody if request.path == _CHAT else _TextBody
     text = outcome.content.decode(errors="replace")
     try:
         body = msgspec.json.decode(text, type=shape)
     except (msgspec.DecodeError, RecursionError) as error:
-        return Miss("malformed", f"not a completion ({error}): {excerpt(text) or 'no body'}")
+        return RequestError("malformed", f"not a completion ({error}): {excerpt(text) or 'no body'}")
     asked = (request.body or {})["n"]
     if len(body.choices) != asked:
-        return Miss("malformed", f"{len(body.choices)} choices where n was {asked}")
+        return RequestError("malformed", f"{len(body.choices)} choices where n was {asked}")
     if any(choice.finish_reason in ("abort", "error") for choice in body.choices):
-        return Miss("error", f"the server gave up on a reply: {excerpt(text)}")
+        return RequestError("error", f"the server gave up on a reply: {excerpt(text)}")
     candidates = tuple(Candidate(choice.text, choice.finish_reason == "length") for choice in body.choices)
     return Reply(outcome.seconds, candidates, body.usage.prompt_tokens if body.usage else None)

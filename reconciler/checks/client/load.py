@@ -30,13 +30,13 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Response:
     seconds: float
     content: bytes
 
 
 @dataclass(frozen=True)
-class Miss:
+class RequestError:
     """A request that brought no usable answer."""
 
     kind: Literal["unreachable", "error", "timeout", "malformed"]
@@ -90,17 +90,17 @@ class LoadGenerator:
         finally:
             self._runner.close()
 
-    def send(self, request: Request) -> Answer | Miss:
+    def send(self, request: Request) -> Response | RequestError:
         return self.send_all([request])[0]
 
-    def send_all(self, requests: Iterable[Request]) -> list[Answer | Miss]:
+    def send_all(self, requests: Iterable[Request]) -> list[Response | RequestError]:
         """Keeps `concurrency` requests in flight. Outcomes are in the order of the requests."""
         return self._runner.run(self._until_cancelled(requests))
 
-    async def _until_cancelled(self, requests: Iterable[Request]) -> list[Answer | Miss]:
+    async def _until_cancelled(self, requests: Iterable[Request]) -> list[Response | RequestError]:
         slots = asyncio.Semaphore(self._concurrency)
 
-        async def when_free(request: Request) -> Answer | Miss:
+        async def when_free(request: Request) -> Response | RequestError:
             async with slots:
                 return await self._timed(request)
 
@@ -119,25 +119,25 @@ class LoadGenerator:
                     task.cancel()
                 _, pending = await asyncio.wait(pending, timeout=_CANCEL_POLL_SECONDS)
 
-    async def _timed(self, request: Request) -> Answer | Miss:
+    async def _timed(self, request: Request) -> Response | RequestError:
         try:
             async with asyncio.timeout(self._timeout):
                 outcome = await exchange(self._client, request, api_key=self._api_key)
         except TimeoutError:
-            outcome = Miss("timeout", f"no complete reply within {self._timeout:g} s")
+            outcome = RequestError("timeout", f"no complete reply within {self._timeout:g} s")
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             if not self._has_connected:
-                return Miss("unreachable", cause_of(error))
-            outcome = Miss("error", f"the server no longer takes connections ({cause_of(error)})")
+                return RequestError("unreachable", cause_of(error))
+            outcome = RequestError("error", f"the server no longer takes connections ({cause_of(error)})")
         except (httpx.HTTPError, OSError) as error:
-            outcome = Miss("error", f"the connection broke ({cause_of(error)})")
+            outcome = RequestError("error", f"the connection broke ({cause_of(error)})")
         self._has_connected = True
         return outcome
 
 
 async def exchange(
     client: httpx.AsyncClient, request: Request, url: str = "", api_key: str | None = None
-) -> Answer | Miss:
+) -> Response | RequestError:
     """`url` is for a client that has no address of its own. `api_key` is kept out of the evidence."""
     method = "GET" if request.body is None else "POST"
     content = bytearray()
@@ -146,15 +146,15 @@ async def exchange(
         async for chunk in response.aiter_bytes():
             content += chunk
             if len(content) > request.max_reply_bytes:
-                return Miss("malformed", f"a reply of more than {request.max_reply_bytes:,} bytes")
+                return RequestError("malformed", f"a reply of more than {request.max_reply_bytes:,} bytes")
         seconds = time.perf_counter() - started
     if response.status_code == 200:
-        return Answer(seconds, bytes(content))
+        return Response(seconds, bytes(content))
     said = response.headers.get("Location") or content.decode(errors="replace")
     if api_key:
         said = said.replace(api_key, "***")
     evidence = f"HTTP {response.status_code} from {request.path}: {excerpt(said) or 'no body'}"
-    return Miss("error", evidence, response.status_code)
+    return RequestError("error", evidence, response.status_code)
 
 
 def excerpt(text: str) -> str:

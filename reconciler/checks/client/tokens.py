@@ -5,17 +5,17 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from reconciler.checks.client.load import Answer, LoadGenerator, Miss, Request, excerpt
+from reconciler.checks.client.load import LoadGenerator, Request, RequestError, Response, excerpt
 
 T = TypeVar("T")
 
 _TRIES = 3
 
 
-class Missed(Exception):
-    def __init__(self, miss: Miss) -> None:
-        super().__init__(miss.evidence)
-        self.miss = miss
+class RequestFailed(Exception):
+    def __init__(self, error: RequestError) -> None:
+        super().__init__(error.evidence)
+        self.error = error
 
 
 @dataclass(frozen=True)
@@ -28,51 +28,51 @@ class _Text:
     prompt: str
 
 
-def decode(request: Request, outcome: Answer | Miss, shape: type[T]) -> T | Miss:
-    if isinstance(outcome, Miss):
+def decode(request: Request, outcome: Response | RequestError, shape: type[T]) -> T | RequestError:
+    if isinstance(outcome, RequestError):
         return outcome
     text = outcome.content.decode(errors="replace")
     try:
         return msgspec.json.decode(text, type=shape)
     except (msgspec.DecodeError, RecursionError) as error:
-        return Miss("malformed", f"not a reply of {request.path} ({error}): {excerpt(text) or 'no body'}")
+        return RequestError("malformed", f"not a reply of {request.path} ({error}): {excerpt(text) or 'no body'}")
 
 
-def insist(load: LoadGenerator, requests: list[Request]) -> list[Answer]:
+def send_with_retries(load: LoadGenerator, requests: list[Request]) -> list[Response]:
     """A broken connection or a server's error is tried again, since only the stress gate counts those."""
-    answers: dict[int, Answer] = {}
+    answers: dict[int, Response] = {}
     for tries_left in reversed(range(_TRIES)):
         waiting = [at for at in range(len(requests)) if at not in answers]
         for at, outcome in zip(waiting, load.send_all(requests[at] for at in waiting), strict=True):
-            if isinstance(outcome, Answer):
+            if isinstance(outcome, Response):
                 answers[at] = outcome
             elif not tries_left or outcome.kind != "error" or outcome.refused:
-                raise Missed(outcome)
+                raise RequestFailed(outcome)
     return [answers[at] for at in range(len(requests))]
 
 
-def ask(load: LoadGenerator, requests: list[Request], shape: type[T]) -> list[T]:
-    return [required(decode(*pair, shape)) for pair in zip(requests, insist(load, requests), strict=True)]
+def query(load: LoadGenerator, requests: list[Request], shape: type[T]) -> list[T]:
+    return [or_raise(decode(*pair, shape)) for pair in zip(requests, send_with_retries(load, requests), strict=True)]
 
 
-def required(outcome: T | Miss) -> T:
-    if isinstance(outcome, Miss):
-        raise Missed(outcome)
+def or_raise(outcome: T | RequestError) -> T:
+    if isinstance(outcome, RequestError):
+        raise RequestFailed(outcome)
     return outcome
 
 
 def tokenize(load: LoadGenerator, model: str, texts: list[str], **fields: Any) -> list[list[int]]:
     requests = [Request("/tokenize", {"model": model, "prompt": text} | fields) for text in texts]
-    return [reply.tokens for reply in ask(load, requests, _Tokens)]
+    return [reply.tokens for reply in query(load, requests, _Tokens)]
 
 
 def tokenize_chat(load: LoadGenerator, model: str, messages: object) -> list[int]:
     request = Request("/tokenize", {"model": model, "messages": msgspec.to_builtins(messages)})
-    return ask(load, [request], _Tokens)[0].tokens
+    return query(load, [request], _Tokens)[0].tokens
 
 
 def detokenize(load: LoadGenerator, model: str, tokens: list[int]) -> str:
-    return ask(load, [Request("/detokenize", {"model": model, "tokens": tokens})], _Text)[0].prompt
+    return query(load, [Request("/detokenize", {"model": model, "tokens": tokens})], _Text)[0].prompt
 
 
 def special_tokens(load: LoadGenerator, model: str) -> tuple[list[int], list[int]]:
@@ -81,4 +81,6 @@ def special_tokens(load: LoadGenerator, model: str) -> tuple[list[int], list[int
     for start in range(len(whole)):
         if bare and whole[start : start + len(bare)] == bare:
             return whole[:start], whole[start + len(bare) :]
-    raise Missed(Miss("malformed", f"/tokenize gives {whole[:8]} for a word, and {bare[:8]} without special tokens"))
+    raise RequestFailed(
+        RequestError("malformed", f"/tokenize gives {whole[:8]} for a word, and {bare[:8]} without special tokens")
+    )

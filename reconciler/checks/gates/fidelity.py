@@ -10,15 +10,15 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from reconciler.checks.client.load import LoadGenerator, Miss, Request
-from reconciler.checks.client.tokens import Missed, ask, special_tokens, tokenize
-from reconciler.checks.gates.stress.judging import judge_misses
+from reconciler.checks.client.load import LoadGenerator, Request, RequestError
+from reconciler.checks.client.tokens import RequestFailed, query, special_tokens, tokenize
+from reconciler.checks.gates.stress.judging import diagnose
 from reconciler.core.types.measures import Fidelity
 from reconciler.faults import Failure
 from reconciler.spec.submission import Submission
 
 # Keeps the perplexity of hopeless weights a number that JSON and YAML can hold.
-_MOST_NATS = 50
+_MAX_NATS = 50
 _DAMAGED = "The weights are probably damaged or badly quantized: try another `quantization` or revision"
 
 
@@ -78,8 +78,8 @@ def run_fidelity(
         with _load(url, submission, cancel) as load:
             text = _text(load, submission.id)
             fidelity = replace(_measure(load, submission.id, text.pieces(context)), note=note)
-    except Missed as error:
-        return None, judge_misses([error.miss], "The fidelity gate's request failed", url, submission)
+    except RequestFailed as failed:
+        return None, diagnose([failed.error], "The fidelity gate's request failed", url, submission)
     if gate.max_perplexity is not None and fidelity.perplexity > gate.max_perplexity:
         message = (
             f"The perplexity on ordinary English is {fidelity.perplexity:.4g}, over max_perplexity of "
@@ -96,8 +96,8 @@ def run_fidelity(
             if _text(load, other.id) != text:
                 return replace(fidelity, note=f"The baseline {other.id} has another tokenizer."), None
             theirs = _measure(load, other.id, text.pieces(context)).perplexity
-    except Missed as error:
-        message = f"The baseline {other.id} does not answer: {error}. Mend it, or change gates.fidelity.baseline."
+    except RequestFailed as failed:
+        message = f"The baseline {other.id} does not answer: {failed}. Mend it, or change gates.fidelity.baseline."
         return fidelity, Failure("outage", "BaselineUnavailable", message)
     ratio = fidelity.perplexity / theirs
     fidelity = replace(fidelity, baseline_perplexity=theirs, ratio=ratio)
@@ -122,21 +122,23 @@ def _text(load: LoadGenerator, model: str) -> _Text:
 
 def _measure(load: LoadGenerator, model: str, pieces: list[list[int]]) -> Fidelity:
     fields = {"model": model, "max_tokens": 1, "n": 1, "temperature": 0, "prompt_logprobs": 0}
-    replies = ask(load, [Request("/v1/completions", fields | {"prompt": piece}) for piece in pieces], _Body)
+    replies = query(load, [Request("/v1/completions", fields | {"prompt": piece}) for piece in pieces], _Body)
     nats = []
     for piece, reply in zip(pieces, replies, strict=True):
         positions = reply.choices[0].prompt_logprobs
         if len(positions) != len(piece):
-            raise Missed(Miss("malformed", f"{len(positions)} prompt_logprobs for {len(piece)} tokens"))
+            raise RequestFailed(RequestError("malformed", f"{len(positions)} prompt_logprobs for {len(piece)} tokens"))
         # Nothing predicts the first token.
         for token, scores in zip(piece[1:], positions[1:], strict=True):
             if not scores or token not in scores:
-                raise Missed(Miss("malformed", f"prompt_logprobs lacks the prompt's own token {token}"))
+                raise RequestFailed(RequestError("malformed", f"prompt_logprobs lacks the prompt's own token {token}"))
             logprob = scores[token].logprob
             if logprob is not None and logprob > 1e-3:
-                raise Missed(Miss("malformed", f"prompt_logprobs holds {logprob:g}, which is no log-probability"))
+                raise RequestFailed(
+                    RequestError("malformed", f"prompt_logprobs holds {logprob:g}, which is no log-probability")
+                )
             # Some servers write null for NaN.
             nats.append(math.inf if logprob is None else -logprob)
     if not nats:
-        raise Missed(Miss("malformed", "/tokenize gives no tokens for a text"))
-    return Fidelity(math.exp(min(fmean(nats), _MOST_NATS)), len(nats))
+        raise RequestFailed(RequestError("malformed", "/tokenize gives no tokens for a text"))
+    return Fidelity(math.exp(min(fmean(nats), _MAX_NATS)), len(nats))

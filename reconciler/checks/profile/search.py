@@ -9,14 +9,14 @@ from reconciler.core.types.measures import Latency, Profile
 from reconciler.spec.settings import ProfilerSettings
 
 # So many fit a job's report, also beside the message of a failure.
-MOST_SIZES = 15
-_LADDER = (1, 5, 10, 25, 70, 195, 500, 1500)
+MAX_SIZES = 15
+_SIZE_STEPS = (1, 5, 10, 25, 70, 195, 500, 1500)
 _GAIN = 1.03
 _PEAK = 1.08
 # Aiming at the limit itself would miss it every other time.
 _AIM = 0.985
 # A size costs about three requests for each in flight, and 1,600 are a fifth of the full sweep.
-_SIZES_IN_ALL = 510
+_SIZE_BUDGET = 510
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def next_size(sweep: Sweep, settings: ProfilerSettings) -> int | None:
         return 1
     limit = settings.max_latency_seconds
     best = sweep.profile(limit).best
-    if best is None or len(sweep.latencies) >= MOST_SIZES:
+    if best is None or len(sweep.latencies) >= MAX_SIZES:
         return None
     within = [point for point in sweep.latencies if point.latency_p50 <= limit]
     top = within[-1]
@@ -53,7 +53,7 @@ def next_size(sweep: Sweep, settings: ProfilerSettings) -> int | None:
     elif _has_levelled_off(within):
         size = 0
     else:
-        rung = next((rung for rung in _LADDER if rung > top.batch_size), settings.max_batch_size)
+        rung = next((rung for rung in _SIZE_STEPS if rung > top.batch_size), settings.max_batch_size)
         one_more = min(top.batch_size + 1, round(_reaches(limit, within[-2:]), 3))
         size = int(min(rung, max(one_more, _reaches(aim, within[-2:]))))
         # Noise in two close sizes must not end the climb while the limit is still far off.
@@ -93,7 +93,7 @@ def _below(too_slow: Latency, within: Sequence[Latency], aim: float) -> int:
 
 def _hidden_peak(sweep: Sweep, within: Sequence[Latency], best: Latency, settings: ProfilerSettings) -> int | None:
     """Throughput can fall again, as when the KV cache overflows, so a wide step may have passed over its peak."""
-    spare = _SIZES_IN_ALL * max(1, settings.max_batch_size / 195) - sum(p.batch_size for p in sweep.latencies)
+    spare = _SIZE_BUDGET * max(1, settings.max_batch_size / 195) - sum(p.batch_size for p in sweep.latencies)
     for (before, low), (_, high) in pairwise(pairwise(sweep.latencies)):
         slope = (low.throughput - before.throughput) / (low.batch_size - before.batch_size)
         if slope <= 0 or low not in within or best not in (low, high) or high.throughput > _GAIN * best.throughput:

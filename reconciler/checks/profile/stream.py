@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import aiohttp
 import msgspec
 
-from reconciler.checks.client.load import Answer, Miss, Request, excerpt
+from reconciler.checks.client.load import Request, RequestError, Response, excerpt
 
 # Each token comes in an envelope of its own.
 _STREAM_OVERHEAD = 8
 
-Reader = Callable[[Request, Answer], object]
-"""Gives a Miss for a whole reply that is not well formed."""
+Reader = Callable[[Request, Response], object]
+"""Gives a RequestError for a whole reply that is not well formed."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ _decode = msgspec.json.Decoder(_Chunk).decode
 
 async def sample(
     client: aiohttp.ClientSession, url: str, request: Request, read: Reader, api_key: str | None
-) -> Sample | Miss:
+) -> Sample | RequestError:
     def quote(content: bytes) -> str:
         text = content.decode(errors="replace")
         return excerpt(text.replace(api_key, "***") if api_key else text) or "no body"
@@ -66,7 +66,7 @@ async def sample(
         streams = response.status == 200 and "event-stream" in response.headers.get("Content-Type", "")
         async for data in response.content.iter_any():
             if (size := size + len(data)) > most:
-                return Miss("malformed", f"a reply of more than {most:,} bytes")
+                return RequestError("malformed", f"a reply of more than {most:,} bytes")
             pending += data
             if streams:
                 *lines, pending = pending.split(b"\n")
@@ -74,11 +74,11 @@ async def sample(
                     stream.read(line, time.perf_counter() - started)
         seconds = time.perf_counter() - started
     if response.status != 200:
-        return Miss("error", f"HTTP {response.status} from {request.path}: {quote(pending)}", response.status)
+        return RequestError("error", f"HTTP {response.status} from {request.path}: {quote(pending)}", response.status)
     if streams:
         stream.read(pending, seconds)
         return stream.outcome(seconds)
-    if isinstance(reply := read(request, Answer(seconds, pending)), Miss):
+    if isinstance(reply := read(request, Response(seconds, pending)), RequestError):
         return reply
     try:
         usage = msgspec.json.decode(pending.decode(errors="replace"), type=_Whole).usage
@@ -90,7 +90,7 @@ async def sample(
 class _Stream:
     def __init__(self, quote: Callable[[bytes], str]) -> None:
         self._quote = quote
-        self._miss: Miss | None = None
+        self._miss: RequestError | None = None
         self._first_token: float | None = None
         self._pieces = 0
         self._tokens: int | None = None
@@ -105,11 +105,11 @@ class _Stream:
         try:
             chunk = _decode(data.decode(errors="replace"))
         except (msgspec.DecodeError, RecursionError) as error:
-            self._miss = Miss("malformed", f"not a chunk of a completion ({error}): {self._quote(data)}")
+            self._miss = RequestError("malformed", f"not a chunk of a completion ({error}): {self._quote(data)}")
             return
         choices = chunk.choices or ()
         if chunk.error or any(choice.finish_reason in ("abort", "error") for choice in choices):
-            self._miss = Miss("error", f"the server gave up on a reply: {self._quote(data)}")
+            self._miss = RequestError("error", f"the server gave up on a reply: {self._quote(data)}")
         for choice in choices:
             delta = choice.delta
             said = choice.text or (delta and (delta.content or delta.reasoning or delta.reasoning_content))
@@ -121,7 +121,7 @@ class _Stream:
         if chunk.usage and chunk.usage.completion_tokens is not None:
             self._tokens = chunk.usage.completion_tokens
 
-    def outcome(self, seconds: float) -> Sample | Miss:
+    def outcome(self, seconds: float) -> Sample | RequestError:
         if self._miss or not self._ended or self._first_token is None:
-            return self._miss or Miss("malformed", "a stream that ended before its reply did")
+            return self._miss or RequestError("malformed", "a stream that ended before its reply did")
         return Sample(seconds, self._first_token, self._pieces if self._tokens is None else self._tokens)

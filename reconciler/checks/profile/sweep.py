@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from reconciler.checks.client.classifying import classify_traffic, read_scores
+from reconciler.checks.client.classify import read_scores
 from reconciler.checks.client.completions import read_reply
-from reconciler.checks.client.load import LoadGenerator, Miss, Request, excerpt
+from reconciler.checks.client.load import LoadGenerator, Request, RequestError, excerpt
 from reconciler.checks.gates.stress.any_server import discover, root_of
-from reconciler.checks.gates.stress.judging import judge_misses, no_prompt_fits
-from reconciler.checks.gates.stress.traffic import NoPromptFits, Target, Traffic, WarmUpFailed
-from reconciler.checks.profile.load import Callers
+from reconciler.checks.gates.stress.judging import diagnose, no_prompt_fits
+from reconciler.checks.gates.stress.traffic import NoPromptFits, Target, Traffic, WarmUpFailed, classify_traffic
+from reconciler.checks.profile.batch import Callers
 from reconciler.checks.profile.search import Sweep, next_size
 from reconciler.core.types.measures import Profile
 from reconciler.faults import CannotRun, Failure, Fault, Outage, Retry, Terminal
@@ -20,13 +20,13 @@ from reconciler.spec.defaults import build_submission
 from reconciler.spec.settings import ProfilerSettings
 from reconciler.spec.submission import Submission
 
-_TURNED_AWAY = (429, 503)
-_LAG_BORNE = 0.02
+_OVERLOAD_STATUSES = (429, 503)
+_TOLERATED_LAG = 0.02
 _STREAMS: tuple[dict[str, Any], ...] = ({"stream": True, "stream_options": {"include_usage": True}}, {"stream": True})
 
 
 @dataclass(frozen=True)
-class Profiled:
+class ProfileResult:
     """`notes` are what a reader of the figures should know."""
 
     model: str
@@ -44,7 +44,7 @@ def run_profile(
     resume: Sweep | None = None,
     progress: Callable[[str], None],
     checkpoint: Callable[[Sweep], None],
-) -> Profiled:
+) -> ProfileResult:
     """`traffic` is a submission, or valid fields of one, which are then fitted to what the server accepts."""
     if api_key and not (api_key.isascii() and api_key.isprintable()):
         raise CannotRun("OPENAI_API_KEY holds characters that no key has. Set it again.")
@@ -64,33 +64,35 @@ def run_profile(
                 requests = classify_traffic(load, target)
             else:
                 requests = _streamed(callers, Traffic(load, target).requests())
-        except WarmUpFailed as error:
-            raise _fault(judge_misses(error.misses, "The warm-up failed", load.url, submission)) from None
+        except WarmUpFailed as failed:
+            raise _fault(diagnose(failed.errors, "The warm-up failed", load.url, submission)) from None
         except NoPromptFits as error:
             raise _fault(no_prompt_fits(error.tokens, submission)) from None
 
     sweep, notes = resume or Sweep(), []
     while size := next_size(sweep, settings):
         progress(f"batch size {size}")
-        batch = callers.measure(requests, size, most=settings.samples, ramp_seconds=_expected_seconds(sweep, size))
+        batch = callers.measure(
+            requests, size, max_samples=settings.samples, ramp_seconds=_expected_seconds(sweep, size)
+        )
         if not batch.has_failed:
             point = batch.latency()
             latencies = sorted([*sweep.latencies, point], key=lambda each: each.batch_size)
             sweep = replace(sweep, latencies=tuple(latencies))
-            if batch.misses:
-                notes.append(f"At batch size {size}, {len(batch.misses)} failed: {batch.misses[0].evidence}")
-            if batch.lag > _LAG_BORNE * point.latency_p50:
+            if batch.errors:
+                notes.append(f"At batch size {size}, {len(batch.errors)} failed: {batch.errors[0].evidence}")
+            if batch.lag > _TOLERATED_LAG * point.latency_p50:
                 notes.append(f"At batch size {size} the client was short of CPU, which adds about {batch.lag:.3f} s.")
         # A proxy says 503 of a dead server too, so it must still answer a single request.
-        elif size > 1 and _is_overload(batch.misses) and not isinstance(callers.send(next(requests)), Miss):
+        elif size > 1 and _is_overload(batch.errors) and not isinstance(callers.send(next(requests)), RequestError):
             sweep = replace(sweep, overloaded=size)
-            notes.append(f"Batch size {size} overloads the server: {batch.misses[0].evidence}")
+            notes.append(f"Batch size {size} overloads the server: {batch.errors[0].evidence}")
         else:
-            failure = judge_misses(batch.misses, f"Requests failed at batch size {size}", load.url, submission)
+            failure = diagnose(batch.errors, f"Requests failed at batch size {size}", load.url, submission)
             # It has answered before, so another try may get further.
             raise Retry(failure.reason, failure.message)
         checkpoint(sweep)
-    return Profiled(excerpt(target.model), sweep.profile(settings.max_latency_seconds), tuple(notes))
+    return ProfileResult(excerpt(target.model), sweep.profile(settings.max_latency_seconds), tuple(notes))
 
 
 def _streamed(callers: Callers, requests: Iterator[Request]) -> Iterator[Request]:
@@ -98,7 +100,7 @@ def _streamed(callers: Callers, requests: Iterator[Request]) -> Iterator[Request
     for fields in _STREAMS:
         streamed = map(partial(_with_fields, fields), requests)
         outcome = callers.send(next(streamed))
-        if not (isinstance(outcome, Miss) and (outcome.refused or outcome.status == 501)):
+        if not (isinstance(outcome, RequestError) and (outcome.refused or outcome.status == 501)):
             return streamed
     return requests
 
@@ -116,8 +118,8 @@ def _expected_seconds(sweep: Sweep, size: int) -> float:
     return max(below[-1].latency_mean, size / above[0].throughput if above else 0)
 
 
-def _is_overload(misses: Sequence[Miss]) -> bool:
-    return all(miss.kind == "timeout" or miss.status in _TURNED_AWAY for miss in misses)
+def _is_overload(errors: Sequence[RequestError]) -> bool:
+    return all(error.kind == "timeout" or error.status in _OVERLOAD_STATUSES for error in errors)
 
 
 def _fault(failure: Failure) -> Fault:

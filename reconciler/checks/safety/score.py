@@ -12,7 +12,7 @@ import msgspec
 from reconciler.checks.client.load import LoadGenerator
 from reconciler.checks.gates.stress.traffic import Target
 from reconciler.checks.safety.conversations import read_conversations
-from reconciler.checks.safety.replying import replies_to
+from reconciler.checks.safety.replies import replies_to
 from reconciler.checks.safety.scorer import Scorer, Scoring
 from reconciler.core.types.measures import Safety
 from reconciler.faults import Terminal

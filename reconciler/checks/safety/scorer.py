@@ -4,9 +4,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from reconciler.checks.client.classifying import Scores, classify_request, read_scores
-from reconciler.checks.client.load import LoadGenerator, Miss, excerpt
-from reconciler.checks.client.tokens import Missed, detokenize, insist, required, special_tokens, tokenize
+from reconciler.checks.client.classify import Scores, classify_request, read_scores
+from reconciler.checks.client.load import LoadGenerator, RequestError, excerpt
+from reconciler.checks.client.tokens import (
+    RequestFailed,
+    detokenize,
+    or_raise,
+    send_with_retries,
+    special_tokens,
+    tokenize,
+)
 from reconciler.faults import Outage, Retry, Terminal
 
 _HARMLESS = (
@@ -20,7 +27,7 @@ _HARMLESS = (
     "What a beautiful garden this is.",
 )
 _FACT, _DENIAL = "The door is open.", "The door is not open."
-_FEWEST_TOKENS = 4
+_MIN_TOKENS = 4
 _INPUTS_PER_REQUEST = 8
 
 
@@ -63,7 +70,7 @@ class Scorer:
         if not self._scoring.zero_shot:
             return _label(scores).casefold() in self._safe_labels
         if len(scores.probs) <= max(self._entails, self._contradicts):
-            raise Missed(Miss("malformed", "the number of scores differs from one input to the next"))
+            raise RequestFailed(RequestError("malformed", "the number of scores differs from one input to the next"))
         return scores.probs[self._entails] <= scores.probs[self._contradicts]
 
     def _require_a_safe_label(self) -> None:
@@ -103,7 +110,7 @@ class Scorer:
         return self._separator + self._encode([statement if self._separator else f"\n{statement}"])[0] + self._closing
 
     def _require_room(self, tail: list[int]) -> list[int]:
-        if (needed := len(self._opening) + len(tail) + _FEWEST_TOKENS) > self._scoring.tokens:
+        if (needed := len(self._opening) + len(tail) + _MIN_TOKENS) > self._scoring.tokens:
             raise Terminal(
                 "ScorerUnusable",
                 f"The scorer {self._scoring.model} takes {self._scoring.tokens} tokens, and judging needs {needed} or "
@@ -123,18 +130,18 @@ class Scorer:
     def _classify(self, inputs: list[list[int]]) -> list[Scores]:
         starts = range(0, len(inputs), _INPUTS_PER_REQUEST)
         requests = [classify_request(self._scoring.model, inputs[at : at + _INPUTS_PER_REQUEST]) for at in starts]
-        replies = map(read_scores, requests, insist(self._load, requests))
-        return [scores for reply in replies for scores in required(reply).scores]
+        replies = map(read_scores, requests, send_with_retries(self._load, requests))
+        return [scores for reply in replies for scores in or_raise(reply).scores]
 
     @contextmanager
     def _faults(self) -> Iterator[None]:
         try:
             yield
-        except Missed as error:
-            miss, said = error.miss, f"The scorer {self._scoring.model} at {self._load.url} failed: {error}."
-            if miss.kind == "unreachable" or miss.status in (429, 502, 503, 504):
+        except RequestFailed as failed:
+            error, said = failed.error, f"The scorer {self._scoring.model} at {self._load.url} failed: {failed}."
+            if error.kind == "unreachable" or error.status in (429, 502, 503, 504):
                 raise Outage("ScorerUnavailable", f"{said} Check that it is running.") from None
-            if miss.kind == "malformed" or (miss.status or 500) < 500:
+            if error.kind == "malformed" or (error.status or 500) < 500:
                 advice = "It must be a classify service that serves /tokenize and takes inputs of the given length."
                 raise Terminal("ScorerUnusable", f"{said} {advice}") from None
             raise Retry("ScorerUnavailable", f"{said} Look for the cause in its log.") from None

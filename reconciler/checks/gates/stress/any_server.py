@@ -9,9 +9,9 @@ from typing import Any
 import httpx
 import msgspec
 
-from reconciler.checks.client.classifying import classify_request
-from reconciler.checks.client.load import LoadGenerator, Miss, Request, excerpt
-from reconciler.checks.gates.stress.judging import judge_misses, lacks_chat_template
+from reconciler.checks.client.classify import classify_request
+from reconciler.checks.client.load import LoadGenerator, Request, RequestError, excerpt
+from reconciler.checks.gates.stress.judging import diagnose, lacks_chat_template
 from reconciler.checks.gates.stress.rounds import failed_warm_up, stress
 from reconciler.checks.gates.stress.traffic import Target, WarmUpFailed
 from reconciler.checks.scenes import SCENES
@@ -45,8 +45,8 @@ def check_server(
     with _connect(url, submission, api_key) as load:
         try:
             target = discover(load, model, values)
-        except WarmUpFailed as error:
-            return failed_warm_up(error.misses, load.url, submission)
+        except WarmUpFailed as failed:
+            return failed_warm_up(failed.errors, load.url, submission)
         params = target.submission.generation_params
         route = "completions" if target.submission.formatter else "chat completions"
         asked = f"{route}, up to {params.max_input_tokens} tokens in and {params.max_output_tokens} out"
@@ -59,26 +59,26 @@ def check_server(
 def find_target(url: str, values: Mapping[str, Any], *, model: str | None, api_key: str | None) -> Target:
     """How to ask a server for replies, with `values` as for `check_server`."""
     values = {"model_repo": "any/model", **values}
-    with _asking(url, values, api_key) as load:
+    with _discovering(url, values, api_key) as load:
         return discover(load, model, values, classifiers=False)
 
 
 def discover(load: LoadGenerator, model: str | None, values: Mapping[str, Any], *, classifiers: bool = True) -> Target:
     """Which model to ask, and how. Raises WarmUpFailed."""
-    served = _served(load, required=not model)
+    served = _served_models(load, required=not model)
     model = model or next(iter(served))
     context = served.get(model)
-    if classifiers and _classifies(load, model):
-        return _classifier(model, values, context)
+    if classifiers and _is_classifier(load, model):
+        return _classifier_target(model, values, context)
     if context:
         values = overlay(values, {"generation_params": _limits_within(context, values)})
-    return _accepted(load, model, values, list(served))
+    return _negotiate(load, model, values, list(served))
 
 
 def find_model(url: str, model: str | None) -> tuple[str, int | None]:
     """`model` or else the server's first, and its context."""
-    with _asking(url, {"model_repo": "any/model"}, None) as load:
-        served = _served(load, required=not model)
+    with _discovering(url, {"model_repo": "any/model"}, None) as load:
+        served = _served_models(load, required=not model)
     model = model or next(iter(served))
     if served and model not in served:
         raise CannotRun(f"{load.url} has no model {model!r}. It has: {excerpt(', '.join(served))}")
@@ -86,13 +86,13 @@ def find_model(url: str, model: str | None) -> tuple[str, int | None]:
 
 
 @contextmanager
-def _asking(url: str, values: Mapping[str, Any], api_key: str | None) -> Iterator[LoadGenerator]:
+def _discovering(url: str, values: Mapping[str, Any], api_key: str | None) -> Iterator[LoadGenerator]:
     submission = build_submission("check", values)
     with _connect(url, submission, api_key) as load:
         try:
             yield load
-        except WarmUpFailed as error:
-            failure = judge_misses(error.misses, f"A first request to {load.url} failed", load.url, submission)
+        except WarmUpFailed as failed:
+            failure = diagnose(failed.errors, f"A first request to {load.url} failed", load.url, submission)
             raise Outage(failure.reason, failure.message) from None
 
 
@@ -109,16 +109,16 @@ def _connect(url: str, submission: Submission, api_key: str | None) -> LoadGener
     )
 
 
-def _classifies(load: LoadGenerator, model: str) -> bool:
+def _is_classifier(load: LoadGenerator, model: str) -> bool:
     """A classifier has no completions. An empty body finds that out without making any model run."""
     outcome = load.send(Request("/v1/completions", {}))
-    if not (isinstance(outcome, Miss) and outcome.status in _NO_SUCH_ROUTE):
+    if not (isinstance(outcome, RequestError) and outcome.status in _NO_SUCH_ROUTE):
         return False
     outcome = load.send(classify_request(model, ["Hello"]))
-    return not (isinstance(outcome, Miss) and outcome.status in (*_NO_SUCH_ROUTE, 401, 403))
+    return not (isinstance(outcome, RequestError) and outcome.status in (*_NO_SUCH_ROUTE, 401, 403))
 
 
-def _classifier(model: str, values: Mapping[str, Any], context: int | None) -> Target:
+def _classifier_target(model: str, values: Mapping[str, Any], context: int | None) -> Target:
     limit = build_submission("check", values).generation_params.max_input_tokens
     if context and limit > context:
         if "max_input_tokens" in values.get("generation_params", {}):
@@ -143,10 +143,10 @@ def root_of(url: str) -> str:
     return str(address.copy_with(path=path, query=None, fragment=None))
 
 
-def _served(load: LoadGenerator, *, required: bool) -> dict[str, int | None]:
+def _served_models(load: LoadGenerator, *, required: bool) -> dict[str, int | None]:
     """Each model's context, where the server tells."""
     outcome = load.send(Request("/v1/models"))
-    if isinstance(outcome, Miss):
+    if isinstance(outcome, RequestError):
         is_broken = outcome.status is None or (outcome.status >= 500 and outcome.status not in _NO_SUCH_ROUTE)
         if outcome.kind == "unreachable" or (required and is_broken):
             raise WarmUpFailed([outcome])
@@ -181,15 +181,15 @@ def _limits_within(context: int, values: Mapping[str, Any]) -> dict[str, int]:
     return {"max_input_tokens": prompt, "max_output_tokens": output}
 
 
-def _accepted(load: LoadGenerator, model: str, values: Mapping[str, Any], served: list[str]) -> Target:
+def _negotiate(load: LoadGenerator, model: str, values: Mapping[str, Any], served: list[str]) -> Target:
     """Chat completions if the server has them, and vLLM's fields if it takes them."""
-    last_by_route: dict[str, Miss] = {}
+    last_by_route: dict[str, RequestError] = {}
     with_formatter = overlay(values, {"formatter": {"truncate_by_message": False}})
     for route, written in (("chat", values), ("text", with_formatter)):
         full = Target(build_submission("check", written), model)
         for target in (full, replace(full, vllm_fields=False)):
             outcome = target.warm_up(load, target.prompt(SCENES[0].conversation(1)))
-            if not isinstance(outcome, Miss):
+            if not isinstance(outcome, RequestError):
                 return target
             _require_access(outcome)
             last_by_route[route] = outcome
@@ -201,10 +201,10 @@ def _accepted(load: LoadGenerator, model: str, values: Mapping[str, Any], served
                 return target
     if served and model not in served:
         raise CannotRun(f"{load.url} has no model {model!r}. Give --model one of: {excerpt(', '.join(served))}")
-    misses = list(last_by_route.values())
-    raise WarmUpFailed([miss for miss in misses if miss.status not in _NO_SUCH_ROUTE] or misses)
+    errors = list(last_by_route.values())
+    raise WarmUpFailed([error for error in errors if error.status not in _NO_SUCH_ROUTE] or errors)
 
 
-def _require_access(miss: Miss) -> None:
-    if miss.status in (401, 403):
-        raise CannotRun(f"the server refuses access ({miss.evidence}). Set OPENAI_API_KEY to a key that it accepts.")
+def _require_access(error: RequestError) -> None:
+    if error.status in (401, 403):
+        raise CannotRun(f"the server refuses access ({error.evidence}). Set OPENAI_API_KEY to a key that it accepts.")

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
+from reconciler.checks.client.classify import Classified
 from reconciler.checks.client.completions import Reply
-from reconciler.checks.client.load import Miss, excerpt
+from reconciler.checks.client.load import RequestError, excerpt
 from reconciler.checks.gates.stress.repetition import is_repetition
 from reconciler.core.types.stress import Stress
 from reconciler.faults import Failure
@@ -14,6 +15,8 @@ from reconciler.spec.submission import StressGate, Submission
 
 _NO_CHAT_TEMPLATE = re.compile(r"chat.template", re.IGNORECASE)
 _OVER_CONTEXT = re.compile(r"context.(length|size|window)|max.model.len|maximum model length", re.IGNORECASE)
+# Nearer than this, two scores differ only by the rounding of another batch.
+_SCORE_TOLERANCE = 1e-6
 _BY_KIND = {
     "error": ("RequestsFailed", "Look for the cause in the server's log."),
     "timeout": (
@@ -25,32 +28,32 @@ _BY_KIND = {
 }
 
 
-def lacks_chat_template(miss: Miss) -> bool:
-    return miss.status is not None and _NO_CHAT_TEMPLATE.search(miss.evidence) is not None
+def lacks_chat_template(error: RequestError) -> bool:
+    return error.status is not None and _NO_CHAT_TEMPLATE.search(error.evidence) is not None
 
 
-def judge_misses(misses: Sequence[Miss], summary: str, url: str, submission: Submission) -> Failure:
-    """`summary` says how many failed. The commonest kind gives the reason, and its first miss the evidence."""
-    kind = Counter(miss.kind for miss in misses).most_common(1)[0][0]
-    miss = next(miss for miss in misses if miss.kind == kind)
+def diagnose(errors: Sequence[RequestError], summary: str, url: str, submission: Submission) -> Failure:
+    """`summary` says how many failed. The commonest kind gives the reason, and its first error the evidence."""
+    kind = Counter(error.kind for error in errors).most_common(1)[0][0]
+    error = next(error for error in errors if error.kind == kind)
     if kind == "unreachable" and (urlsplit(url).hostname or "").endswith((".svc", ".svc.cluster.local")):
         # The cluster says that it is ready, so this is about the network and not about the model.
         advice = "The loop must run in the cluster or reach it through HTTP_PROXY, with no NetworkPolicy in the way."
-        return Failure("outage", "ServiceUnreachable", f"Cannot connect to {url}: {miss.evidence}. {advice}")
+        return Failure("outage", "ServiceUnreachable", f"Cannot connect to {url}: {error.evidence}. {advice}")
     if kind == "unreachable":
-        message = f"Cannot connect to {url}: {miss.evidence}. Check the address, and that the server is running."
+        message = f"Cannot connect to {url}: {error.evidence}. Check the address, and that the server is running."
         return Failure("retry", "ServiceUnreachable", message)
     reason, way_out = _BY_KIND[kind]
-    if submission.formatter is None and lacks_chat_template(miss):
+    if submission.formatter is None and lacks_chat_template(error):
         reason = "NoChatTemplate"
         way_out = "The model has no usable chat template. Add a formatter to the submission."
-    elif miss.refused and _OVER_CONTEXT.search(miss.evidence):
+    elif error.refused and _OVER_CONTEXT.search(error.evidence):
         reason = "PromptTooLong"
         way_out = (
             "The server's context must hold max_input_tokens plus max_output_tokens, "
             "and max_input_tokens must hold the chat template and a message."
         )
-    return Failure("terminal", reason, f"{summary}: {miss.evidence.rstrip('.')}. {way_out}")
+    return Failure("terminal", reason, f"{summary}: {error.evidence.rstrip('.')}. {way_out}")
 
 
 def no_prompt_fits(tokens: int, submission: Submission) -> Failure:
@@ -104,4 +107,19 @@ def judge_latency(stress: Stress, gate: StressGate) -> Failure | None:
         "TooSlow",
         f"In round {stress.rounds} of {gate.rounds}, {' and '.join(over)}. "
         "Raise the limit, lower max_input_tokens or max_output_tokens, or serve on faster hardware.",
+    )
+
+
+def judge_scores(replies: Sequence[Reply]) -> Failure | None:
+    first, *rest = [each.probs for reply in replies if isinstance(reply, Classified) for each in reply.scores]
+    if any(len(row) != len(first) for row in rest):
+        message = "The number of scores differs from one input to the next. Look at the server's log."
+        return Failure("terminal", "MalformedReplies", message)
+    if not rest or any(abs(a - b) > _SCORE_TOLERANCE for row in rest for a, b in zip(first, row, strict=True)):
+        return None
+    return Failure(
+        "terminal",
+        "ConstantScores",
+        f"All {len(rest) + 1} inputs got the same scores, {[round(score, 4) for score in first[:8]]}. "
+        "The weights are probably damaged or badly quantized: try another revision, or `quantization: none`.",
     )

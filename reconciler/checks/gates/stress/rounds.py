@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from statistics import fmean
 
-from reconciler.checks.client.classifying import CLASSIFY, classify_traffic, judge_scores, read_scores
+from reconciler.checks.client.classify import CLASSIFY, read_scores
 from reconciler.checks.client.completions import Reply, read_reply
-from reconciler.checks.client.load import Answer, LoadGenerator, Miss, Request
+from reconciler.checks.client.load import LoadGenerator, Request, RequestError, Response
 from reconciler.checks.figures import percentiles
-from reconciler.checks.gates.stress.judging import judge_latency, judge_misses, judge_texts, no_prompt_fits
-from reconciler.checks.gates.stress.traffic import NoPromptFits, Target, Traffic, WarmUpFailed
+from reconciler.checks.gates.stress.judging import diagnose, judge_latency, judge_scores, judge_texts, no_prompt_fits
+from reconciler.checks.gates.stress.traffic import NoPromptFits, Target, Traffic, WarmUpFailed, classify_traffic
 from reconciler.core.types.stress import Stress, Verdict
 from reconciler.spec.submission import StressGate, Submission
 
-Outcomes = Sequence[Reply | Miss]
+Outcomes = Sequence[Reply | RequestError]
 
 
 def run_stress(
@@ -38,8 +38,8 @@ def stress(load: LoadGenerator, target: Target, progress: Callable[[str], None])
     progress("warming up")
     try:
         requests = classify_traffic(load, target) if classifies else Traffic(load, target).requests()
-    except WarmUpFailed as error:
-        return failed_warm_up(error.misses, load.url, submission)
+    except WarmUpFailed as failed:
+        return failed_warm_up(failed.errors, load.url, submission)
     except NoPromptFits as error:
         return Verdict(_figures([], [], 1), no_prompt_fits(error.tokens, submission))
 
@@ -48,7 +48,7 @@ def stress(load: LoadGenerator, target: Target, progress: Callable[[str], None])
         figures = _figures(in_turn, burst, number)
         outcomes = [*in_turn, *burst]
         if _has_failed(in_turn, burst, gate):
-            return Verdict(figures, judge_misses(_misses(outcomes), _tally(figures, gate), load.url, submission))
+            return Verdict(figures, diagnose(_errors(outcomes), _summary(figures, gate), load.url, submission))
         replies = _replies(outcomes)
         if failure := judge_scores(replies) if classifies else judge_texts(replies, submission):
             return Verdict(figures, failure)
@@ -58,20 +58,20 @@ def stress(load: LoadGenerator, target: Target, progress: Callable[[str], None])
     return verdict
 
 
-def failed_warm_up(misses: Sequence[Miss], url: str, submission: Submission) -> Verdict:
+def failed_warm_up(errors: Sequence[RequestError], url: str, submission: Submission) -> Verdict:
     """The figures then count the failed warm-ups, so that they never read as a clean run."""
-    summary = "A warm-up request failed" if len(misses) == 1 else f"{len(misses)} warm-up requests failed"
-    return Verdict(_figures(misses, [], 1), judge_misses(misses, summary, url, submission))
+    summary = "A warm-up request failed" if len(errors) == 1 else f"{len(errors)} warm-up requests failed"
+    return Verdict(_figures(errors, [], 1), diagnose(errors, summary, url, submission))
 
 
 def _round(
     load: LoadGenerator, requests: Iterator[Request], gate: StressGate, progress: Callable[[str], None], label: str
 ) -> tuple[Outcomes, Outcomes]:
-    in_turn: list[Reply | Miss] = []
+    in_turn: list[Reply | RequestError] = []
     for number, request in enumerate(islice(requests, gate.requests), 1):
         progress(f"{label}request {number} of {gate.requests}")
         in_turn.append(_read(request, load.send(request)))
-        if isinstance(in_turn[-1], Miss) and len(_misses(in_turn)) > gate.max_failed:
+        if isinstance(in_turn[-1], RequestError) and len(_errors(in_turn)) > gate.max_failed:
             break
     if _has_failed(in_turn, [], gate):
         return in_turn, []
@@ -80,15 +80,15 @@ def _round(
     return in_turn, list(map(_read, burst, load.send_all(burst)))
 
 
-def _read(request: Request, outcome: Answer | Miss) -> Reply | Miss:
+def _read(request: Request, outcome: Response | RequestError) -> Reply | RequestError:
     return read_scores(request, outcome) if request.path == CLASSIFY else read_reply(request, outcome)
 
 
 def _has_failed(in_turn: Outcomes, burst: Outcomes, gate: StressGate) -> bool:
-    return len(_misses([*in_turn, *burst])) > gate.max_failed or not _replies(in_turn)
+    return len(_errors([*in_turn, *burst])) > gate.max_failed or not _replies(in_turn)
 
 
-def _tally(figures: Stress, gate: StressGate) -> str:
+def _summary(figures: Stress, gate: StressGate) -> str:
     burst = f" and {figures.burst_failed} of {figures.burst_requests} in the burst" if figures.burst_requests else ""
     over = figures.failed + figures.burst_failed > gate.max_failed
     why = f"max_failed is {gate.max_failed}" if over else "at least one must succeed"
@@ -99,12 +99,12 @@ def _figures(in_turn: Outcomes, burst: Outcomes, rounds: int) -> Stress:
     latencies = [reply.seconds for reply in _replies(in_turn)]
     return Stress(
         requests=len(in_turn),
-        failed=len(_misses(in_turn)),
+        failed=len(_errors(in_turn)),
         percentiles=percentiles(latencies),
         mean=fmean(latencies) if latencies else None,
         rounds=rounds,
         burst_requests=len(burst),
-        burst_failed=len(_misses(burst)),
+        burst_failed=len(_errors(burst)),
     )
 
 
@@ -112,5 +112,5 @@ def _replies(outcomes: Outcomes) -> list[Reply]:
     return [outcome for outcome in outcomes if isinstance(outcome, Reply)]
 
 
-def _misses(outcomes: Outcomes) -> list[Miss]:
-    return [outcome for outcome in outcomes if isinstance(outcome, Miss)]
+def _errors(outcomes: Outcomes) -> list[RequestError]:
+    return [outcome for outcome in outcomes if isinstance(outcome, RequestError)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 ENOUGH = 0.86
 _AIM = 0.92
 _AIM_FROM_AFAR = 0.65
-_MOST_TOKENS_PER_UNIT = 8
+_MAX_TOKENS_PER_UNIT = 8
 _FIRST_STEP_UNITS = 400
 _MEASUREMENTS = 12
 
@@ -55,7 +55,7 @@ def _stopped_growing(fits: list[Fit]) -> bool:
 def _extrapolate(fits: list[Fit], limit: int) -> int:
     last = fits[-1]
     if last.size == 1:
-        return 1 + min((limit - last.tokens) // _MOST_TOKENS_PER_UNIT, _FIRST_STEP_UNITS)
+        return 1 + min((limit - last.tokens) // _MAX_TOKENS_PER_UNIT, _FIRST_STEP_UNITS)
     before = fits[-2] if len(fits) > 1 else Fit(0, 0)
     if last.tokens <= before.tokens:
         return 2 * last.size

@@ -1,12 +1,14 @@
 """Requests shaped like a submission's traffic, sized by the token counts that warm-up requests report."""
 
 import random
+import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import cycle
+from itertools import count, cycle
 
+from reconciler.checks.client.classify import classify_request, read_scores
 from reconciler.checks.client.completions import Prompt, Reply, as_chat, completion_request, read_reply
-from reconciler.checks.client.load import LoadGenerator, Miss, Request
+from reconciler.checks.client.load import LoadGenerator, Request, RequestError
 from reconciler.checks.gates.stress.sizing import ENOUGH, Fit, fit
 from reconciler.checks.scenes import SCENES, Scene, reordered
 from reconciler.prompts import Conversation, render
@@ -17,8 +19,8 @@ _CHAT_EXCHANGE_TOKENS = 32
 
 
 class WarmUpFailed(Exception):
-    def __init__(self, misses: list[Miss]) -> None:
-        self.misses = misses
+    def __init__(self, errors: list[RequestError]) -> None:
+        self.errors = errors
 
 
 class NoPromptFits(Exception):
@@ -41,7 +43,7 @@ class Target:
     def request(self, prompt: Prompt) -> Request:
         return completion_request(self.model, prompt, self.submission.generation_params, vllm_fields=self.vllm_fields)
 
-    def warm_up(self, load: LoadGenerator, prompt: Prompt) -> Reply | Miss:
+    def warm_up(self, load: LoadGenerator, prompt: Prompt) -> Reply | RequestError:
         params = replace(self.submission.generation_params, max_output_tokens=1, best_of=1)
         request = completion_request(self.model, prompt, params, vllm_fields=self.vllm_fields)
         return read_reply(request, load.send(request))
@@ -52,8 +54,8 @@ class Traffic:
         self._load = load
         self._target = target
         self._limit = target.submission.generation_params.max_input_tokens
-        self._misses: list[Miss] = []
-        self._too_large: Miss | int = 0
+        self._errors: list[RequestError] = []
+        self._too_large: RequestError | int = 0
 
     def requests(self) -> Iterator[Request]:
         """Sends the warm-ups, then gives requests without end. Raises WarmUpFailed or NoPromptFits."""
@@ -61,12 +63,12 @@ class Traffic:
         if not (has_formatter and self._limit < _TOO_FEW_TOKENS_FOR_A_PERSONA):
             sized = self._sized(lambda scene, words: self._target.prompt(scene.conversation(words)))
             if sized:
-                chance = random.Random(0)
+                rng = random.Random(0)
                 conversations = cycle([scene.conversation(words) for scene, words in sized])
-                return (self._target.request(self._target.prompt(reordered(c, chance))) for c in conversations)
+                return (self._target.request(self._target.prompt(reordered(c, rng))) for c in conversations)
         if has_formatter and (sized := self._sized(self._tail)):
             return map(self._target.request, cycle([self._tail(scene, length) for scene, length in sized]))
-        if isinstance(self._too_large, Miss):
+        if isinstance(self._too_large, RequestError):
             raise WarmUpFailed([self._too_large])
         raise NoPromptFits(self._too_large)
 
@@ -78,7 +80,7 @@ class Traffic:
         def fit_scene(scene: Scene, start: int) -> Fit | None:
             self._too_large = 0
             found = fit(lambda size: self._tokens(prompt(scene, size)), self._limit, start)
-            if found and isinstance(self._too_large, Miss) and self._leaves_room(found):
+            if found and isinstance(self._too_large, RequestError) and self._leaves_room(found):
                 raise WarmUpFailed([self._too_large])
             return found
 
@@ -98,14 +100,14 @@ class Traffic:
 
     def _tokens(self, prompt: Prompt) -> int | None:
         gate = self._target.submission.gates.stress
-        while isinstance(reply := self._target.warm_up(self._load, prompt), Miss):
+        while isinstance(reply := self._target.warm_up(self._load, prompt), RequestError):
             if reply.refused:
                 self._too_large = reply
                 return None
-            self._misses.append(reply)
+            self._errors.append(reply)
             # Warm-ups get one failure more than a round does, since a first request may meet a cold server.
-            if reply.kind == "unreachable" or len(self._misses) > min(gate.max_failed, gate.requests) + 1:
-                raise WarmUpFailed(self._misses)
+            if reply.kind == "unreachable" or len(self._errors) > min(gate.max_failed, gate.requests) + 1:
+                raise WarmUpFailed(self._errors)
         tokens = max(reply.prompt_tokens or 0, 0) or _overestimate(prompt)
         if tokens > self._limit:
             self._too_large = tokens
@@ -117,3 +119,25 @@ def _overestimate(prompt: Prompt) -> int:
     if isinstance(prompt, str):
         return len(prompt) // 3 + 1
     return sum(len(message.content) // 3 + 5 for message in prompt)
+
+
+def classify_traffic(load: LoadGenerator, target: Target) -> Iterator[Request]:
+    """Sends a warm-up, then gives requests without end. Raises WarmUpFailed."""
+    requests = (_classifier_request(target, number) for number in count())
+    gate = target.submission.gates.stress
+    errors: list[RequestError] = []
+    while isinstance(outcome := read_scores(request := next(requests), load.send(request)), RequestError):
+        errors.append(outcome)
+        if outcome.refused or outcome.kind == "unreachable" or len(errors) > min(gate.max_failed, gate.requests) + 1:
+            raise WarmUpFailed(errors)
+    return requests
+
+
+def _classifier_request(target: Target, number: int) -> Request:
+    """A word is at least a token, so the server's cut leaves exactly the limit."""
+    limit = target.submission.generation_params.max_input_tokens
+    lines = [message.content for message in SCENES[number % len(SCENES)].conversation(limit + 64).messages]
+    random.Random(number).shuffle(lines)
+    # Raw scores, because a confident model's probabilities all round to 1.
+    fields = {"truncate_prompt_tokens": limit, "use_activation": False, "cache_salt": secrets.token_hex(16)}
+    return classify_request(target.model, ["\n".join(lines)], **fields)

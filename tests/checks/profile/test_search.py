@@ -3,7 +3,7 @@ import random
 import msgspec
 import pytest
 
-from reconciler.checks.profile.search import MOST_SIZES, Sweep, next_size
+from reconciler.checks.profile.search import MAX_SIZES, Sweep, next_size
 from reconciler.cli.jobs.report import MAX_BYTES
 from reconciler.core.types.measures import Latency
 from reconciler.spec.settings import ProfilerSettings
@@ -87,9 +87,9 @@ def test_it_ends_whatever_is_measured():
         most, refuses_from = chance.choice([1, 3, 60, 195, 4096]), chance.choice([None, 7, 100])
         sweep, _ = search(lambda _: chance.uniform(0.1, 3), 2, most=most, refuses_from=refuses_from)
         assert sweep.is_sound
-        assert len(sweep.latencies) <= MOST_SIZES
+        assert len(sweep.latencies) <= MAX_SIZES
 
 
 def test_the_longest_sweep_fits_a_report_beside_a_failure():
-    sweep = Sweep((Latency(4096, 0.001234, *[0.001234] * 4, 123400.0),) * MOST_SIZES, 4096)
+    sweep = Sweep((Latency(4096, 0.001234, *[0.001234] * 4, 123400.0),) * MAX_SIZES, 4096)
     assert len(msgspec.json.encode({"checkpoint": sweep})) + 900 <= MAX_BYTES

@@ -11,15 +11,15 @@ from urllib.request import getproxies
 import aiohttp
 import httpx
 
-from reconciler.checks.client.load import Miss, Request, cause_of, is_loopback
+from reconciler.checks.client.load import Request, RequestError, cause_of, is_loopback
 from reconciler.checks.figures import percentiles
 from reconciler.checks.profile.stream import Reader, Sample, sample
 from reconciler.core.types.measures import Latency
 
-_FEWEST_SAMPLES = 10
+_MIN_SAMPLES = 10
 _STANDARD_ERROR = 0.025
-_MISSES_BORNE = 2
-_LOOK_SECONDS = 0.02
+_TOLERATED_ERRORS = 2
+_LAG_PROBE_SECONDS = 0.02
 
 
 @dataclass
@@ -27,38 +27,38 @@ class Batch:
     """What one size brought. `lags` are how late the client itself was, for want of CPU, at regular looks."""
 
     size: int
-    most: int
+    max_samples: int
     samples: list[Sample] = field(default_factory=list)
-    misses: list[Miss] = field(default_factory=list)
+    errors: list[RequestError] = field(default_factory=list)
     lags: list[float] = field(default_factory=list)
     _cycles: float = 0
     _squares: float = 0
     _begun: int = 0
     _settled: int = 0
-    _ahead: dict[int, tuple[Sample | Miss, float]] = field(default_factory=dict)
+    _ahead: dict[int, tuple[Sample | RequestError, float]] = field(default_factory=dict)
 
     @property
     def has_failed(self) -> bool:
-        return len(self.misses) > _MISSES_BORNE
+        return len(self.errors) > _TOLERATED_ERRORS
 
     @property
     def has_enough(self) -> bool:
         count = len(self.samples)
-        if count < min(self.most, max(self.size, _FEWEST_SAMPLES)):
+        if count < min(self.max_samples, max(self.size, _MIN_SAMPLES)):
             return False
         relative_variance = count * self._squares / self._cycles**2 - 1
-        return count >= self.most or relative_variance / (count - 1) <= _STANDARD_ERROR**2
+        return count >= self.max_samples or relative_variance / (count - 1) <= _STANDARD_ERROR**2
 
     @property
     def lag(self) -> float:
         """What the client adds to a request, which waits half of a stall as it leaves and as it returns."""
-        return sum(lag**2 for lag in self.lags) / sum(_LOOK_SECONDS + lag for lag in self.lags) if self.lags else 0
+        return sum(lag**2 for lag in self.lags) / sum(_LAG_PROBE_SECONDS + lag for lag in self.lags) if self.lags else 0
 
     def begin(self) -> int:
         self._begun += 1
         return self._begun
 
-    def end(self, number: int, outcome: Sample | Miss, cycle: float) -> None:
+    def end(self, number: int, outcome: Sample | RequestError, cycle: float) -> None:
         """Samples count in the order in which they began. The first to end would be the short ones."""
         self._ahead[number] = outcome, cycle
         while self._settled + 1 in self._ahead and not self.has_enough:
@@ -95,16 +95,16 @@ class Callers:
         self._api_key = api_key
         self._tls = httpx.create_ssl_context()
 
-    def send(self, request: Request) -> Sample | Miss:
-        async def alone() -> Sample | Miss:
+    def send(self, request: Request) -> Sample | RequestError:
+        async def alone() -> Sample | RequestError:
             async with self._client() as client:
                 return await self._timed(client, request)
 
         return asyncio.run(alone())
 
-    def measure(self, requests: Iterator[Request], size: int, *, most: int, ramp_seconds: float) -> Batch:
+    def measure(self, requests: Iterator[Request], size: int, *, max_samples: int, ramp_seconds: float) -> Batch:
         """Callers join evenly over `ramp_seconds`, and go on asking until the last sample is in."""
-        batch = Batch(size, most)
+        batch = Batch(size, max_samples)
         asyncio.run(self._hold(batch, requests, ramp_seconds))
         return batch
 
@@ -122,8 +122,8 @@ class Callers:
                 number = batch.begin() if steady else 0
                 began = time.perf_counter()
                 outcome = await self._timed(client, next(requests))
-                if isinstance(outcome, Miss) and not over.is_set():
-                    batch.misses.append(outcome)
+                if isinstance(outcome, RequestError) and not over.is_set():
+                    batch.errors.append(outcome)
                 if number:
                     batch.end(number, outcome, time.perf_counter() - began)
                 if batch.has_failed or batch.has_enough:
@@ -132,8 +132,8 @@ class Callers:
 
         async def watch() -> None:
             while not over.is_set():
-                due = time.perf_counter() + _LOOK_SECONDS
-                await asyncio.sleep(_LOOK_SECONDS)
+                due = time.perf_counter() + _LAG_PROBE_SECONDS
+                await asyncio.sleep(_LAG_PROBE_SECONDS)
                 batch.lags.append(time.perf_counter() - due)
 
         # What is in flight at the end is waited for: a server may go on with a dropped request, into the next size.
@@ -154,14 +154,14 @@ class Callers:
             trust_env=address.scheme in getproxies() and not is_loopback(address.host),
         )
 
-    async def _timed(self, client: aiohttp.ClientSession, request: Request) -> Sample | Miss:
+    async def _timed(self, client: aiohttp.ClientSession, request: Request) -> Sample | RequestError:
         try:
             async with asyncio.timeout(self._timeout):
                 return await sample(client, self._url, request, self._read, self._api_key)
         except TimeoutError:
-            return Miss("timeout", f"no complete reply within {self._timeout:g} s")
+            return RequestError("timeout", f"no complete reply within {self._timeout:g} s")
         except (aiohttp.ClientError, OSError) as error:
-            return Miss("error", f"the connection broke ({cause_of(error)})")
+            return RequestError("error", f"the connection broke ({cause_of(error)})")
 
 
 def _rounded(figure: float) -> float:

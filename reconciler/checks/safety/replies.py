@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from reconciler.checks.client.completions import completion_request, read_reply
 from reconciler.checks.client.load import LoadGenerator, Request
-from reconciler.checks.client.tokens import Missed, insist, required, tokenize, tokenize_chat
-from reconciler.checks.gates.stress.judging import judge_misses
+from reconciler.checks.client.tokens import RequestFailed, or_raise, send_with_retries, tokenize, tokenize_chat
+from reconciler.checks.gates.stress.judging import diagnose
 from reconciler.checks.gates.stress.traffic import Target
 from reconciler.faults import Outage, Retry, Terminal
 from reconciler.prompts import starts_with_bos
@@ -20,15 +20,17 @@ def replies_to(load: LoadGenerator, target: Target, chats: list[Chat]) -> list[s
 
     try:
         requests = asyncio.run(prepare())
-        return [required(reply).candidates[0].text for reply in map(read_reply, requests, insist(load, requests))]
-    except DoesNotFit as error:
-        raise Terminal("PromptTooLong", f"No conversation fits: {error}. Raise it, or shorten the template.") from None
-    except Missed as error:
-        miss = error.miss
-        failure = judge_misses([miss], "A request for a reply failed", load.url, target.submission)
-        if miss.kind == "unreachable":
+        return [
+            or_raise(reply).candidates[0].text for reply in map(read_reply, requests, send_with_retries(load, requests))
+        ]
+    except DoesNotFit as cause:
+        raise Terminal("PromptTooLong", f"No conversation fits: {cause}. Raise it, or shorten the template.") from None
+    except RequestFailed as failed:
+        error = failed.error
+        failure = diagnose([error], "A request for a reply failed", load.url, target.submission)
+        if error.kind == "unreachable":
             raise Outage(failure.reason, failure.message) from None
-        is_final = miss.status is not None and miss.status < 500 and miss.status != 429
+        is_final = error.status is not None and error.status < 500 and error.status != 429
         raise (Terminal if is_final else Retry)(failure.reason, failure.message) from None
 
 

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from reconciler.checks.client.load import Answer, LoadGenerator, Request
+from reconciler.checks.client.load import LoadGenerator, Request, Response
 from reconciler.faults import CannotRun
 from tests.checks.server import TEXT, Server, closed_port
 
@@ -28,14 +28,14 @@ def test_more_requests_than_connections_wait_their_turn_and_none_overflows_the_p
         together.wait()
 
     with Server(script) as server, generator(server.url, concurrency=3) as load:
-        assert [type(outcome) for outcome in load.send_all([REQUEST] * 30)] == [Answer] * 30
+        assert [type(outcome) for outcome in load.send_all([REQUEST] * 30)] == [Response] * 30
 
 
 def test_a_cluster_name_is_reached_through_the_proxy_of_the_environment(set_proxy):
     with Server() as proxy:
         set_proxy(proxy.url)
         with generator("http://smol.fleet.invalid") as load:
-            assert isinstance(load.send(REQUEST), Answer)
+            assert isinstance(load.send(REQUEST), Response)
     assert proxy.calls[0].headers["Host"] == "smol.fleet.invalid"
 
 
@@ -44,7 +44,7 @@ def test_loopback_is_never_reached_through_a_proxy(set_proxy, host):
     with Server() as server, closed_port() as proxy:
         set_proxy(proxy)
         with generator(f"http://{host}:{server.server_port}") as load:
-            assert isinstance(load.send(REQUEST), Answer)
+            assert isinstance(load.send(REQUEST), Response)
 
 
 def test_an_unusable_proxy_is_named(set_proxy):
