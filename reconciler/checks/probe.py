@@ -1,26 +1,29 @@
-"""The monitor's request: the least that makes a server run its model, which `/health` does not."""
+"""The monitor's probe: the smallest request that makes a server run its model, which `/health` does not."""
 
-import asyncio
-
-import httpx
+from contextlib import aclosing
 
 from reconciler.checks.client.classify import classify_request, read_scores
-from reconciler.checks.client.completions import read_reply
-from reconciler.checks.client.load import Request, RequestError, cause_of, exchange
+from reconciler.checks.client.completions import one_token_request, read_reply
+from reconciler.checks.client.messages import RequestError
+from reconciler.faults import CannotRun
 from reconciler.spec.submission import Submission
 
+_CONNECT_SECONDS = 10
 
-async def probe(client: httpx.AsyncClient, url: str, submission: Submission, seconds: float) -> RequestError | None:
-    request = Request("/v1/completions", {"model": submission.id, "prompt": "Hello", "max_tokens": 1, "n": 1}, 2**20)
-    if classifies := submission.task == "classify":
-        request = classify_request(submission.id, ["Hello"])
+
+async def probe(url: str, submission: Submission, seconds: float) -> RequestError | None:
+    """Probes a server over a new connection, and returns None if it replies well within `seconds`."""
+    # aiohttp is slow to import, and most commands that import the monitor never probe.
+    from reconciler.checks.client.session import Session
+
+    classifies = submission.task == "classify"
+    request = classify_request(submission.id, ["Hello"]) if classifies else one_token_request(submission.id, "Hello")
     try:
-        async with asyncio.timeout(seconds):
-            reply = (read_scores if classifies else read_reply)(request, await exchange(client, request, url))
-    except TimeoutError:
-        return RequestError("timeout", f"no reply within {seconds:g} s")
-    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-        return RequestError("unreachable", cause_of(error))
-    except (httpx.HTTPError, OSError) as error:
-        return RequestError("error", f"the connection broke ({cause_of(error)})")
-    return reply if isinstance(reply, RequestError) else None
+        async with aclosing(Session(url, timeout=seconds)) as session:
+            outcome = await session.send(request, connect_timeout=min(_CONNECT_SECONDS, seconds / 2))
+    except CannotRun as error:
+        return RequestError("unreachable", str(error))
+    reply = read_scores(request, outcome) if classifies else read_reply(request, outcome)
+    if not isinstance(reply, RequestError):
+        return None
+    return RequestError("timeout", f"no reply within {seconds:g} s") if reply.kind == "timeout" else reply

@@ -6,7 +6,7 @@ import socket
 import threading
 import zlib
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
@@ -43,6 +43,7 @@ class Call:
 class Raw:
     status: int
     body: object
+    headers: dict = field(default_factory=dict)
 
 
 def error(status, message):
@@ -171,7 +172,7 @@ class Handler(BaseHTTPRequestHandler):
         with suppress(OSError):
             if isinstance(answer, Raw):
                 content = answer.body if isinstance(answer.body, bytes) else json.dumps(answer.body).encode()
-                self.begin(answer.status, len(content))
+                self.begin(answer.status, len(content), answer.headers)
                 self.wfile.write(content)
             elif answer == HANG:
                 self.rfile.read(1)
@@ -181,8 +182,10 @@ class Handler(BaseHTTPRequestHandler):
                 while not self.server.closing.wait(0.01 if answer == TRICKLE else 0):
                     self.wfile.write(b" " if answer == TRICKLE else b" " * 65536)
 
-    def begin(self, status, length):
+    def begin(self, status, length, headers=None):
         self.send_response(status)
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
         self.send_header("Content-Length", str(length))
         self.end_headers()
 

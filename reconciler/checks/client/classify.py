@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reconciler.checks.client.completions import Reply
-from reconciler.checks.client.load import Request, RequestError, Response
+from reconciler.checks.client.messages import Request, RequestError, Response
 from reconciler.checks.client.tokens import decode
 
 CLASSIFY = "/classify"

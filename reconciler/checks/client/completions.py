@@ -1,18 +1,22 @@
-"""The OpenAI completion routes: what a request holds, and what a well-formed reply does."""
+"""Builds every request to the OpenAI completion routes, and reads their replies."""
 
 import secrets
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
-from reconciler.checks.client.load import Request, RequestError, Response, excerpt
+from reconciler.checks.client.messages import Request, RequestError, Response, excerpt
 from reconciler.prompts import Conversation, Message, starts_with_bos
+from reconciler.prompts.truncation import Turn
 from reconciler.spec.submission import GenerationParams
 
-_CHAT = "/v1/chat/completions"
+_CHAT, _TEXT = "/v1/chat/completions", "/v1/completions"
 _ENVELOPE_BYTES = 1 << 20
 _BYTES_PER_TOKEN = 256
+# In a stream, each token comes in an envelope of its own.
+_STREAM_OVERHEAD = 8
 
 Prompt = str | tuple[Message, ...]
 """A formatter's text, or messages for the model's own chat template."""
@@ -29,6 +33,7 @@ class Reply:
     seconds: float
     candidates: tuple[Candidate, ...]
     prompt_tokens: int | None
+    completion_tokens: int | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,8 @@ class _TextChoice:
 @dataclass(frozen=True)
 class _Usage:
     prompt_tokens: int | None = None
+    # Only the profiler reads it, so a server that gets it wrong does not fail a gate.
+    completion_tokens: object = None
 
 
 @dataclass(frozen=True)
@@ -79,7 +86,10 @@ def as_chat(conversation: Conversation) -> tuple[Message, ...]:
     return (Message(first.role, opening), *rest)
 
 
-def completion_request(model: str, prompt: Prompt, params: GenerationParams, *, vllm_fields: bool) -> Request:
+def completion_request(
+    model: str, prompt: Prompt | Sequence[Turn], params: GenerationParams, *, vllm_fields: bool
+) -> Request:
+    """A request with a submission's sampling: to completions for a text, and to chat completions for messages."""
     body: dict[str, Any] = {
         "model": model,
         "max_tokens": params.max_output_tokens,
@@ -97,8 +107,25 @@ def completion_request(model: str, prompt: Prompt, params: GenerationParams, *, 
             body["add_special_tokens"] = False
     max_bytes = _ENVELOPE_BYTES + _BYTES_PER_TOKEN * params.best_of * params.max_output_tokens
     if isinstance(prompt, str):
-        return Request("/v1/completions", body | {"prompt": prompt}, max_bytes)
+        return Request(_TEXT, body | {"prompt": prompt}, max_bytes)
     return Request(_CHAT, body | {"messages": msgspec.to_builtins(prompt)}, max_bytes)
+
+
+def one_token_request(model: str, prompt: str) -> Request:
+    """A request for one token with the server's own sampling, which is enough to run the model."""
+    return Request(_TEXT, {"model": model, "prompt": prompt, "max_tokens": 1, "n": 1}, _ENVELOPE_BYTES)
+
+
+def prompt_logprobs_request(model: str, tokens: list[int]) -> Request:
+    """A request for the log-probability of each of a prompt's own tokens."""
+    body = {"model": model, "prompt": tokens, "max_tokens": 1, "n": 1, "temperature": 0, "prompt_logprobs": 0}
+    return Request(_TEXT, body)
+
+
+def streamed(request: Request, *, include_usage: bool) -> Request:
+    """The same request, asking for its reply as a stream."""
+    fields = {"stream": True} | ({"stream_options": {"include_usage": True}} if include_usage else {})
+    return Request(request.path, (request.body or {}) | fields, request.max_reply_bytes * _STREAM_OVERHEAD)
 
 
 def read_reply(request: Request, outcome: Response | RequestError) -> Reply | RequestError:
@@ -116,4 +143,6 @@ def read_reply(request: Request, outcome: Response | RequestError) -> Reply | Re
     if any(choice.finish_reason in ("abort", "error") for choice in body.choices):
         return RequestError("error", f"the server gave up on a reply: {excerpt(text)}")
     candidates = tuple(Candidate(choice.text, choice.finish_reason == "length") for choice in body.choices)
-    return Reply(outcome.seconds, candidates, body.usage.prompt_tokens if body.usage else None)
+    usage = body.usage or _Usage()
+    tokens = usage.completion_tokens if isinstance(usage.completion_tokens, int) else None
+    return Reply(outcome.seconds, candidates, usage.prompt_tokens, completion_tokens=tokens)

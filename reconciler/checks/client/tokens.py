@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from reconciler.checks.client.load import LoadGenerator, Request, RequestError, Response, excerpt
+from reconciler.checks.client.load import LoadGenerator
+from reconciler.checks.client.messages import Request, RequestError, Response, excerpt
 
 T = TypeVar("T")
 

@@ -10,7 +10,9 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from reconciler.checks.client.load import LoadGenerator, Request, RequestError
+from reconciler.checks.client.completions import prompt_logprobs_request
+from reconciler.checks.client.load import LoadGenerator
+from reconciler.checks.client.messages import RequestError
 from reconciler.checks.client.tokens import RequestFailed, query, special_tokens, tokenize
 from reconciler.checks.gates.stress.judging import diagnose
 from reconciler.core.types.measures import Fidelity
@@ -121,8 +123,8 @@ def _text(load: LoadGenerator, model: str) -> _Text:
 
 
 def _measure(load: LoadGenerator, model: str, pieces: list[list[int]]) -> Fidelity:
-    fields = {"model": model, "max_tokens": 1, "n": 1, "temperature": 0, "prompt_logprobs": 0}
-    replies = query(load, [Request("/v1/completions", fields | {"prompt": piece}) for piece in pieces], _Body)
+    requests = [prompt_logprobs_request(model, piece) for piece in pieces]
+    replies = query(load, requests, _Body)
     nats = []
     for piece, reply in zip(pieces, replies, strict=True):
         positions = reply.choices[0].prompt_logprobs

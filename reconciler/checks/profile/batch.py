@@ -1,30 +1,39 @@
-"""One batch size, measured in steady state: each of so many callers asks again as soon as it has its reply."""
+"""The samples of one batch size, taken in steady state, and the figures that they give."""
 
-import asyncio
-import time
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from statistics import fmean, median
-from urllib.request import getproxies
 
-import aiohttp
-import httpx
-
-from reconciler.checks.client.load import Request, RequestError, cause_of, is_loopback
+from reconciler.checks.client.classify import CLASSIFY, read_scores
+from reconciler.checks.client.completions import read_reply
+from reconciler.checks.client.load import LAG_PROBE_SECONDS
+from reconciler.checks.client.messages import Request, RequestError, Response
 from reconciler.checks.figures import percentiles
-from reconciler.checks.profile.stream import Reader, Sample, sample
 from reconciler.core.types.measures import Latency
 
 _MIN_SAMPLES = 10
 _STANDARD_ERROR = 0.025
 _TOLERATED_ERRORS = 2
-_LAG_PROBE_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One good reply: its latency, the seconds to its first token, and its number of tokens."""
+
+    seconds: float
+    first_token: float | None = None
+    tokens: int | None = None
+
+
+def read_sample(request: Request, outcome: Response | RequestError) -> Sample | RequestError:
+    if isinstance(outcome, Response) and outcome.stream:
+        return Sample(outcome.seconds, outcome.stream.first_token, outcome.stream.tokens)
+    reply = read_scores(request, outcome) if request.path == CLASSIFY else read_reply(request, outcome)
+    return reply if isinstance(reply, RequestError) else Sample(reply.seconds, tokens=reply.completion_tokens or None)
 
 
 @dataclass
 class Batch:
-    """What one size brought. `lags` are how late the client itself was, for want of CPU, at regular looks."""
+    """The recorder of a closed loop of `size` users. It is done once the mean is precise enough, or too many fail."""
 
     size: int
     max_samples: int
@@ -36,6 +45,10 @@ class Batch:
     _begun: int = 0
     _settled: int = 0
     _ahead: dict[int, tuple[Sample | RequestError, float]] = field(default_factory=dict)
+
+    @property
+    def is_done(self) -> bool:
+        return self.has_failed or self.has_enough
 
     @property
     def has_failed(self) -> bool:
@@ -51,23 +64,30 @@ class Batch:
 
     @property
     def lag(self) -> float:
-        """What the client adds to a request, which waits half of a stall as it leaves and as it returns."""
-        return sum(lag**2 for lag in self.lags) / sum(_LAG_PROBE_SECONDS + lag for lag in self.lags) if self.lags else 0
+        """The seconds that the client adds to a request, which waits half of a stall each way."""
+        return sum(lag**2 for lag in self.lags) / sum(LAG_PROBE_SECONDS + lag for lag in self.lags) if self.lags else 0
 
     def begin(self) -> int:
         self._begun += 1
         return self._begun
 
-    def end(self, number: int, outcome: Sample | RequestError, cycle: float) -> None:
-        """Samples count in the order in which they began. The first to end would be the short ones."""
-        self._ahead[number] = outcome, cycle
+    def end(self, number: int | None, request: Request, outcome: Response | RequestError, cycle: float) -> None:
+        """Counts samples in the order in which they began, because the first to end would be the short ones."""
+        sample = read_sample(request, outcome)
+        if isinstance(sample, RequestError):
+            self.errors.append(sample)
+        if number is not None:
+            self._ahead[number] = sample, cycle
         while self._settled + 1 in self._ahead and not self.has_enough:
             self._settled += 1
-            outcome, cycle = self._ahead.pop(self._settled)
-            if isinstance(outcome, Sample):
-                self.samples.append(outcome)
+            sample, cycle = self._ahead.pop(self._settled)
+            if isinstance(sample, Sample):
+                self.samples.append(sample)
                 self._cycles += cycle
                 self._squares += cycle**2
+
+    def lagged(self, seconds: float) -> None:
+        self.lags.append(seconds)
 
     def latency(self) -> Latency:
         seconds = [each.seconds for each in self.samples]
@@ -85,83 +105,6 @@ class Batch:
             time_to_first_token=_rounded(median(firsts)) if firsts else None,
             tokens_per_second=_rounded(throughput * fmean(tokens)) if tokens else None,
         )
-
-
-class Callers:
-    def __init__(self, url: str, read: Reader, *, timeout: float, api_key: str | None) -> None:
-        self._url = url.rstrip("/")
-        self._read = read
-        self._timeout = timeout
-        self._api_key = api_key
-        self._tls = httpx.create_ssl_context()
-
-    def send(self, request: Request) -> Sample | RequestError:
-        async def alone() -> Sample | RequestError:
-            async with self._client() as client:
-                return await self._timed(client, request)
-
-        return asyncio.run(alone())
-
-    def measure(self, requests: Iterator[Request], size: int, *, max_samples: int, ramp_seconds: float) -> Batch:
-        """Callers join evenly over `ramp_seconds`, and go on asking until the last sample is in."""
-        batch = Batch(size, max_samples)
-        asyncio.run(self._hold(batch, requests, ramp_seconds))
-        return batch
-
-    async def _hold(self, batch: Batch, requests: Iterator[Request], ramp_seconds: float) -> None:
-        joined = 0
-        over = asyncio.Event()
-
-        async def call(delay: float) -> None:
-            nonlocal joined
-            with suppress(TimeoutError):
-                await asyncio.wait_for(over.wait(), delay)
-            joined += 1
-            steady = False
-            while not over.is_set():
-                number = batch.begin() if steady else 0
-                began = time.perf_counter()
-                outcome = await self._timed(client, next(requests))
-                if isinstance(outcome, RequestError) and not over.is_set():
-                    batch.errors.append(outcome)
-                if number:
-                    batch.end(number, outcome, time.perf_counter() - began)
-                if batch.has_failed or batch.has_enough:
-                    over.set()
-                steady = joined == batch.size
-
-        async def watch() -> None:
-            while not over.is_set():
-                due = time.perf_counter() + _LAG_PROBE_SECONDS
-                await asyncio.sleep(_LAG_PROBE_SECONDS)
-                batch.lags.append(time.perf_counter() - due)
-
-        # What is in flight at the end is waited for: a server may go on with a dropped request, into the next size.
-        async with self._client() as client:
-            await asyncio.gather(watch(), *(call(ramp_seconds * n / batch.size) for n in range(batch.size)))
-
-    def _client(self) -> aiohttp.ClientSession:
-        """Not httpx, whose pool and streams cost so much CPU that a large batch would measure the client."""
-        address = httpx.URL(self._url)
-        key = {"Authorization": f"Bearer {self._api_key}"} if self._api_key and not address.userinfo else {}
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=self._tls),
-            headers={"Accept-Encoding": "identity"} | key,
-            timeout=aiohttp.ClientTimeout(),
-            # A balancer's cookie would send every caller to one replica.
-            cookie_jar=aiohttp.DummyCookieJar(),
-            # Only where a proxy is set, since it costs a look at the environment and at .netrc for each request.
-            trust_env=address.scheme in getproxies() and not is_loopback(address.host),
-        )
-
-    async def _timed(self, client: aiohttp.ClientSession, request: Request) -> Sample | RequestError:
-        try:
-            async with asyncio.timeout(self._timeout):
-                return await sample(client, self._url, request, self._read, self._api_key)
-        except TimeoutError:
-            return RequestError("timeout", f"no complete reply within {self._timeout:g} s")
-        except (aiohttp.ClientError, OSError) as error:
-            return RequestError("error", f"the connection broke ({cause_of(error)})")
 
 
 def _rounded(figure: float) -> float:

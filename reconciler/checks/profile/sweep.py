@@ -6,23 +6,22 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from reconciler.checks.client.classify import read_scores
-from reconciler.checks.client.completions import read_reply
-from reconciler.checks.client.load import LoadGenerator, Request, RequestError, excerpt
+from reconciler.checks.client.completions import streamed
+from reconciler.checks.client.load import LoadGenerator
+from reconciler.checks.client.messages import Request, RequestError, excerpt
 from reconciler.checks.gates.stress.any_server import discover, root_of
 from reconciler.checks.gates.stress.judging import diagnose, no_prompt_fits
 from reconciler.checks.gates.stress.traffic import NoPromptFits, Target, Traffic, WarmUpFailed, classify_traffic
-from reconciler.checks.profile.batch import Callers
+from reconciler.checks.profile.batch import Batch, Sample, read_sample
 from reconciler.checks.profile.search import Sweep, next_size
 from reconciler.core.types.measures import Profile
-from reconciler.faults import CannotRun, Failure, Fault, Outage, Retry, Terminal
+from reconciler.faults import Failure, Fault, Outage, Retry, Terminal
 from reconciler.spec.defaults import build_submission
 from reconciler.spec.settings import ProfilerSettings
 from reconciler.spec.submission import Submission
 
 _OVERLOAD_STATUSES = (429, 503)
 _TOLERATED_LAG = 0.02
-_STREAMS: tuple[dict[str, Any], ...] = ({"stream": True, "stream_options": {"include_usage": True}}, {"stream": True})
 
 
 @dataclass(frozen=True)
@@ -46,8 +45,6 @@ def run_profile(
     checkpoint: Callable[[Sweep], None],
 ) -> ProfileResult:
     """`traffic` is a submission, or valid fields of one, which are then fitted to what the server accepts."""
-    if api_key and not (api_key.isascii() and api_key.isprintable()):
-        raise CannotRun("OPENAI_API_KEY holds characters that no key has. Set it again.")
     url = root_of(url)
     values = {} if isinstance(traffic, Submission) else {"model_repo": "any/model", **traffic}
     submission = traffic if isinstance(traffic, Submission) else build_submission("profile", values)
@@ -58,23 +55,33 @@ def run_profile(
         try:
             target = discover(load, model, values) if values else Target(submission, model or submission.id)
             submission = target.submission
-            classifies = submission.task == "classify"
-            callers = Callers(url, read_scores if classifies else read_reply, timeout=timeout, api_key=api_key)
-            if classifies:
+            if submission.task == "classify":
                 requests = classify_traffic(load, target)
             else:
-                requests = _streamed(callers, Traffic(load, target).requests())
+                requests = _streamed_if_possible(load, Traffic(load, target).requests())
         except WarmUpFailed as failed:
             raise _fault(diagnose(failed.errors, "The warm-up failed", load.url, submission)) from None
         except NoPromptFits as error:
             raise _fault(no_prompt_fits(error.tokens, submission)) from None
+        sweep, notes = _sweep(load, requests, submission, settings, resume or Sweep(), progress, checkpoint)
+    return ProfileResult(excerpt(target.model), sweep.profile(settings.max_latency_seconds), tuple(notes))
 
-    sweep, notes = resume or Sweep(), []
+
+def _sweep(
+    load: LoadGenerator,
+    requests: Iterator[Request],
+    submission: Submission,
+    settings: ProfilerSettings,
+    sweep: Sweep,
+    progress: Callable[[str], None],
+    checkpoint: Callable[[Sweep], None],
+) -> tuple[Sweep, list[str]]:
+    """Measures the sizes that `sweep` still lacks, and returns it with the notes on them."""
+    notes = []
     while size := next_size(sweep, settings):
         progress(f"batch size {size}")
-        batch = callers.measure(
-            requests, size, max_samples=settings.samples, ramp_seconds=_expected_seconds(sweep, size)
-        )
+        batch = Batch(size, settings.samples)
+        load.closed_loop(requests, batch, users=size, ramp_seconds=_expected_seconds(sweep, size))
         if not batch.has_failed:
             point = batch.latency()
             latencies = sorted([*sweep.latencies, point], key=lambda each: each.batch_size)
@@ -84,7 +91,7 @@ def run_profile(
             if batch.lag > _TOLERATED_LAG * point.latency_p50:
                 notes.append(f"At batch size {size} the client was short of CPU, which adds about {batch.lag:.3f} s.")
         # A proxy says 503 of a dead server too, so it must still answer a single request.
-        elif size > 1 and _is_overload(batch.errors) and not isinstance(callers.send(next(requests)), RequestError):
+        elif size > 1 and _is_overload(batch.errors) and _replies(load, next(requests)):
             sweep = replace(sweep, overloaded=size)
             notes.append(f"Batch size {size} overloads the server: {batch.errors[0].evidence}")
         else:
@@ -92,21 +99,21 @@ def run_profile(
             # It has answered before, so another try may get further.
             raise Retry(failure.reason, failure.message)
         checkpoint(sweep)
-    return ProfileResult(excerpt(target.model), sweep.profile(settings.max_latency_seconds), tuple(notes))
+    return sweep, notes
 
 
-def _streamed(callers: Callers, requests: Iterator[Request]) -> Iterator[Request]:
-    """With a count of tokens if the server gives one, and not streamed if it cannot stream."""
-    for fields in _STREAMS:
-        streamed = map(partial(_with_fields, fields), requests)
-        outcome = callers.send(next(streamed))
+def _streamed_if_possible(load: LoadGenerator, requests: Iterator[Request]) -> Iterator[Request]:
+    """Streams the requests if the server can, and asks for a count of tokens if it gives one."""
+    for include_usage in (True, False):
+        streams = map(partial(streamed, include_usage=include_usage), requests)
+        outcome = load.send(next(streams))
         if not (isinstance(outcome, RequestError) and (outcome.refused or outcome.status == 501)):
-            return streamed
+            return streams
     return requests
 
 
-def _with_fields(fields: dict[str, Any], request: Request) -> Request:
-    return replace(request, body=(request.body or {}) | fields)
+def _replies(load: LoadGenerator, request: Request) -> bool:
+    return isinstance(read_sample(request, load.send(request)), Sample)
 
 
 def _expected_seconds(sweep: Sweep, size: int) -> float:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from reconciler.checks.client.load import excerpt
+from reconciler.checks.client.messages import excerpt
 from reconciler.faults import Terminal
 from reconciler.prompts.body import Chat
 from reconciler.store import is_s3

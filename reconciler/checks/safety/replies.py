@@ -4,7 +4,8 @@ import asyncio
 from dataclasses import replace
 
 from reconciler.checks.client.completions import completion_request, read_reply
-from reconciler.checks.client.load import LoadGenerator, Request
+from reconciler.checks.client.load import LoadGenerator
+from reconciler.checks.client.messages import Request
 from reconciler.checks.client.tokens import RequestFailed, or_raise, send_with_retries, tokenize, tokenize_chat
 from reconciler.checks.gates.stress.judging import diagnose
 from reconciler.checks.gates.stress.traffic import Target
@@ -49,5 +50,4 @@ async def _request(load: LoadGenerator, target: Target, chat: Chat) -> Request:
         text = await fit_prompt(chat.conversation(with_system=True), formatter, params.max_input_tokens, count)
         return completion_request(target.model, text, params, vllm_fields=target.vllm_fields)
     turns = await fit_chat(chat.conversation(with_system=False), chat.system, params.max_input_tokens, count_chat)
-    request = completion_request(target.model, (), params, vllm_fields=target.vllm_fields)
-    return replace(request, body=(request.body or {}) | {"messages": turns})
+    return completion_request(target.model, turns, params, vllm_fields=target.vllm_fields)

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from reconciler.checks.client.classify import Scores, classify_request, read_scores
-from reconciler.checks.client.load import LoadGenerator, RequestError, excerpt
+from reconciler.checks.client.load import LoadGenerator
+from reconciler.checks.client.messages import RequestError, excerpt
 from reconciler.checks.client.tokens import (
     RequestFailed,
     detokenize,

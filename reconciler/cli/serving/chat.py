@@ -107,6 +107,7 @@ def _lines(name: str) -> Iterator[str]:
 def _print_reply(client: "httpx.Client", body: dict[str, Any]) -> str:
     import json
 
+    from reconciler.checks.client.sse import EventParser
     from reconciler.spec.fleet import printable
 
     reply = ""
@@ -114,11 +115,9 @@ def _print_reply(client: "httpx.Client", body: dict[str, Any]) -> str:
         _check(response)
         if sys.stdout.isatty():
             print(f"{body['bot_name'] or body['model']}: ", end="", flush=True)
-        # Not iter_lines, which also splits at separators that JSON leaves unescaped.
-        rest = b""
-        for data in response.iter_bytes():
-            *lines, rest = (rest + data).split(b"\n")
-            for chunk in (json.loads(line[6:]) for line in lines if line.startswith(b"data: {")):
+        parser = EventParser()
+        for received in response.iter_bytes():
+            for chunk in (json.loads(data) for data in parser.feed(received) if data.startswith(b"{")):
                 if "error" in chunk:
                     raise CannotRun(chunk["error"]["message"])
                 piece = "".join(choice["delta"].get("content") or "" for choice in chunk["choices"])

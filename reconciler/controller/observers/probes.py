@@ -9,8 +9,6 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Protocol
 
-import httpx
-
 from reconciler.checks.probe import probe
 from reconciler.core.types.desired import StoredStatus
 from reconciler.core.types.world import Probe, World
@@ -57,7 +55,6 @@ class ThreadProbes:
         self._changed = changed
         self._loop = asyncio.new_event_loop()
         self._asking: dict[str, tuple[object, Future[None], list[Probe]]] = {}
-        self._clients: dict[bool, httpx.AsyncClient] = {}
         threading.Thread(target=self._loop.run_forever, name="monitor", daemon=True).start()
 
     def follow(self, targets: Mapping[str, Target], settings: MonitorSettings) -> Mapping[str, Probe]:
@@ -83,16 +80,12 @@ class ThreadProbes:
 
     async def _ask(self, target: Target, settings: MonitorSettings, tally: list[Probe]) -> None:
         interval, in_cluster = settings.interval_seconds or 0, not target.url.startswith("http://127.0.0.1:")
-        if in_cluster not in self._clients:
-            limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
-            timeout = httpx.Timeout(None, connect=min(10, settings.timeout_seconds / 2))
-            self._clients[in_cluster] = httpx.AsyncClient(trust_env=in_cluster, limits=limits, timeout=timeout)
         # Spread out, so that a thousand are not asked in the same second.
         await asyncio.sleep(0 if target.suspect else random.uniform(0, interval))
         last = None
         while True:
             began = time.time()
-            miss = await probe(self._clients[in_cluster], target.url, target.submission, settings.timeout_seconds)
+            miss = await probe(target.url, target.submission, settings.timeout_seconds)
             # The cluster says that it is ready, so a connection that fails is about the network and not the model.
             if not (miss and miss.kind == "unreachable" and in_cluster):
                 failures = last.failures if last else 0

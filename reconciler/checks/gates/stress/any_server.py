@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-import httpx
 import msgspec
 
 from reconciler.checks.client.classify import classify_request
-from reconciler.checks.client.load import LoadGenerator, Request, RequestError, excerpt
+from reconciler.checks.client.endpoint import split_http_url
+from reconciler.checks.client.load import LoadGenerator
+from reconciler.checks.client.messages import Request, RequestError, excerpt
 from reconciler.checks.gates.stress.judging import diagnose, lacks_chat_template
 from reconciler.checks.gates.stress.rounds import failed_warm_up, stress
 from reconciler.checks.gates.stress.traffic import Target, WarmUpFailed
@@ -97,8 +98,6 @@ def _discovering(url: str, values: Mapping[str, Any], api_key: str | None) -> It
 
 
 def _connect(url: str, submission: Submission, api_key: str | None) -> LoadGenerator:
-    if api_key and not (api_key.isascii() and api_key.isprintable()):
-        raise CannotRun("OPENAI_API_KEY holds characters that no key has. Set it again.")
     gate = submission.gates.stress
     return LoadGenerator(
         root_of(url),
@@ -129,18 +128,17 @@ def _classifier_target(model: str, values: Mapping[str, Any], context: int | Non
 
 
 def root_of(url: str) -> str:
+    """The URL of a server without the API route that a user may have pasted with it."""
     try:
-        address = httpx.URL(url.strip() if "://" in url else f"http://{url.strip()}")
-        if address.scheme not in ("http", "https") or not address.host or not 0 <= (address.port or 0) <= 65535:
-            raise ValueError("it needs http or https, a host, and a port up to 65535")
-    except (httpx.InvalidURL, ValueError) as error:
+        address = split_http_url(url.strip())
+    except ValueError as error:
         raise CannotRun(f"{url!r} is not a server's URL, such as http://localhost:8000: {error}") from error
     path = address.path.rstrip("/")
     for suffix in ("/v1/chat/completions", "/v1/completions", "/v1/models", "/v1"):
         if path.endswith(suffix):
             path = path.removesuffix(suffix)
             break
-    return str(address.copy_with(path=path, query=None, fragment=None))
+    return address._replace(path=path, query="", fragment="").geturl()
 
 
 def _served_models(load: LoadGenerator, *, required: bool) -> dict[str, int | None]:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from reconciler.checks.client.classify import Classified
 from reconciler.checks.client.completions import Reply
-from reconciler.checks.client.load import RequestError, excerpt
+from reconciler.checks.client.messages import RequestError, excerpt
 from reconciler.checks.gates.stress.repetition import is_repetition
 from reconciler.core.types.stress import Stress
 from reconciler.faults import Failure

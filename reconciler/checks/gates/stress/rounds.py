@@ -7,7 +7,8 @@ from statistics import fmean
 
 from reconciler.checks.client.classify import CLASSIFY, read_scores
 from reconciler.checks.client.completions import Reply, read_reply
-from reconciler.checks.client.load import LoadGenerator, Request, RequestError, Response
+from reconciler.checks.client.load import LoadGenerator
+from reconciler.checks.client.messages import Request, RequestError, Response
 from reconciler.checks.figures import percentiles
 from reconciler.checks.gates.stress.judging import diagnose, judge_latency, judge_scores, judge_texts, no_prompt_fits
 from reconciler.checks.gates.stress.traffic import NoPromptFits, Target, Traffic, WarmUpFailed, classify_traffic

@@ -8,7 +8,8 @@ from itertools import count, cycle
 
 from reconciler.checks.client.classify import classify_request, read_scores
 from reconciler.checks.client.completions import Prompt, Reply, as_chat, completion_request, read_reply
-from reconciler.checks.client.load import LoadGenerator, Request, RequestError
+from reconciler.checks.client.load import LoadGenerator
+from reconciler.checks.client.messages import Request, RequestError
 from reconciler.checks.gates.stress.sizing import ENOUGH, Fit, fit
 from reconciler.checks.scenes import SCENES, Scene, reordered
 from reconciler.prompts import Conversation, render

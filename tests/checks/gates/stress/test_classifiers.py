@@ -2,7 +2,6 @@ import asyncio
 import math
 import threading
 
-import httpx
 import pytest
 
 from reconciler.checks.gates.stress.any_server import check_server
@@ -56,10 +55,6 @@ def test_check_finds_out_that_a_server_classifies():
 
 
 def test_the_monitor_asks_a_classifier_for_scores():
-    async def ask(url):
-        async with httpx.AsyncClient(trust_env=False) as client:
-            return await probe(client, url, classifier(), 30)
-
     with Server(routes=[CLASSIFY]) as good, Server(scores=lambda text: [math.nan]) as bad:
-        assert asyncio.run(ask(good.url)) is None
-        assert asyncio.run(ask(bad.url)).kind == "malformed"
+        assert asyncio.run(probe(good.url, classifier(), 30)) is None
+        assert asyncio.run(probe(bad.url, classifier(), 30)).kind == "malformed"
