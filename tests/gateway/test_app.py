@@ -7,6 +7,7 @@ import openai
 import pytest
 
 from reconciler.gateway.routing import table
+from reconciler.gateway.routing.upstream import MAX_EVENT_BYTES
 from tests.cli.user import closed_port, until
 from tests.gateway.scripted import Scripted
 from tests.gateway.site import FORMATTED, Site
@@ -178,6 +179,12 @@ def test_a_client_holds_a_place_until_it_leaves_which_cancels_its_request(fleet,
         until(lambda: front.metric('requests_total{status="499",submission="a"}') == 1)
         server.holds = False
         assert said(front.chat())
+
+
+def test_an_endless_event_is_an_error_and_is_not_buffered(fleet, server):
+    server.word = "x" * 4 * MAX_EVENT_BYTES
+    with fleet.gateway() as front, pytest.raises(openai.APIError, match="an event of more than"):
+        list(front.chat(stream=True))
 
 
 def test_a_reply_that_fails_or_never_ends_is_an_error_even_within_a_stream(fleet, server):

@@ -10,12 +10,14 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 import msgspec
 
+from reconciler.checks.client.sse import DONE, EventParser
 from reconciler.gateway.errors import Refusal, Unreachable
 from reconciler.gateway.routing.routes import Route
 
 CONNECT_SECONDS = 2
 # Below the 5 s after which uvicorn, and so vLLM, closes an idle connection.
 IDLE_SECONDS = 4
+MAX_EVENT_BYTES = 2**19
 T = TypeVar("T")
 
 
@@ -37,12 +39,17 @@ class Upstream:
 
     async def events(self, route: Route, path: str, body: dict[str, Any], shape: type[T]) -> AsyncGenerator[T, None]:
         async with self._response(route, path, body) as response:
-            async for line in response.content:
-                if line.startswith(b"data:"):
-                    if (data := line[5:].strip()) == b"[DONE]":
+            parser, ended = EventParser(), False
+            while not ended:
+                chunk = await response.content.readany()
+                for data in parser.feed(chunk):
+                    if data == DONE:
                         await response.read()  # so that the connection is kept
                         return
                     yield _decoded(route, data, shape)
+                if len(parser.partial_line) > MAX_EVENT_BYTES:
+                    raise server_failed(route, f"it sent an event of more than {MAX_EVENT_BYTES:,} bytes")
+                ended = not chunk
         raise Unreachable(route.id, "its stream broke off")
 
     @asynccontextmanager
