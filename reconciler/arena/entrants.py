@@ -13,7 +13,11 @@ from reconciler.spec.submission import GenerationParams
 
 @dataclass(frozen=True)
 class Entrant:
-    """One that `fights` is listed even before its first battle. `breach` is a rule of eligibility that it breaks."""
+    """A submission as the leaderboard sees it.
+
+    `breach` is an eligibility rule that the submission breaks. `fights` says that it takes part in battles, and so is
+    listed even before its first.
+    """
 
     breach: str | None
     status: str | None = None
@@ -28,17 +32,17 @@ def entrants(entries: Mapping[str, StoredStatus], rules: Eligibility) -> dict[st
 
 
 def stranger(rules: Eligibility) -> Entrant:
-    """One that only imported votes name."""
+    """The entrant for a submission that has no stored status and appears only in imported votes."""
     return Entrant(_breach(rules, None, None))
 
 
 def described(entry: StoredStatus) -> Served | Record:
-    """What the rating is of: the revision that served last or, until one has, the file's."""
-    return (entry.memory.career and entry.memory.career.served) or entry.record
+    """The revision that a submission's rating describes: the last that served or, until one has, the file's."""
+    return (entry.state.career and entry.state.career.served) or entry.record
 
 
 def _entrant(entry: StoredStatus, rules: Eligibility) -> Entrant:
-    record, promotion, career, model = entry.record, entry.memory.promotion, entry.memory.career, described(entry)
+    record, promotion, career, model = entry.record, entry.state.promotion, entry.state.career, described(entry)
     breach = _breach(rules, model, model if isinstance(model, Served) else model.generation_params)
     if career is None:
         return Entrant(breach, record.status)

@@ -1,4 +1,4 @@
-"""Cuts a conversation to a model's window.
+"""Truncates a conversation to fit a model's context window.
 
 Tokens merge across joins, so the counts of parts do not add up. Every result here was counted as a whole.
 """
@@ -13,29 +13,34 @@ from reconciler.prompts.rendering import fill, history
 from reconciler.spec.submission import Formatter
 
 Count = Callable[[str], Awaitable[int]]
-"""How many tokens a server makes of a prompt, with those that it adds."""
+"""Counts a prompt's tokens as a server would, including the special tokens that the server adds."""
 Turn = dict[str, str]
 CountChat = Callable[[list[Turn]], Awaitable[int]]
 
 _ADDED_TOKENS = 4
-# Above what prose has, so that most texts are counted once and a huge one is never read whole.
+# More than prose has, so that most texts are counted only once and a huge text is never read whole.
 _CHARACTERS_PER_TOKEN = 6
 
 
 class DoesNotFit(Exception):
+    """The fixed part of a prompt exceeds the token limit, so no truncation can help."""
+
     def __init__(self, what: str, limit: int) -> None:
         super().__init__(f"{what} alone takes more than the {limit} tokens of max_input_tokens")
 
 
 async def fit_prompt(conversation: Conversation, formatter: Formatter, limit: int, count: Count) -> str:
-    """Memory keeps its start and at most half the window. The prompt and the messages are cut from the left."""
+    """Renders a conversation with a formatter in at most `limit` tokens.
+
+    The memory keeps its start and takes at most half the window. The scene and the messages are cut from the left.
+    """
 
     def remembering(length: int) -> str:
         return fill(conversation, formatter, "memory_template", memory=conversation.memory[:length])
 
     response, pieces = fill(conversation, formatter, "response_template"), history(conversation, formatter)
     body = "".join(pieces)
-    kept = await _most_text(range(len(conversation.memory) + 1), remembering, limit // 2, count)
+    kept = await _longest_text(range(len(conversation.memory) + 1), remembering, limit // 2, count)
     for memory in ("",) if kept is None else (remembering(kept), ""):
 
         def ending(length: int, memory: str = memory) -> str:
@@ -43,24 +48,24 @@ async def fit_prompt(conversation: Conversation, formatter: Formatter, limit: in
 
         length = None
         if formatter.truncate_by_message:
-            length = await _most_text(list(accumulate(map(len, reversed(pieces)))), ending, limit, count)
+            length = await _longest_text(list(accumulate(map(len, reversed(pieces)))), ending, limit, count)
         if length is None:  # the newest message is cut, not dropped
-            length = await _most_text(range(len(body) + 1), ending, limit, count)
+            length = await _longest_text(range(len(body) + 1), ending, limit, count)
         if length is not None:
             return ending(length)
     raise DoesNotFit("the response template, with the names in it,", limit)
 
 
 async def fit_text(text: str, limit: int, count: Count) -> str:
-    """Its end."""
-    length = await _most_text(range(len(text) + 1), lambda length: _end(text, length), limit, count)
+    """The longest ending of `text` that fits in `limit` tokens."""
+    length = await _longest_text(range(len(text) + 1), lambda length: _end(text, length), limit, count)
     if length is None:
         raise DoesNotFit("what the tokenizer adds", limit)
     return _end(text, length)
 
 
 async def fit_chat(conversation: Conversation, system: str, limit: int, count: CountChat) -> list[Turn]:
-    """For a model's own chat template: whole messages go, oldest first.
+    """Truncates a conversation for a model's own chat template, dropping whole messages, oldest first.
 
     The persona and the scene open the first message, because some templates refuse a system role.
     """
@@ -84,12 +89,14 @@ async def fit_chat(conversation: Conversation, system: str, limit: int, count: C
         return chat(0, standing)
     if standing:
         half = (limit + await count(chat(last, 0, 0))) // 2
-        standing = await _most(range(standing + 1), lambda length: count(chat(last, length, 0)), half) or 0
+        standing = await _longest_fitting(range(standing + 1), lambda length: count(chat(last, length, 0)), half) or 0
     # Some templates insist that a user speaks first.
     starts = {n: last - i for i, n in enumerate(lengths) if i in (0, last) or messages[last - i].role == "user"}
-    if (length := await _most(list(starts), lambda n: count(chat(starts[n], standing)), limit)) is not None:
+    if (length := await _longest_fitting(list(starts), lambda n: count(chat(starts[n], standing)), limit)) is not None:
         return chat(starts[length], standing)
-    if (length := await _most(range(lengths[0] + 1), lambda n: count(chat(last, standing, n)), limit)) is not None:
+    if (
+        length := await _longest_fitting(range(lengths[0] + 1), lambda n: count(chat(last, standing, n)), limit)
+    ) is not None:
         return chat(last, standing, length)
     raise DoesNotFit("the model's chat template", limit)
 
@@ -98,17 +105,18 @@ def _end(text: str, length: int) -> str:
     return text[max(len(text) - length, 0) :]
 
 
-async def _most_text(lengths: Sequence[int], text: Callable[[int], str], limit: int, count: Count) -> int | None:
+async def _longest_text(lengths: Sequence[int], text: Callable[[int], str], limit: int, count: Count) -> int | None:
     whole = text(lengths[-1])
     if whole.isascii() and len(whole) + _ADDED_TOKENS <= limit:  # no tokenizer splits an ASCII character
         return lengths[-1]
-    return await _most(lengths, lambda length: count(text(length)), limit)
+    return await _longest_fitting(lengths, lambda length: count(text(length)), limit)
 
 
-async def _most(lengths: Sequence[int], size: Callable[[int], Awaitable[int]], limit: int) -> int | None:
-    """The greatest of the rising `lengths` whose size is within the limit, or one within 1% of it. None if none is.
+async def _longest_fitting(lengths: Sequence[int], size: Callable[[int], Awaitable[int]], limit: int) -> int | None:
+    """Searches the ascending `lengths` for the greatest whose size is within `limit`, or returns None if none is.
 
-    A count is the costly step, so each guess is interpolated from those before.
+    The search stops early at a size within 1% of the limit. Counting is the costly step, so each guess is interpolated
+    from the earlier ones.
     """
     slack = limit // 100
     low, high = -1, len(lengths)

@@ -1,4 +1,4 @@
-"""Keeps a mirror small and quick, beside the loop and never in its way."""
+"""Keeps a mirror small and fast with `git gc`, which runs in the background and never blocks the loop."""
 
 import subprocess
 from collections.abc import Sequence
@@ -6,18 +6,18 @@ from contextlib import ExitStack, suppress
 
 from reconciler.git.plumbing.process import start_git
 
-WRITES_BETWEEN_LOOKS = 25
-PATIENCE_SECONDS = 10
+WRITES_BETWEEN_GC = 25
+CLOSE_TIMEOUT_SECONDS = 10
 _CONFIGURATION = (
     "gc.auto=1000",  # at a thousand submissions, the loose objects of a status commit take about 100 kB
     "gc.autoPackLimit=20",
     "gc.autoDetach=false",
     "gc.cruftPacks=true",
     "gc.pruneExpire=1.day.ago",  # what a force push or a lost race left behind
-    # Both take a lock file, and the mirror's writer clears those as left by a kill.
+    # Both would take a lock file, which the mirror's writer would remove as left by a killed process.
     "gc.packRefs=false",
     "gc.writeCommitGraph=false",
-    # It shares the controller's memory and CPU.
+    # gc shares the controller's memory and CPU.
     "pack.threads=1",
     "pack.windowMemory=16m",
     "pack.deltaCacheSize=16m",
@@ -26,6 +26,8 @@ _CONFIGURATION = (
 
 
 class Upkeep:
+    """Starts `git gc --auto` on a mirror once every `WRITES_BETWEEN_GC` writes."""
+
     def __init__(self, options: Sequence[str]) -> None:
         self._options = (*options, *(word for pair in _CONFIGURATION for word in ("-c", pair)))
         self._writes = 0
@@ -33,11 +35,14 @@ class Upkeep:
         self._running = ExitStack()
 
     def wrote(self) -> bool:
-        """Whether a run has ended since the last call. The first write counts, for processes that make few."""
+        """Counts a write, starts gc if it is due, and returns whether a gc has ended since the last call.
+
+        gc is also due at the first write, for the sake of processes that make few.
+        """
         ended = self._process is not None and self._process.poll() is not None
         if ended:
             self.close()
-        if self._process is None and self._writes % WRITES_BETWEEN_LOOKS == 0:
+        if self._process is None and self._writes % WRITES_BETWEEN_GC == 0:
             self._process = self._running.enter_context(start_git(*self._options, "gc", "--auto", "--quiet"))
         self._writes += 1
         return ended
@@ -45,6 +50,6 @@ class Upkeep:
     def close(self) -> None:
         if self._process:
             with suppress(subprocess.TimeoutExpired):
-                self._process.communicate(timeout=PATIENCE_SECONDS)
+                self._process.communicate(timeout=CLOSE_TIMEOUT_SECONDS)
         self._process = None
         self._running.close()

@@ -1,4 +1,4 @@
-"""Turns a fleet's files into a `Fleet`. `validate` and the loop both come here, so they never disagree."""
+"""Turns a fleet's files into a `Fleet`. `validate` and the loop both use this loader, so they never disagree."""
 
 import re
 from collections import defaultdict
@@ -38,18 +38,25 @@ _NO_SETTINGS = Document({}, {}, frozenset(), ())
 
 
 def is_fleet_file(path: str) -> bool:
-    """Whether `load_fleet` wants it: the settings, a near miss of their name, a template, or all in `submissions`."""
+    """Whether `load_fleet` needs the file at `path`.
+
+    It needs the settings, a file whose name is close to theirs, the templates, and everything in `submissions`.
+    """
     in_submissions = path.partition("/")[0] == SUBMISSIONS_FOLDER
     return in_submissions or bool(_LIKE_SETTINGS.fullmatch(path) or _TEMPLATE.fullmatch(path))
 
 
 def load_settings(file: File | None) -> tuple[Settings | None, tuple[Finding, ...]]:
+    """Loads the settings, with their findings.
+
+    Without a file the settings are the defaults, and if the file has an error they are None.
+    """
     if file is None:
         return build_settings({}), ()
     if file.path != SETTINGS_PATH:
-        return None, (_about(file, f"settings are read only from {SETTINGS_PATH}; rename this file"),)
+        return None, (_file_finding(file, f"settings are read only from {SETTINGS_PATH}; rename this file"),)
     if file.is_link:
-        return None, (_about(file, _LINK),)
+        return None, (_file_finding(file, _LINK),)
     document = _settings_document(file.data)
     defaults = _build("", document.values.get("defaults", {}), {})
     settings = build_settings(document.values)
@@ -63,6 +70,7 @@ def load_settings(file: File | None) -> tuple[Settings | None, tuple[Finding, ..
 
 
 def load_fleet(files: Iterable[File]) -> Fleet:
+    """Loads and validates a whole fleet. Problems in the files become findings, not exceptions."""
     by_id: dict[str, list[File]] = defaultdict(list)
     others: dict[str, File] = {}
     templates: dict[str, File] = {}
@@ -84,7 +92,7 @@ def load_fleet(files: Iterable[File]) -> Fleet:
     inherited = _settings_document(settings_file.data) if settings_file else _NO_SETTINGS
 
     loaded = {file.path: _submission(id, file, inherited) for id, same_id in by_id.items() for file in same_id}
-    # A broken submission can still be named: its fault must not spread.
+    # Other submissions may still refer to a broken one, so that its error does not spread to them.
     targets = {
         id: None if _has_error(loaded[file.path][1]) else loaded[file.path][0] for id, (file, *_) in by_id.items()
     }
@@ -126,7 +134,7 @@ def _settings_document(data: bytes) -> Document:
 
 @lru_cache(maxsize=8)
 def _built_settings(document: Document) -> Settings:
-    """From what is valid in them, so that one run finds what else is wrong."""
+    """Builds settings from their valid fields alone, so that one run also finds the errors in submissions."""
     return build_settings(document.values)
 
 
@@ -137,16 +145,19 @@ def _submission_document(data: bytes) -> Document:
 
 @lru_cache(maxsize=_CACHED_FILES)
 def _submission(id: str, file: File, settings: Document) -> tuple[Submission | None, tuple[Finding, ...]]:
-    """What can be said of one file without the others. The submission counts only if no finding is an error."""
+    """Loads one submission, with the checks that need no other submission.
+
+    The result is usable only if no finding is an error.
+    """
     if file.is_link:
-        return None, (_about(file, _LINK),)
+        return None, (_file_finding(file, _LINK),)
     document = _submission_document(file.data)
     submission = _build(id, document.values, settings.values.get("defaults", {}))
     of_fleet = fleet_breaches(submission, _built_settings(settings))
     found = [*document.findings, *_placed(breaches(submission), document)]
     found += place((breach for breach in of_fleet if not any(map(document.is_faulty, breach.fields))), file)
     if not is_valid_id(id):
-        found.append(_about(file, _invalid_id(id)))
+        found.append(_file_finding(file, _invalid_id(id)))
     if not (submission.model_repo and document.places) and not document.is_faulty(("model_repo",)):
         cause = "model_repo is missing" if document.places else "the file is empty"
         found.append(Finding("", 1, 1, "error", "model_repo", f'{cause}; add the line "model_repo: owner/name"'))
@@ -154,12 +165,15 @@ def _submission(id: str, file: File, settings: Document) -> tuple[Submission | N
 
 
 def _build(id: str, values: Mapping[str, Any], defaults: Mapping[str, Any]) -> Submission:
-    """Works without a repo too, so that one run finds what else is wrong."""
+    """Builds a submission even if `model_repo` is missing, so that one run also finds its other errors."""
     return build_submission(id, values, {"model_repo": "", **defaults})
 
 
 def place(breaches: Iterable[Breach], file: File) -> Iterator[Finding]:
-    """Each at the first of its fields that a submission's file has, or else at its model."""
+    """Turns breaches into findings with a position in a submission's file.
+
+    A finding points at the first of the breach's fields that the file sets, or else at `model_repo`.
+    """
     document = _submission_document(file.data)
     for breach in breaches:
         field = next((field for field in (*breach.fields, ("model_repo",)) if field in document.places), ())
@@ -168,7 +182,10 @@ def place(breaches: Iterable[Breach], file: File) -> Iterator[Finding]:
 
 
 def _placed(found: Iterable[Breach], document: Document, under: Field = ()) -> Iterator[Finding]:
-    """A breach that lies in the defaults alone is reported once, in the settings."""
+    """Turns breaches into findings, skipping those whose fields the document does not set or has invalid.
+
+    A breach that comes from the defaults alone is thus reported once, in the settings.
+    """
     for breach in found:
         fields = [(*under, *field) for field in breach.fields]
         written = [field for field in fields if field in document.places]
@@ -190,22 +207,22 @@ def _invalid_id(id: str) -> str:
 
 def _collision(id: str, file: File, same_id: list[File]) -> Iterator[Finding]:
     if other := next((other for other in same_id if other is not file), None):
-        yield _about(file, f"{printable(other.path)} has the id {quoted(id)} too; rename or remove one of them")
+        yield _file_finding(file, f"{printable(other.path)} has the id {quoted(id)} too; rename or remove one of them")
 
 
 def _stray(file: File) -> Iterator[Finding]:
     name = file.path.rpartition("/")[2]
     if file.path == SUBMISSIONS_FOLDER:
-        yield _about(file, f"{SUBMISSIONS_FOLDER} must be a folder, not a file or a symbolic link")
+        yield _file_finding(file, f"{SUBMISSIONS_FOLDER} must be a folder, not a file or a symbolic link")
     elif name == file.path:
-        yield _about(file, f"this file is ignored: settings are read only from {SETTINGS_PATH}", "warning")
+        yield _file_finding(file, f"this file is ignored: settings are read only from {SETTINGS_PATH}", "warning")
     elif file.is_link and not name.startswith("."):
-        yield _about(file, _LINK)
+        yield _file_finding(file, _LINK)
     elif not _EXPECTED_STRAYS.fullmatch(name):
-        yield _about(file, "this file is ignored: a submission is named <id>.yaml or <id>.yml", "warning")
+        yield _file_finding(file, "this file is ignored: a submission is named <id>.yaml or <id>.yml", "warning")
 
 
-def _about(file: File, message: str, severity: Severity = "error") -> Finding:
+def _file_finding(file: File, message: str, severity: Severity = "error") -> Finding:
     return Finding(file.path, 1, 1, severity, "", message)
 
 
