@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-import httpx
+import httpx2
 
 from reconciler.faults import Outage, Terminal
 from reconciler.notify.outbox import Throttled
@@ -14,10 +14,10 @@ MAX_THROTTLE_SECONDS = 3600
 def post(url: str, body: object, advice: str, headers: Mapping[str, str] | None = None) -> None:
     """`advice` is for a refusal."""
     try:
-        response = httpx.post(url, json=body, headers=headers, timeout=TIMEOUT_SECONDS)
-    except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError, UnicodeError):
+        response = httpx2.post(url, json=body, headers=headers, timeout=TIMEOUT_SECONDS)
+    except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError, UnicodeError):
         raise Terminal("ReceiverRefused", f"the URL or the token is malformed. {advice}") from None
-    except httpx.HTTPError as error:
+    except httpx2.HTTPError as error:
         raise Outage("ReceiverDown", f"no answer ({type(error).__name__})") from None
     status, wait = response.status_code, response.headers.get("Retry-After", "")
     # GitHub also says 403 for a rate limit.

@@ -73,4 +73,4 @@ def test_nothing_to_check_is_a_wrong_call(tmp_path, arguments, words):
 def test_nothing_heavy_is_imported(fleet):
     imported = {line.split("|")[-1].strip() for line in validate(fleet, python=["-Ximporttime"]).stderr.splitlines()}
     assert "yaml" in imported
-    assert imported.isdisjoint({"torch", "boto3", "kubernetes", "git", "huggingface_hub", "httpx"})
+    assert imported.isdisjoint({"torch", "boto3", "kubernetes", "git", "huggingface_hub", "aiohttp", "httpx2"})

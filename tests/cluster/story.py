@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import httpx
+import httpx2
 import yaml
 
 from reconciler.cli.demo.story import Story, heading, scratch_env
@@ -37,7 +37,7 @@ class ClusterStory(Story):
         super().ask(question)
 
     def client(self):
-        return httpx.Client(proxy=self.site.cluster.proxy_url, timeout=120)
+        return httpx2.Client(proxy=self.site.cluster.proxy_url, timeout=120)
 
     def show(self):
         kinds = "inferenceservices,jobs,services,pods"

@@ -5,9 +5,11 @@ import pytest
 
 from reconciler.backends.kubernetes.client.events import Events
 from reconciler.core.types.record import Record
+from reconciler.faults import Outage, Terminal
 from reconciler.notify import Change, github, slack
 from reconciler.notify.outbox import CAPACITY, Outbox, Pace
-from tests.cli.user import until
+from reconciler.notify.posting import post
+from tests.cli.user import closed_port, until
 from tests.notify.receivers import TOKEN, Receivers
 
 ONE, TWO = "1" * 40, "2" * 40
@@ -87,6 +89,19 @@ def test_a_refusal_is_reported_without_the_url_and_not_repeated(receivers):
     outbox.put({"a": Change(None, record())})
     close(outbox)
     assert (warnings, outbox.dropped) == (["slack: it answers HTTP 404: . Check RECONCILER_SLACK_URL."], 1)
+
+
+@pytest.mark.parametrize(
+    ("url", "token"), [("no-scheme", "a"), ("{url}/\n", "a"), ("{url}", "a\nb"), ("{url}", "\N{FIRE}")]
+)
+def test_a_malformed_url_or_token_is_terminal(receivers, url, token):
+    with pytest.raises(Terminal, match="the URL or the token is malformed"):
+        post(url.format(url=receivers.url), {}, "", {"Authorization": token})
+
+
+def test_a_receiver_that_is_down_is_an_outage():
+    with closed_port() as url, pytest.raises(Outage, match=r"no answer \(ConnectError\)"):
+        post(url, {}, "")
 
 
 def test_a_receiver_that_hangs_holds_nothing_up_and_the_queue_stays_bounded(receivers):

@@ -9,6 +9,7 @@ import msgspec
 
 from reconciler.checks.client.messages import Request, RequestError, Response, excerpt
 from reconciler.prompts import Conversation, Message, starts_with_bos
+from reconciler.prompts.body import Chat
 from reconciler.prompts.truncation import Turn
 from reconciler.spec.submission import GenerationParams
 
@@ -109,6 +110,11 @@ def completion_request(
     if isinstance(prompt, str):
         return Request(_TEXT, body | {"prompt": prompt}, max_bytes)
     return Request(_CHAT, body | {"messages": msgspec.to_builtins(prompt)}, max_bytes)
+
+
+def gateway_request(model: str, chat: Chat) -> Request:
+    """A request to the gateway, which adds the submission's own formatting and sampling."""
+    return Request(_CHAT, msgspec.to_builtins(chat) | {"model": model})
 
 
 def one_token_request(model: str, prompt: str) -> Request:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import httpx
+import httpx2
 from rich.console import Console
 from rich.text import Text
 
@@ -97,15 +97,15 @@ class Story:
             reply: Any = (
                 self.client().post(url, json=body | {"temperature": 0, "max_tokens": 24}).raise_for_status().json()
             )
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             raise Terminal("DemoFailed", f"the model did not answer: {error}") from None
         print(
             plain(f"\nPOST {url}\n  user:  {question}\n  model: {reply['choices'][0]['message']['content']}"),
             flush=True,
         )
 
-    def client(self) -> httpx.Client:
-        return httpx.Client(trust_env=False, timeout=120)
+    def client(self) -> httpx2.Client:
+        return httpx2.Client(trust_env=False, timeout=120)
 
     def _run(self, command: list[str], *, capture: bool, expect: int = 0) -> str:
         output = subprocess.PIPE if capture else None

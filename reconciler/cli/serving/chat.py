@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,7 +13,7 @@ from reconciler.cli.serving.gateway import needing_gateway_extra
 from reconciler.faults import CannotRun
 
 if TYPE_CHECKING:
-    import httpx
+    import httpx2
 
     from reconciler.prompts.body import Chat
 
@@ -52,10 +52,11 @@ def chat(
     """Talk to a deployed submission, a message a line. Ctrl-D ends."""
     import os
 
-    import httpx
-    import msgspec
+    import httpx2
 
-    body = msgspec.to_builtins(_read(conversation, b'{"messages": []}')) | {"model": id, "stream": True}
+    from reconciler.prompts.body import Said
+
+    history = _read(conversation, b'{"messages": []}')
     key, is_remote = os.environ.get("RECONCILER_API_KEY", "").strip(), url is not None
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         if url is None:
@@ -70,12 +71,13 @@ def chat(
         try:
             headers = {b"Authorization": f"Bearer {key}".encode()} if key else {}
             base = url.rstrip("/").removesuffix("/v1")
-            client = stack.enter_context(httpx.Client(base_url=base, headers=headers, timeout=130, trust_env=is_remote))
+            client = httpx2.Client(base_url=base, headers=headers, timeout=130, trust_env=is_remote)
+            stack.enter_context(client)
             _check(client.get("/v1/models/" + _quoted(id)))
-            for line in _lines(body["user_name"] or "You"):
-                body["messages"].append({"role": "user", "content": line})
-                body["messages"].append({"role": "assistant", "content": _print_reply(client, body)})
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            for line in _lines(history.user_name or "You"):
+                history.messages.append(Said("user", line))
+                history.messages.append(Said("assistant", _print_reply(client, id, history)))
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise CannotRun(f"cannot talk to the gateway at {url}: {error}") from None
 
 
@@ -104,17 +106,18 @@ def _lines(name: str) -> Iterator[str]:
                 yield line.encode(errors="replace").decode()
 
 
-def _print_reply(client: "httpx.Client", body: dict[str, Any]) -> str:
+def _print_reply(client: "httpx2.Client", id: str, history: "Chat") -> str:
     import json
 
+    from reconciler.checks.client.completions import gateway_request, streamed
     from reconciler.checks.client.sse import EventParser
     from reconciler.spec.fleet import printable
 
-    reply = ""
-    with client.stream("POST", "/v1/chat/completions", json=body) as response:
+    request, reply = streamed(gateway_request(id, history), include_usage=False), ""
+    with client.stream("POST", request.path, json=request.body) as response:
         _check(response)
         if sys.stdout.isatty():
-            print(f"{body['bot_name'] or body['model']}: ", end="", flush=True)
+            print(f"{history.bot_name or id}: ", end="", flush=True)
         parser = EventParser()
         for received in response.iter_bytes():
             for chunk in (json.loads(data) for data in parser.feed(received) if data.startswith(b"{")):
@@ -128,7 +131,7 @@ def _print_reply(client: "httpx.Client", body: dict[str, Any]) -> str:
     return reply
 
 
-def _check(response: "httpx.Response") -> None:
+def _check(response: "httpx2.Response") -> None:
     if not response.is_success:
         response.read()
         try:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from email.message import Message
 
-import httpx
+import httpx2
 
 MAX_BYTES = 2 * 2**20
 READ_SECONDS = 10
@@ -80,7 +80,7 @@ class Webhook:
         """A hint that is lost costs one poll interval."""
         host, _, port = peers.rpartition(":")
         headers = {SIGNATURE: f"sha256={hmac.new(self.secret, b'', 'sha256').hexdigest()}", RELAYED: "1"}
-        with suppress(OSError), httpx.Client(trust_env=False, timeout=2, headers=headers) as client:
+        with suppress(OSError), httpx2.Client(trust_env=False, timeout=2, headers=headers) as client:
             for *_, address in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM):
-                with suppress(httpx.HTTPError):
-                    client.post(httpx.URL(scheme="http", host=address[0], port=address[1], path="/webhook"))
+                with suppress(httpx2.HTTPError):
+                    client.post(httpx2.URL(scheme="http", host=address[0], port=address[1], path="/webhook"))
