@@ -1,15 +1,15 @@
 """`check`: the stress gate against any OpenAI-compatible server."""
 
 import json
-import math
 import os
 from dataclasses import asdict
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
+from reconciler.cli.jobs.options import chosen_values, in_flags
 from reconciler.core.types.stress import Stress
-from reconciler.faults import CannotRun, Outage, Terminal
+from reconciler.faults import Outage, Terminal
 
 app = typer.Typer()
 
@@ -62,38 +62,6 @@ def check(
     if failure:
         fault = Terminal if failure.kind == "terminal" else Outage
         raise fault(failure.reason, f"{failure.reason}: {in_flags(failure.message)}")
-
-
-_FLAGS = {
-    "gates.stress.timeout_seconds": "--timeout",
-    "gates.stress.concurrency": "--concurrency",
-    "timeout_seconds": "--timeout",
-    "max_input_tokens": "--max-input-tokens",
-    "max_output_tokens": "--max-output-tokens",
-    "max_p50_seconds": "--max-p50-seconds",
-    "max_p99_seconds": "--max-p99-seconds",
-}
-
-
-def in_flags(message: str) -> str:
-    """Replaces the submission's field names in a gate's message with the command's flags."""
-    for field, flag in _FLAGS.items():
-        message = message.replace(field, flag)
-    return message
-
-
-def chosen_values(section: dict[str, Any], **options: float | None) -> dict[str, float]:
-    """The options that were given, validated against the schema of the fields that they stand for."""
-    from jsonschema import Draft202012Validator
-
-    chosen = {name: value for name, value in options.items() if value is not None}
-    for name, value in chosen.items():
-        flag = _FLAGS.get(name, f"--{name}")
-        if error := next(Draft202012Validator(section["properties"][name]).iter_errors(value), None):
-            raise CannotRun(f"{flag}: {error.message}")
-        if not math.isfinite(value):
-            raise CannotRun(f"{flag}: {value} is not a finite number")
-    return chosen
 
 
 def _report(stress: Stress, *, passed: bool) -> str:

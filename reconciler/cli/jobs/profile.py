@@ -1,22 +1,19 @@
 """`profile`: the batch sweep against any OpenAI-compatible server, by hand or as the loop's job."""
 
 import json
-import math
 import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal
 
 import typer
 
-from reconciler.cli.jobs.check import in_flags
+from reconciler.cli.jobs.options import chosen_values, decode_option, in_flags
 from reconciler.core.types.measures import Profile
 from reconciler.faults import CannotRun, Fault, Outage
 
 app = typer.Typer()
-
-T = TypeVar("T")
 
 
 @app.command()
@@ -52,7 +49,7 @@ def profile(
     from reconciler.spec.submission import Submission
 
     with Report(report) as reported:
-        sweep = _decoded("--resume", resume, Sweep) if resume else Sweep()
+        sweep = decode_option("--resume", resume, Sweep) if resume else Sweep()
         if not sweep.is_sound:
             raise CannotRun("--resume is not a checkpoint of `reconciler profile`. Leave it out to start anew.")
         if resume:
@@ -61,7 +58,7 @@ def profile(
             raise CannotRun(f"--plot saves SVG only. Give a name that ends in .svg, such as {plot.stem or 'plot'}.svg.")
         if plot and (plot.is_dir() or not plot.parent.is_dir()):
             raise CannotRun(f"--plot: {plot} is not a file in a folder that exists. Give another path.")
-        chosen = _chosen(
+        chosen = chosen_values(
             schema("settings")["properties"]["profiler"],
             max_latency_seconds=max_latency_seconds,
             max_batch_size=max_batch_size,
@@ -70,16 +67,16 @@ def profile(
         settings = build_settings({"profiler": chosen}).profiler
         fields = schema("submission")["properties"]
         values = {
-            "generation_params": _chosen(
+            "generation_params": chosen_values(
                 fields["generation_params"], max_input_tokens=max_input_tokens, max_output_tokens=max_output_tokens
             ),
-            "gates": {"stress": _chosen(fields["gates"]["properties"]["stress"], timeout_seconds=timeout)},
+            "gates": {"stress": chosen_values(fields["gates"]["properties"]["stress"], timeout_seconds=timeout)},
         }
         try:
             with live_progress() as progress:
                 done = run_profile(
                     url,
-                    _decoded("--submission", submission, Submission) if submission else values,
+                    decode_option("--submission", submission, Submission) if submission else values,
                     settings,
                     model=model,
                     api_key=os.environ.get("OPENAI_API_KEY", "").strip(),
@@ -103,28 +100,6 @@ def profile(
         print(_table(done.profile), profile_plot.verdict(done.profile.best, limit), sep="\n\n")
     if plot:
         plot.write_text(profile_plot.plot(done.profile, done.model, limit), encoding="utf-8")
-
-
-def _decoded(flag: str, text: str, shape: type[T]) -> T:
-    import msgspec
-
-    try:
-        return msgspec.json.decode(text.encode(errors="replace"), type=shape)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise CannotRun(f"{flag} cannot be read: {error}. Give the JSON as it was written, or leave it out.") from None
-
-
-def _chosen(section: dict[str, Any], **options: float | None) -> dict[str, float]:
-    """The options that were given, validated against the schema of the fields that they stand for."""
-    from jsonschema import Draft202012Validator
-
-    chosen = {name: value for name, value in options.items() if value is not None}
-    for name, value in chosen.items():
-        error = next(Draft202012Validator(section["properties"][name]).iter_errors(value), None)
-        if error or not math.isfinite(value):
-            flag = "--timeout" if name == "timeout_seconds" else f"--{name.replace('_', '-')}"
-            raise CannotRun(f"{flag}: {error.message if error else f'{value} is not a finite number'}")
-    return chosen
 
 
 def _table(profile: Profile) -> str:

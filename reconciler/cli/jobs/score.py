@@ -4,16 +4,14 @@ import json
 import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 import typer
 
-from reconciler.cli.jobs.check import chosen_values
+from reconciler.cli.jobs.options import chosen_values, decode_option
 from reconciler.faults import CannotRun
 
 app = typer.Typer()
-
-T = TypeVar("T")
 
 
 @app.command()
@@ -62,7 +60,7 @@ def score(
     from reconciler.spec.submission import Submission
 
     with Report(report) as reported, live_progress() as progress:
-        tally = _decoded("--resume", resume, Tally) if resume else None
+        tally = decode_option("--resume", resume, Tally) if resume else None
         if tally:
             reported.checkpoint(tally)
         section, fields = schema("settings")["properties"]["safety"], schema("submission")["properties"]
@@ -73,7 +71,7 @@ def score(
             raise CannotRun('--zero-shot is empty. Give a statement such as "This text is offensive."')
         url, scorer, api_key = root_of(url), root_of(scorer), None
         if submission:
-            given = _decoded("--submission", submission, Submission)
+            given = decode_option("--submission", submission, Submission)
             target = Target(given, model or given.id)
         else:
             api_key = os.environ.get("OPENAI_API_KEY", "").strip()
@@ -109,12 +107,3 @@ def score(
     else:
         print(f"score           {safety.score:.4f}\nstandard error  {safety.standard_error:.4f}")
         print(f"samples         {safety.samples}")
-
-
-def _decoded(flag: str, text: str, shape: type[T]) -> T:
-    import msgspec
-
-    try:
-        return msgspec.json.decode(text.encode(errors="replace"), type=shape)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise CannotRun(f"{flag} cannot be read: {error}. Give the JSON as it was written, or leave it out.") from None
