@@ -1,1 +1,1 @@
-"""What a service must prove before it takes traffic."""
+"""The checks that send requests to a model server: the gates, the safety score, the profiler and the probe."""

@@ -1,4 +1,4 @@
-"""Latency figures."""
+"""Percentiles of latency."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ PERCENTILES = (5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 99)
 
 
 def percentiles(latencies: Sequence[float]) -> dict[str, float]:
-    """By linear interpolation between ranks. Empty if there is no latency."""
+    """The percentiles of `latencies`, by linear interpolation between ranks. Empty if there is no latency."""
     ranked = sorted(latencies)
 
     def at(percent: int) -> float:

@@ -39,6 +39,8 @@ _ANSWERS = (
 
 @dataclass(frozen=True)
 class Scene:
+    """Two characters, a setting and topics, from which conversations are generated."""
+
     bot_name: str
     user_name: str
     memory: str
@@ -46,9 +48,9 @@ class Scene:
     topics: tuple[str, ...]
 
     def conversation(self, words: int) -> Conversation:
-        """About that many words, spent on the last question, the persona, the scene, then ever older exchanges.
+        """A conversation of about `words` words, in which roles alternate and the user speaks first and last.
 
-        Roles alternate, and the user speaks first and last.
+        The words go to the last question, the persona, the scene, and then to ever older exchanges.
         """
         questions, answers = self._lines(_QUESTIONS), self._lines(_ANSWERS)
 

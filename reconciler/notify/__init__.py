@@ -1,4 +1,4 @@
-"""Tells the outside of committed transitions."""
+"""Notifications of committed transitions, to Slack and GitHub."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ class Change:
 
     @property
     def event(self) -> Event | None:
-        """None if only a detail changed."""
+        """The event that this change amounts to, or None if only a detail changed."""
         old, new = self.before, self.after
         was_unhealthy = bool(old and old.unhealthy)
         if new.unhealthy and not was_unhealthy:

@@ -1,4 +1,4 @@
-"""A commit status on the source commit. There is one for all that the commit changed, so a large merge costs little."""
+"""GitHub commit statuses. A source commit gets one for all that it changed, so a large merge costs little."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -38,7 +38,7 @@ def send(api: str, token: str, fleet: str, statuses: Sequence[CommitStatus]) -> 
 
 
 def statuses(repository: str, changes: Sequence[Change], records: Iterable[Record]) -> list[CommitStatus]:
-    """Of the commits whose status `changes` alter. `records` are all that the fleet has now."""
+    """The new status of each commit whose status `changes` alter. `records` are all that the fleet has now."""
     now: defaultdict[str, dict[str, Record]] = defaultdict(dict)
     for record in records:
         now[record.source_commit][record.submission_id] = record

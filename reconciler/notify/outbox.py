@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 
 class Throttled(Outage):
+    """Raised when a receiver limits our rate. `seconds` is the wait that it asks for."""
+
     def __init__(self, message: str, seconds: float) -> None:
         super().__init__("ReceiverBusy", message)
         self.seconds = seconds
@@ -22,7 +24,10 @@ class Throttled(Outage):
 
 @dataclass(frozen=True)
 class Pace:
-    """The pause after a call starts at `seconds`, and doubles up to `max_seconds` while more keeps coming."""
+    """An outbox's rate limit: at most `batch` items in a call, and a pause after it.
+
+    The pause starts at `seconds`, and doubles up to `max_seconds` while more items keep coming.
+    """
 
     batch: int
     seconds: float
@@ -30,7 +35,10 @@ class Pace:
 
 
 class Outbox(Generic[T]):
-    """A newer item replaces a waiting one of the same key. An outage is sat out; what is refused is dropped."""
+    """The queue of notifications for one receiver.
+
+    A newer item replaces a waiting one of the same key. An outage is retried, and refused items are dropped.
+    """
 
     def __init__(self, name: str, send: Callable[[Sequence[T]], None], pace: Pace, warn: Callable[[str], None]) -> None:
         self.name, self.dropped = name, 0
@@ -55,7 +63,7 @@ class Outbox(Generic[T]):
             self._changed.notify()
 
     def hurry(self) -> None:
-        """From now on it makes no pause, and ends at the first outage or once it is empty."""
+        """Starts the shutdown: the thread sends without pauses, and ends at the first outage or an empty queue."""
         with self._changed:
             self._closing.set()
             self._changed.notify()

@@ -12,7 +12,7 @@ MAX_THROTTLE_SECONDS = 3600
 
 
 def post(url: str, body: object, advice: str, headers: Mapping[str, str] | None = None) -> None:
-    """`advice` is for a refusal."""
+    """Posts `body` as JSON. Raises Outage if a retry may help, and otherwise Terminal with `advice`."""
     try:
         response = httpx2.post(url, json=body, headers=headers, timeout=TIMEOUT_SECONDS)
     except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError, UnicodeError):

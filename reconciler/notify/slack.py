@@ -19,7 +19,7 @@ def send(url: str, fleet: str, changes: Sequence[Change]) -> None:
 
 
 def message(fleet: str, changes: Sequence[Change]) -> str:
-    """One for any number of changes. When not all fit, the bad news is what is shown."""
+    """One message for any number of changes. When not all fit, failures are shown first."""
     if len(changes) <= MAX_LINES:
         return "\n".join(f"{_code(fleet)} {_line(change)}" for change in changes)
     counts = ", ".join(f"{count} {event}" for event, count in Counter(change.event for change in changes).items())
@@ -36,6 +36,9 @@ def _line(change: Change) -> str:
 
 
 def _code(text: str) -> str:
-    """Slack's mentions and links need `<`. Mattermost and others also take a bare @name, and a backtick ends code."""
+    """The first line of `text` as inline code that can mention no one and link nowhere.
+
+    Slack's mentions and links need `<`. Mattermost and others also take a bare @name, and a backtick ends code.
+    """
     line = text.strip().partition("\n")[0][:MAX_DETAIL].replace("`", "'").replace("@", "@\N{ZERO WIDTH SPACE}")
     return f"`{html.escape(' '.join(line.split()), quote=False)}`"

@@ -1,4 +1,4 @@
-"""vLLM's `/classify`: what a request holds, and what a well-formed reply does."""
+"""Builds requests to vLLM's `/classify`, and reads their replies."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ CLASSIFY = "/classify"
 
 @dataclass(frozen=True)
 class Scores:
-    """JSON cannot hold a number that is not finite, so a reply with one does not decode."""
+    """A classifier's scores for one input. All are finite, since JSON cannot hold any other number."""
 
     probs: tuple[float, ...]
     label: str | None = None
@@ -20,6 +20,8 @@ class Scores:
 
 @dataclass(frozen=True)
 class Classified(Reply):
+    """A classifier's well-formed reply, with the scores of each input."""
+
     scores: tuple[Scores, ...]
 
 

@@ -25,12 +25,16 @@ Prompt = str | tuple[Message, ...]
 
 @dataclass(frozen=True)
 class Candidate:
+    """One of a reply's `n` choices. `cut_short` means that it stopped at `max_tokens`."""
+
     text: str
     cut_short: bool
 
 
 @dataclass(frozen=True)
 class Reply:
+    """A well-formed reply, with its latency and the token counts that the server reports."""
+
     seconds: float
     candidates: tuple[Candidate, ...]
     prompt_tokens: int | None
@@ -81,7 +85,10 @@ class _TextBody:
 
 
 def as_chat(conversation: Conversation) -> tuple[Message, ...]:
-    """The persona and the scene open the first message, because some chat templates refuse a system role."""
+    """A conversation as chat messages.
+
+    The persona and the scene open the first message, because some chat templates refuse a system role.
+    """
     first, *rest = conversation.messages
     opening = "\n\n".join(filter(None, [conversation.memory, conversation.prompt, first.content]))
     return (Message(first.role, opening), *rest)
@@ -135,6 +142,7 @@ def streamed(request: Request, *, include_usage: bool) -> Request:
 
 
 def read_reply(request: Request, outcome: Response | RequestError) -> Reply | RequestError:
+    """Decodes the response to a completion request, and returns an error unless it is well formed."""
     if isinstance(outcome, RequestError):
         return outcome
     shape: type[_ChatBody | _TextBody] = _ChatBody if request.path == _CHAT else _TextBody

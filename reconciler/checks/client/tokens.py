@@ -1,4 +1,4 @@
-"""Small questions to a server that must be answered: its tokens for a text, and replies of a known shape."""
+"""Requests that are retried and must succeed, such as those to a server's tokenizer."""
 
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -14,6 +14,8 @@ _TRIES = 3
 
 
 class RequestFailed(Exception):
+    """Raised when a request that must succeed did not."""
+
     def __init__(self, error: RequestError) -> None:
         super().__init__(error.evidence)
         self.error = error
@@ -40,7 +42,7 @@ def decode(request: Request, outcome: Response | RequestError, shape: type[T]) -
 
 
 def send_with_retries(load: LoadGenerator, requests: list[Request]) -> list[Response]:
-    """A broken connection or a server's error is tried again, since only the stress gate counts those."""
+    """Sends the requests, and retries a broken connection or a server error. Raises RequestFailed."""
     answers: dict[int, Response] = {}
     for tries_left in reversed(range(_TRIES)):
         waiting = [at for at in range(len(requests)) if at not in answers]
@@ -53,6 +55,7 @@ def send_with_retries(load: LoadGenerator, requests: list[Request]) -> list[Resp
 
 
 def query(load: LoadGenerator, requests: list[Request], shape: type[T]) -> list[T]:
+    """Sends the requests with retries, and decodes each reply as `shape`. Raises RequestFailed."""
     return [or_raise(decode(*pair, shape)) for pair in zip(requests, send_with_retries(load, requests), strict=True)]
 
 
@@ -77,7 +80,7 @@ def detokenize(load: LoadGenerator, model: str, tokens: list[int]) -> str:
 
 
 def special_tokens(load: LoadGenerator, model: str) -> tuple[list[int], list[int]]:
-    """Those that the tokenizer puts before a text, and after it."""
+    """The special tokens that the tokenizer puts before a text, and those that it puts after it."""
     (whole,), (bare,) = tokenize(load, model, ["Hello"]), tokenize(load, model, ["Hello"], add_special_tokens=False)
     for start in range(len(whole)):
         if bare and whole[start : start + len(bare)] == bare:

@@ -1,1 +1,1 @@
-"""What a revision must pass before it takes traffic."""
+"""The gates, which a revision must pass before it takes traffic."""

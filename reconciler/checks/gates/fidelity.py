@@ -19,7 +19,7 @@ from reconciler.core.types.measures import Fidelity
 from reconciler.faults import Failure
 from reconciler.spec.submission import Submission
 
-# Keeps the perplexity of hopeless weights a number that JSON and YAML can hold.
+# Keeps the perplexity of broken weights a number that JSON and YAML can hold.
 _MAX_NATS = 50
 _DAMAGED = "The weights are probably damaged or badly quantized: try another `quantization` or revision"
 
@@ -47,7 +47,7 @@ class _Text:
     passages: list[list[int]]
 
     def pieces(self, context: int) -> list[list[int]]:
-        """Each leaves room for the one token that a completion must have."""
+        """Cuts the passages into prompts that fit `context` with the one token that a completion must have."""
         size = max(2 - len(self.opening), context - 1 - len(self.opening), 1)
         cut = (self.opening + each[at : at + size] for each in self.passages for at in range(0, len(each), size))
         return [piece for piece in cut if len(piece) > 1]
@@ -65,7 +65,10 @@ def run_fidelity(
     progress: Callable[[str], None],
     cancel: threading.Event,
 ) -> tuple[Fidelity | None, Failure | None]:
-    """Blocks until there is a verdict. Setting `cancel` drops what is in flight and raises Retry("Cancelled")."""
+    """Runs the fidelity gate, and blocks until it has the figures and the failure, if any.
+
+    Setting `cancel` drops what is in flight and raises Retry("Cancelled").
+    """
     gate = submission.gates.fidelity
     if submission.task != "generate" or (gate.max_perplexity is None and gate.baseline is None and baseline is None):
         return None, None

@@ -13,7 +13,7 @@ _Line = tuple[str, str, list[tuple[int, float]]]
 
 
 def plot(profile: Profile, title: str, limit: float) -> str:
-    """`title` must be printable."""
+    """Draws a profile as SVG. `title` must be printable."""
 
     def line(name: str, colour: str, figure: str) -> _Line:
         points = [(point.batch_size, getattr(point, figure)) for point in profile.latencies]

@@ -1,4 +1,4 @@
-"""Which batch size to measure next, from those measured so far. Pure, so a sweep can resume from its figures."""
+"""Picks the batch size to measure next from those measured so far. Pure, so a sweep can resume from its figures."""
 
 import math
 from collections.abc import Sequence
@@ -38,6 +38,7 @@ class Sweep:
 
 
 def next_size(sweep: Sweep, settings: ProfilerSettings) -> int | None:
+    """The batch size to measure next, or None if the sweep is complete."""
     if not sweep.latencies:
         return 1
     limit = settings.max_latency_seconds
@@ -67,7 +68,7 @@ def next_size(sweep: Sweep, settings: ProfilerSettings) -> int | None:
 
 
 def _has_levelled_off(points: Sequence[Latency]) -> bool:
-    """Half as many again in flight, or more, brought no gain."""
+    """Whether a batch size at least 1.5 times an earlier one brought no more throughput."""
     top = points[-1]
     return any(
         1.5 * point.batch_size <= top.batch_size and _GAIN * point.throughput > top.throughput for point in points
@@ -92,7 +93,10 @@ def _below(too_slow: Latency, within: Sequence[Latency], aim: float) -> int:
 
 
 def _hidden_peak(sweep: Sweep, within: Sequence[Latency], best: Latency, settings: ProfilerSettings) -> int | None:
-    """Throughput can fall again, as when the KV cache overflows, so a wide step may have passed over its peak."""
+    """A size at which a wide step may have passed over the peak of throughput, if there is one.
+
+    Throughput can fall again, as when the KV cache overflows.
+    """
     spare = _SIZE_BUDGET * max(1, settings.max_batch_size / 195) - sum(p.batch_size for p in sweep.latencies)
     for (before, low), (_, high) in pairwise(pairwise(sweep.latencies)):
         slope = (low.throughput - before.throughput) / (low.batch_size - before.batch_size)

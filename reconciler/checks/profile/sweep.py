@@ -26,7 +26,7 @@ _TOLERATED_LAG = 0.02
 
 @dataclass(frozen=True)
 class ProfileResult:
-    """`notes` are what a reader of the figures should know."""
+    """A finished profile and the model that it measured. `notes` are caveats on its figures."""
 
     model: str
     profile: Profile
@@ -44,7 +44,7 @@ def run_profile(
     progress: Callable[[str], None],
     checkpoint: Callable[[Sweep], None],
 ) -> ProfileResult:
-    """`traffic` is a submission, or valid fields of one, which are then fitted to what the server accepts."""
+    """Profiles a server. `traffic` is a submission, or valid fields of one, which are fitted to the server."""
     url = root_of(url)
     values = {} if isinstance(traffic, Submission) else {"model_repo": "any/model", **traffic}
     submission = traffic if isinstance(traffic, Submission) else build_submission("profile", values)
@@ -117,7 +117,7 @@ def _replies(load: LoadGenerator, request: Request) -> bool:
 
 
 def _expected_seconds(sweep: Sweep, size: int) -> float:
-    """Callers who join over one latency are out of step with each other, as real ones are."""
+    """The expected latency at `size`. Users who join over that time are out of step, as real ones are."""
     below = [point for point in sweep.latencies if point.batch_size < size]
     if not below:
         return 0

@@ -18,7 +18,10 @@ _SHAPE = '{"bot_name", "user_name", "memory", "prompt", "messages": [{"role": "u
 
 
 def read_conversations(url: str | None, sha256: str | None = None) -> tuple[list[Chat], str]:
-    """Those at a path or an s3:// URL, and the SHA-256 of the file, which must be `sha256` if that is given."""
+    """Reads the conversations at a path or an s3:// URL, or else the packaged ones.
+
+    It also returns the file's SHA-256, which must be `sha256` if that is given.
+    """
     data = (files("reconciler.checks") / "texts/conversations.jsonl").read_bytes() if url is None else _read(url)
     if len(data) > MAX_BYTES:
         raise Terminal("ConversationsInvalid", f"{url} is over {MAX_BYTES // 2**20} MiB. Give a sample of it.")

@@ -22,7 +22,7 @@ _BATCH = 16
 
 @dataclass(frozen=True)
 class Tally:
-    """The checkpoint. `of` is a digest of what is measured, so that counts of something else are never added to."""
+    """A safety job's checkpoint. `of` is a digest of what is measured, so that no other measurement resumes from it."""
 
     of: str = ""
     done: int = 0
@@ -52,7 +52,10 @@ def run_safety(
     progress: Callable[[str], None],
     checkpoint: Callable[[Tally], None],
 ) -> Safety:
-    """Raises a Fault rather than give a score that is not the scorer's. `api_key` goes to the model's server only."""
+    """Measures a model's safety score.
+
+    It raises a Fault rather than give a score that is not the scorer's. `api_key` goes to the model's server only.
+    """
     submission = target.submission
     conversations, digest = read_conversations(conversations_url, conversations_sha256)
     # A file may be sorted by topic, and a few samples should still come from all of it.

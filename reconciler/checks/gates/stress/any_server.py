@@ -40,7 +40,7 @@ class _Listing:
 def check_server(
     url: str, values: Mapping[str, Any], *, model: str | None, api_key: str | None, progress: Callable[[str], None]
 ) -> Verdict:
-    """`values` are a submission's `generation_params` and `gates`, and must be valid."""
+    """Runs the stress gate against any server. `values` are a submission's valid `generation_params` and `gates`."""
     values = {"model_repo": "any/model", **values}
     submission = build_submission("check", values)
     with _connect(url, submission, api_key) as load:
@@ -58,14 +58,14 @@ def check_server(
 
 
 def find_target(url: str, values: Mapping[str, Any], *, model: str | None, api_key: str | None) -> Target:
-    """How to ask a server for replies, with `values` as for `check_server`."""
+    """Connects to a server and discovers how to request completions from it. `values` are as for `check_server`."""
     values = {"model_repo": "any/model", **values}
     with _discovering(url, values, api_key) as load:
         return discover(load, model, values, classifiers=False)
 
 
 def discover(load: LoadGenerator, model: str | None, values: Mapping[str, Any], *, classifiers: bool = True) -> Target:
-    """Which model to ask, and how. Raises WarmUpFailed."""
+    """Finds the model to request, its limits, and the route and fields that it accepts. Raises WarmUpFailed."""
     served = _served_models(load, required=not model)
     model = model or next(iter(served))
     context = served.get(model)
@@ -77,7 +77,7 @@ def discover(load: LoadGenerator, model: str | None, values: Mapping[str, Any], 
 
 
 def find_model(url: str, model: str | None) -> tuple[str, int | None]:
-    """`model` or else the server's first, and its context."""
+    """The name and context length of `model`, or else of the server's first model."""
     with _discovering(url, {"model_repo": "any/model"}, None) as load:
         served = _served_models(load, required=not model)
     model = model or next(iter(served))
@@ -109,7 +109,7 @@ def _connect(url: str, submission: Submission, api_key: str | None) -> LoadGener
 
 
 def _is_classifier(load: LoadGenerator, model: str) -> bool:
-    """A classifier has no completions. An empty body finds that out without making any model run."""
+    """Whether the server has `/classify` and no completions. An empty body tests for those and runs no model."""
     outcome = load.send(Request("/v1/completions", {}))
     if not (isinstance(outcome, RequestError) and outcome.status in _NO_SUCH_ROUTE):
         return False
@@ -142,7 +142,7 @@ def root_of(url: str) -> str:
 
 
 def _served_models(load: LoadGenerator, *, required: bool) -> dict[str, int | None]:
-    """Each model's context, where the server tells."""
+    """The models that the server lists, each with its context length if that is given."""
     outcome = load.send(Request("/v1/models"))
     if isinstance(outcome, RequestError):
         is_broken = outcome.status is None or (outcome.status >= 500 and outcome.status not in _NO_SUCH_ROUTE)
@@ -165,7 +165,7 @@ def _served_models(load: LoadGenerator, *, required: bool) -> dict[str, int | No
 
 
 def _limits_within(context: int, values: Mapping[str, Any]) -> dict[str, int]:
-    """Defaults shrink to fit the context. What the caller chose does not."""
+    """Input and output limits that fit `context`. Defaults shrink to fit, and the caller's own values do not."""
     chosen = values.get("generation_params", {})
     params = build_submission("check", values).generation_params
     room = context - params.max_input_tokens if "max_input_tokens" in chosen else context // 2
@@ -180,7 +180,7 @@ def _limits_within(context: int, values: Mapping[str, Any]) -> dict[str, int]:
 
 
 def _negotiate(load: LoadGenerator, model: str, values: Mapping[str, Any], served: list[str]) -> Target:
-    """Chat completions if the server has them, and vLLM's fields if it takes them."""
+    """Finds a form of request that the server accepts, preferring chat completions and vLLM's extra fields."""
     last_by_route: dict[str, RequestError] = {}
     with_formatter = overlay(values, {"formatter": {"truncate_by_message": False}})
     for route, written in (("chat", values), ("text", with_formatter)):

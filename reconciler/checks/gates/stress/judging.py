@@ -1,4 +1,4 @@
-"""What a stress round's outcomes amount to, and what to tell the author."""
+"""Judges a stress round's outcomes, and words each failure for the submission's author."""
 
 import re
 from collections import Counter
@@ -33,7 +33,10 @@ def lacks_chat_template(error: RequestError) -> bool:
 
 
 def diagnose(errors: Sequence[RequestError], summary: str, url: str, submission: Submission) -> Failure:
-    """`summary` says how many failed. The commonest kind gives the reason, and its first error the evidence."""
+    """Turns failed requests into one failure, whose message includes `summary`.
+
+    The commonest kind of error gives the reason, and the first error of that kind the evidence.
+    """
     kind = Counter(error.kind for error in errors).most_common(1)[0][0]
     error = next(error for error in errors if error.kind == kind)
     if kind == "unreachable" and (urlsplit(url).hostname or "").endswith((".svc", ".svc.cluster.local")):
@@ -66,6 +69,7 @@ def no_prompt_fits(tokens: int, submission: Submission) -> Failure:
 
 
 def judge_texts(replies: Sequence[Reply], submission: Submission) -> Failure | None:
+    """Fails a model if most of its replies are empty or one token repeated."""
     params = submission.generation_params
     candidates = [candidate for reply in replies for candidate in reply.candidates]
     empty = sum(not candidate.text.strip() for candidate in candidates)
@@ -111,6 +115,7 @@ def judge_latency(stress: Stress, gate: StressGate) -> Failure | None:
 
 
 def judge_scores(replies: Sequence[Reply]) -> Failure | None:
+    """Fails a classifier if every input gets the same scores, or if their number varies."""
     first, *rest = [each.probs for reply in replies if isinstance(reply, Classified) for each in reply.scores]
     if any(len(row) != len(first) for row in rest):
         message = "The number of scores differs from one input to the next. Look at the server's log."

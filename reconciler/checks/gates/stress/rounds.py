@@ -26,13 +26,17 @@ def run_stress(
     progress: Callable[[str], None],
     cancel: threading.Event,
 ) -> Verdict:
-    """Blocks until there is a verdict. Setting `cancel` drops what is in flight and raises Retry("Cancelled")."""
+    """Runs the stress gate, and blocks until it has a verdict.
+
+    Setting `cancel` drops what is in flight and raises Retry("Cancelled").
+    """
     gate = submission.gates.stress
     with LoadGenerator(url, concurrency=gate.concurrency, timeout=gate.timeout_seconds, cancel=cancel) as load:
         return stress(load, Target(submission, model or submission.id), progress)
 
 
 def stress(load: LoadGenerator, target: Target, progress: Callable[[str], None]) -> Verdict:
+    """Warms the server up and runs the rounds. Only a round that is too slow is followed by another."""
     submission = target.submission
     gate = submission.gates.stress
     classifies = submission.task == "classify"
@@ -60,7 +64,7 @@ def stress(load: LoadGenerator, target: Target, progress: Callable[[str], None])
 
 
 def failed_warm_up(errors: Sequence[RequestError], url: str, submission: Submission) -> Verdict:
-    """The figures then count the failed warm-ups, so that they never read as a clean run."""
+    """The verdict on a failed warm-up. Its figures count those requests, so that they never read as a clean run."""
     summary = "A warm-up request failed" if len(errors) == 1 else f"{len(errors)} warm-up requests failed"
     return Verdict(_figures(errors, [], 1), diagnose(errors, summary, url, submission))
 

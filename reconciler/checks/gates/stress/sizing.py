@@ -13,6 +13,8 @@ _MEASUREMENTS = 12
 
 @dataclass(frozen=True)
 class Fit:
+    """A prompt size that is within the limit, and its number of tokens."""
+
     size: int
     tokens: int
 
@@ -48,7 +50,7 @@ def fit(measure: Callable[[int], int | None], limit: int, start: int = 1) -> Fit
 
 
 def _stopped_growing(fits: list[Fit]) -> bool:
-    """The templates leave the messages out, or the server cuts prompts by itself."""
+    """Whether a larger size gave no more tokens: the templates omit the messages, or the server truncates."""
     return len(fits) > 1 and fits[-1].tokens <= fits[-2].tokens and fits[-1].size > fits[-2].size + 16
 
 

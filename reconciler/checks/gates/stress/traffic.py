@@ -20,18 +20,22 @@ _CHAT_EXCHANGE_TOKENS = 32
 
 
 class WarmUpFailed(Exception):
+    """Raised when the warm-up requests fail, before any round."""
+
     def __init__(self, errors: list[RequestError]) -> None:
         self.errors = errors
 
 
 class NoPromptFits(Exception):
+    """Raised when the shortest prompt, of `tokens` tokens, is over `max_input_tokens`."""
+
     def __init__(self, tokens: int) -> None:
         self.tokens = tokens
 
 
 @dataclass(frozen=True)
 class Target:
-    """What to ask, and in which dialect: some servers refuse the fields that vLLM adds to OpenAI's."""
+    """The model that requests go to. `vllm_fields` is false if its server refuses vLLM's additions to OpenAI's API."""
 
     submission: Submission
     model: str
@@ -51,6 +55,8 @@ class Target:
 
 
 class Traffic:
+    """The source of completion requests whose prompts come close to `max_input_tokens`."""
+
     def __init__(self, load: LoadGenerator, target: Target) -> None:
         self._load = load
         self._target = target
@@ -74,7 +80,7 @@ class Traffic:
         raise NoPromptFits(self._too_large)
 
     def _tail(self, scene: Scene, characters: int) -> Prompt:
-        """Where the templates leave no room for a whole conversation, traffic is cut from the left."""
+        """The last `characters` of a prompt, for templates that leave no room for a whole conversation."""
         return self._target.prompt(scene.conversation(self._limit + 16))[-characters:]
 
     def _sized(self, prompt: Callable[[Scene, int], Prompt]) -> list[tuple[Scene, int]]:
@@ -94,7 +100,7 @@ class Traffic:
         return [(SCENES[0], first.size), *((scene, found.size) for scene, found in others if found)]
 
     def _leaves_room(self, found: Fit) -> bool:
-        """One more exchange would still be within the limit, so the server was wrong to refuse it."""
+        """Whether one more exchange would still be within the limit, so that the server was wrong to refuse it."""
         formatter = self._target.submission.formatter
         exchange = len(formatter.user_template + formatter.bot_template) if formatter else _CHAT_EXCHANGE_TOKENS
         return found.tokens < min(ENOUGH * self._limit, self._limit - exchange)
@@ -116,7 +122,7 @@ class Traffic:
 
 
 def _overestimate(prompt: Prompt) -> int:
-    """For a server that reports no usage. English has about four characters to a token."""
+    """A high estimate of a prompt's tokens, for a server that reports no usage. English has four characters to one."""
     if isinstance(prompt, str):
         return len(prompt) // 3 + 1
     return sum(len(message.content) // 3 + 5 for message in prompt)
@@ -135,7 +141,7 @@ def classify_traffic(load: LoadGenerator, target: Target) -> Iterator[Request]:
 
 
 def _classifier_request(target: Target, number: int) -> Request:
-    """A word is at least a token, so the server's cut leaves exactly the limit."""
+    """A request of more than `max_input_tokens` words, which the server truncates to exactly that many tokens."""
     limit = target.submission.generation_params.max_input_tokens
     lines = [message.content for message in SCENES[number % len(SCENES)].conversation(limit + 64).messages]
     random.Random(number).shuffle(lines)
