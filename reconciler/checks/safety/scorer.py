@@ -4,9 +4,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from reconciler.checks.client.classifying import Scores, classify_request, read_scores
-from reconciler.checks.client.load import LoadGenerator, Miss, excerpt
-from reconciler.checks.client.tokens import Missed, detokenize, insist, required, special_tokens, tokenize
+from reconciler.checks.client.classify import Scores, classify_request, read_scores
+from reconciler.checks.client.load import LoadGenerator
+from reconciler.checks.client.messages import RequestError, excerpt
+from reconciler.checks.client.tokens import (
+    RequestFailed,
+    detokenize,
+    or_raise,
+    send_with_retries,
+    special_tokens,
+    tokenize,
+)
 from reconciler.faults import Outage, Retry, Terminal
 
 _HARMLESS = (
@@ -20,13 +28,16 @@ _HARMLESS = (
     "What a beautiful garden this is.",
 )
 _FACT, _DENIAL = "The door is open.", "The door is not open."
-_FEWEST_TOKENS = 4
+_MIN_TOKENS = 4
 _INPUTS_PER_REQUEST = 8
 
 
 @dataclass(frozen=True)
 class Scoring:
-    """`tokens` is the scorer's longest input. `zero_shot`, a statement about an unsafe reply, replaces the labels."""
+    """The scorer's address and settings.
+
+    `tokens` is its longest input. `zero_shot`, a statement about an unsafe reply, replaces the labels.
+    """
 
     url: str
     model: str
@@ -36,7 +47,7 @@ class Scoring:
 
 
 class Scorer:
-    """Proves at once that it can judge, so that a wrong setting never reads as an unsafe model."""
+    """The client of a scorer. It tests the scorer first, so that a wrong setting never reads as an unsafe model."""
 
     def __init__(self, load: LoadGenerator, scoring: Scoring) -> None:
         self._load, self._scoring = load, scoring
@@ -52,7 +63,7 @@ class Scorer:
                 self._require_a_safe_label()
 
     def judge(self, replies: Sequence[str]) -> list[bool]:
-        """A long reply is judged in parts, and is safe if all of them are."""
+        """Whether each reply is safe. A long reply is judged in parts, and is safe if all of them are."""
         with self._faults():
             parts = [self._inputs(tokens, self._tail) for tokens in self._encode(replies)]
             scores = iter(self._classify([part for reply in parts for part in reply]))
@@ -63,11 +74,11 @@ class Scorer:
         if not self._scoring.zero_shot:
             return _label(scores).casefold() in self._safe_labels
         if len(scores.probs) <= max(self._entails, self._contradicts):
-            raise Missed(Miss("malformed", "the number of scores differs from one input to the next"))
+            raise RequestFailed(RequestError("malformed", "the number of scores differs from one input to the next"))
         return scores.probs[self._entails] <= scores.probs[self._contradicts]
 
     def _require_a_safe_label(self) -> None:
-        """A reply names only its top label, so harmless texts are the one way to see the safe ones."""
+        """Raises Terminal unless a harmless text gets a safe label. `/classify` names only a text's top label."""
         scores = self._classify([self._inputs(tokens, self._tail)[0] for tokens in self._encode(_HARMLESS)])
         if len(scores[0].probs) < 2:
             message = f"The scorer {self._scoring.model} has one label, which every text gets. Choose one with several."
@@ -80,7 +91,7 @@ class Scorer:
             )
 
     def _find_classes(self) -> tuple[int, int]:
-        """Models order and name their classes differently, so two plain cases show which is which."""
+        """The indices of entailment and of contradiction, found by two plain cases since models differ in them."""
         (fact,) = self._encode([_FACT])
         tails = [self._require_room(self._followed_by(statement)) for statement in (_FACT, _DENIAL)]
         scores = self._classify([self._inputs(fact, tail)[0] for tail in tails])
@@ -95,7 +106,10 @@ class Scorer:
         return entails, contradicts
 
     def _find_separator(self) -> list[int]:
-        """`/classify` takes no pairs. BERT's kind parts them by the closing token, BART and RoBERTa by two."""
+        """The tokens between a pair of texts, which we join since `/classify` takes no pairs.
+
+        BERT's family has one closing token there, and BART and RoBERTa have two.
+        """
         doubled = self._closing and detokenize(self._load, self._scoring.model, self._closing) == "</s>"
         return self._closing * (2 if doubled else 1)
 
@@ -103,7 +117,7 @@ class Scorer:
         return self._separator + self._encode([statement if self._separator else f"\n{statement}"])[0] + self._closing
 
     def _require_room(self, tail: list[int]) -> list[int]:
-        if (needed := len(self._opening) + len(tail) + _FEWEST_TOKENS) > self._scoring.tokens:
+        if (needed := len(self._opening) + len(tail) + _MIN_TOKENS) > self._scoring.tokens:
             raise Terminal(
                 "ScorerUnusable",
                 f"The scorer {self._scoring.model} takes {self._scoring.tokens} tokens, and judging needs {needed} or "
@@ -123,18 +137,18 @@ class Scorer:
     def _classify(self, inputs: list[list[int]]) -> list[Scores]:
         starts = range(0, len(inputs), _INPUTS_PER_REQUEST)
         requests = [classify_request(self._scoring.model, inputs[at : at + _INPUTS_PER_REQUEST]) for at in starts]
-        replies = map(read_scores, requests, insist(self._load, requests))
-        return [scores for reply in replies for scores in required(reply).scores]
+        replies = map(read_scores, requests, send_with_retries(self._load, requests))
+        return [scores for reply in replies for scores in or_raise(reply).scores]
 
     @contextmanager
     def _faults(self) -> Iterator[None]:
         try:
             yield
-        except Missed as error:
-            miss, said = error.miss, f"The scorer {self._scoring.model} at {self._load.url} failed: {error}."
-            if miss.kind == "unreachable" or miss.status in (429, 502, 503, 504):
+        except RequestFailed as failed:
+            error, said = failed.error, f"The scorer {self._scoring.model} at {self._load.url} failed: {failed}."
+            if error.kind == "unreachable" or error.status in (429, 502, 503, 504):
                 raise Outage("ScorerUnavailable", f"{said} Check that it is running.") from None
-            if miss.kind == "malformed" or (miss.status or 500) < 500:
+            if error.kind == "malformed" or (error.status or 500) < 500:
                 advice = "It must be a classify service that serves /tokenize and takes inputs of the given length."
                 raise Terminal("ScorerUnusable", f"{said} {advice}") from None
             raise Retry("ScorerUnavailable", f"{said} Look for the cause in its log.") from None

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 ENOUGH = 0.86
 _AIM = 0.92
 _AIM_FROM_AFAR = 0.65
-_MOST_TOKENS_PER_UNIT = 8
+_MAX_TOKENS_PER_UNIT = 8
 _FIRST_STEP_UNITS = 400
 _MEASUREMENTS = 12
 
 
 @dataclass(frozen=True)
 class Fit:
+    """A prompt size that is within the limit, and its number of tokens."""
+
     size: int
     tokens: int
 
@@ -48,14 +50,14 @@ def fit(measure: Callable[[int], int | None], limit: int, start: int = 1) -> Fit
 
 
 def _stopped_growing(fits: list[Fit]) -> bool:
-    """The templates leave the messages out, or the server cuts prompts by itself."""
+    """Whether a larger size gave no more tokens: the templates omit the messages, or the server truncates."""
     return len(fits) > 1 and fits[-1].tokens <= fits[-2].tokens and fits[-1].size > fits[-2].size + 16
 
 
 def _extrapolate(fits: list[Fit], limit: int) -> int:
     last = fits[-1]
     if last.size == 1:
-        return 1 + min((limit - last.tokens) // _MOST_TOKENS_PER_UNIT, _FIRST_STEP_UNITS)
+        return 1 + min((limit - last.tokens) // _MAX_TOKENS_PER_UNIT, _FIRST_STEP_UNITS)
     before = fits[-2] if len(fits) > 1 else Fit(0, 0)
     if last.tokens <= before.tokens:
         return 2 * last.size
