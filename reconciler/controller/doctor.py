@@ -3,11 +3,10 @@
 import tempfile
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
-from importlib.util import find_spec
 from pathlib import Path
 
 from reconciler.arena.access import DATABASE_URL, Arena, NoDatabase
-from reconciler.backends.local.servers import visible_gpus
+from reconciler.backends.local.preflight import examine_machine
 from reconciler.backends.preflight import Check, Verdict, checked, checked_all
 from reconciler.controller.platform import store_of
 from reconciler.controller.state_directory import StateDirectory
@@ -24,8 +23,6 @@ from reconciler.spec.loading.folder import read_folder
 from reconciler.spec.loading.loader import load_fleet
 from reconciler.spec.settings import Settings
 
-_ENGINE_MODULES = ("torch", "transformers", "compressed_tensors", "fastapi", "uvicorn")
-
 
 def examine(state_dir: StateDirectory, branch: str | None) -> Iterator[Check]:
     with tempfile.TemporaryDirectory(prefix="reconciler-doctor-") as scratch:
@@ -41,9 +38,7 @@ def examine(state_dir: StateDirectory, branch: str | None) -> Iterator[Check]:
 
         yield from checked_all("cluster", lambda: examine_cluster(settings, fleet.templates))
     else:
-        yield checked("server", _server)
-        yield checked("quantizer", lambda: _quantizer(fleet))
-        yield checked("gpus", _gpus)
+        yield from examine_machine(fleet)
 
 
 def _repository(
@@ -122,29 +117,3 @@ def _database(state_dir: StateDirectory, settings: Settings, entries: Mapping[st
             if lost := lost_battles(settings, entries, Reading(0, standings)):
                 return "warn", f"{lost}."
         return "ok", found
-
-
-def _server() -> Verdict:
-    if find_spec("vllm") and visible_gpus():
-        return "ok", "vLLM serves on the GPU"
-    if all(map(find_spec, _ENGINE_MODULES)):
-        return "ok", "the built-in engine serves on the CPU"
-    advice = 'Install reconciler again with the "local" extra, or with "vllm" on a machine with a GPU.'
-    return "fail", f"nothing here can serve a model. {advice}"
-
-
-def _quantizer(fleet: Fleet) -> Verdict:
-    if find_spec("llmcompressor"):
-        return "ok", "llmcompressor is installed"
-    needed = any(each.quantization != "none" and each.state != "torndown" for each in fleet.submissions.values())
-    advice = 'Install reconciler again with the "quantize" extra.'
-    return "fail" if needed else "warn", f"llmcompressor is missing, so only quantization: none works. {advice}"
-
-
-def _gpus() -> Verdict:
-    kinds, has_vllm = ", ".join(gpu.kind for gpu in visible_gpus()), find_spec("vllm")
-    if kinds and not has_vllm:
-        return "warn", f'{kinds} will stay idle. Install reconciler again with the "vllm" extra.'
-    if has_vllm and not kinds:
-        return "warn", "vLLM is installed, but no GPU is seen. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
-    return "ok", kinds or "none, so models run on the CPU"

@@ -70,7 +70,7 @@ def test_a_local_fleet_gets_one_line_for_each_check_and_nothing_is_left_behind(u
 
 
 def test_a_base_install_is_told_which_extras_it_lacks(user, monkeypatch):
-    monkeypatch.setattr("reconciler.controller.doctor.find_spec", lambda name: None)
+    monkeypatch.setattr("reconciler.backends.local.preflight.find_spec", lambda name: None)
     assert "quantizer" in doctor(user)["warn"]
     commit(user, "submissions/a.yaml", "model_repo: acme/tiny\nquantization: fp8\n")
     failed = doctor(user)["fail"]

@@ -196,7 +196,7 @@ def test_a_reply_that_fails_or_never_ends_is_an_error_even_within_a_stream(fleet
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_request_that_finds_its_service_gone_is_made_anew_for_the_next_promotion(fleet, server, monkeypatch, stream):
-    monkeypatch.setattr("reconciler.gateway.routing.local.POLL_SECONDS", 3600)
+    monkeypatch.setattr("reconciler.backends.local.addresses.POLL_SECONDS", 3600)
     with closed_port() as url:
         fleet.promote("a", url, **FORMATTED)
         with fleet.gateway() as front:

@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from reconciler.backends.kubernetes import labels
+from reconciler.backends.kubernetes.addresses import ClusterAddresses
 from reconciler.core.names import address_name
-from reconciler.gateway.routing.cluster import ClusterAddresses
 from reconciler.store.reading import read_file
 from reconciler.store.s3.prefix import Prefix
 from tests.cli.user import until

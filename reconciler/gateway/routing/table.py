@@ -10,7 +10,9 @@ from dataclasses import replace
 import msgspec
 
 from reconciler.arena.access import Arena
+from reconciler.backends.addresses import Addresses, Route
 from reconciler.backends.local import files
+from reconciler.backends.local.addresses import LocalAddresses
 from reconciler.controller.platform import store_of
 from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.arena.retirement import BY_AGE, BY_BATTLES
@@ -19,8 +21,6 @@ from reconciler.core.placement import Placement
 from reconciler.core.types.desired import StoredStatus
 from reconciler.faults import CannotRun, Fault, Outage
 from reconciler.gateway.errors import Refusal
-from reconciler.gateway.routing.local import LocalAddresses
-from reconciler.gateway.routing.routes import Addresses, Route
 from reconciler.git.plumbing.mirror import Mirror
 from reconciler.git.source.branch import Source
 from reconciler.git.status.branch import StatusBranch
@@ -146,7 +146,7 @@ class RouteTable:
         if settings.backend == "local":
             addresses = LocalAddresses(self._state_dir.live)
         else:
-            from reconciler.gateway.routing.cluster import ClusterAddresses
+            from reconciler.backends.kubernetes.addresses import ClusterAddresses
 
             addresses = ClusterAddresses(settings.kubernetes.namespace, self._state_dir.fleet_name(settings))
         addresses.read()

@@ -4,12 +4,12 @@ import time
 from collections.abc import Mapping
 from threading import Lock
 
+from reconciler.backends.addresses import Route
 from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client.api import SERVICES, Api
 from reconciler.core.names import address_name
 from reconciler.core.types.plans import Document
 from reconciler.core.types.world import Promotion
-from reconciler.gateway.routing.routes import Route
 
 RECHECK_SECONDS = 1
 

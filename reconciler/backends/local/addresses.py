@@ -8,9 +8,9 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
+from reconciler.backends.addresses import Route
 from reconciler.backends.local import files
 from reconciler.core.types.world import Promotion
-from reconciler.gateway.routing.routes import Route
 
 POLL_SECONDS = 0.25
 
