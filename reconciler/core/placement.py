@@ -15,7 +15,7 @@ class Placement:
     @staticmethod
     def of(settings: Settings) -> "Placement":
         url = settings.store.url and settings.store.url.rstrip("/")
-        namespace = settings.kubernetes.namespace if settings.backend == "kubernetes" else None
+        namespace = settings.cluster.namespace if settings.cluster else None
         return Placement(settings.name, settings.backend, url, namespace)
 
     def changes_from(self, old: "Placement") -> list[str]:

@@ -128,7 +128,7 @@ def _only_the_retired(base: Fleet, recorded: Mapping[str, StoredStatus]) -> Stat
 
 
 def _budget(settings: Settings) -> int | None:
-    return settings.kubernetes.gpu_budget if settings.backend == "kubernetes" else None
+    return settings.cluster.gpu_budget if settings.cluster else None
 
 
 def _orphans(outlook: Outlook, old: Placement, start: State) -> bool:

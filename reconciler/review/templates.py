@@ -14,7 +14,7 @@ from reconciler.spec.loading.wording import suggestion
 def check_templates(fleet: Fleet, chosen: Mapping[str, File]) -> Iterator[Finding]:
     """Renders the templates for every chosen submission, since a template may fail for only one of them."""
     asked = {name: file for name, file in fleet.templates.items() if file.path in chosen}
-    if not fleet.templates or fleet.settings is None or not (asked or fleet.settings.backend == "kubernetes"):
+    if not fleet.templates or fleet.settings is None or not (asked or fleet.settings.cluster):
         return
 
     from reconciler.backends.kubernetes.rendering.templates import NAMES, TemplateError

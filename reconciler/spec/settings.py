@@ -275,3 +275,11 @@ class Settings:
     arena: ArenaSettings
     prune: PruneSettings
     notify: NotifySettings
+
+    @property
+    def cluster(self) -> KubernetesSettings | None:
+        """The `kubernetes` section if the fleet runs on a cluster, and otherwise None.
+
+        A fleet that runs elsewhere may have the section too, for `render` and GPU fit, but no budget or namespace.
+        """
+        return self.kubernetes if self.backend == "kubernetes" else None

@@ -108,5 +108,5 @@ class Metrics(Collector):
             if record.reason in _SHORT_OF_GPUS and (file := files.get(record.submission_id))
         )
         yield GaugeMetricFamily("reconciler_gpus_queued", "Asked for by what waits for the budget.", queued)
-        if settings.backend == "kubernetes" and (budget := settings.kubernetes.gpu_budget) is not None:
+        if settings.cluster and (budget := settings.cluster.gpu_budget) is not None:
             yield GaugeMetricFamily("reconciler_gpu_budget", "kubernetes.gpu_budget.", budget)

@@ -35,7 +35,7 @@ def usage(settings: Settings, entries: Mapping[str, StoredStatus], submissions: 
             queued += _of_job(settings, submission) if record.stage == "pack" else _more(entry, submission)
         if record.stage == "pack" and not is_denied(record):
             jobs[record.model_repo, record.revision, record.quantization] = _of_job(settings, submission)
-    budget = settings.kubernetes.gpu_budget if settings.backend == "kubernetes" else None
+    budget = settings.cluster.gpu_budget if settings.cluster else None
     return Usage(budget, serving, rolling_out, sum(jobs.values()), queued)
 
 
@@ -68,9 +68,7 @@ def cost_per_day(settings: Settings, counts: Mapping[str, int]) -> float | None:
 
 
 def _of_job(settings: Settings, submission: Submission) -> int:
-    return int(
-        settings.backend == "kubernetes" and (settings.kubernetes.job.gpu or submission.quantization == CALIBRATED)
-    )
+    return int(settings.cluster is not None and (settings.cluster.job.gpu or submission.quantization == CALIBRATED))
 
 
 def _promoted(entry: StoredStatus) -> int:

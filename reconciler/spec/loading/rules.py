@@ -121,10 +121,10 @@ def settings_breaches(settings: Settings) -> Iterator[Breach]:
     if "://" in url and not _S3_URL.fullmatch(url):
         message = "store.url must be a folder or s3://bucket/prefix, the bucket 3 to 63 lower-case letters, digits, "
         yield Breach((("store", "url"),), f"{message}dots and dashes; an endpoint goes in AWS_ENDPOINT_URL")
-    elif settings.backend == "kubernetes" and "://" not in url:
+    elif settings.cluster and "://" not in url:
         message = "pods cannot share a folder, so the kubernetes backend needs store.url: s3://bucket/prefix"
         yield Breach((("store", "url"), ("backend",)), message)
-    if settings.backend == "kubernetes" and settings.name is None:
+    if settings.cluster and settings.name is None:
         message = "the kubernetes backend needs a name, which marks what this fleet owns; add one that no other has"
         yield Breach((("name",), ("backend",)), message)
     for index, kind in enumerate(cluster.gpus):
@@ -138,7 +138,7 @@ def settings_breaches(settings: Settings) -> Iterator[Breach]:
         if file.url and not file.sha256:
             message = f"{name} needs its sha256 too, so that a change of the file is a change in git"
             yield Breach(((section, name, "url"),), message)
-        elif file.url and settings.backend == "kubernetes" and not file.url.startswith(("s3://", "/")):
+        elif file.url and settings.cluster and not file.url.startswith(("s3://", "/")):
             message = "a pod cannot read the fleet's folder; upload the file and give s3://bucket/key"
             yield Breach(((section, name, "url"),), message)
     if _PASSWORD.search(settings.arena.database or ""):
