@@ -92,6 +92,8 @@ def what_would_fit(submission: Submission, shape: ModelShape, settings: Settings
 
     serving, params = submission.serving, submission.generation_params
     for quantization in get_args(Quantization):
+        if quantization.startswith("int4") and shape.group_size is None:
+            continue
         if packed_bytes(shape, quantization) < packed_bytes(shape, submission.quantization) and attempt(
             replace(submission, quantization=quantization)
         ):
@@ -106,7 +108,8 @@ def what_would_fit(submission: Submission, shape: ModelShape, settings: Settings
         )
     ):
         yield f"on {fit.count} GPUs, if the fleet's limits.max_gpus is raised"
-    if serving.gpu and (fit := attempt(replace(submission, serving=replace(serving, gpu=None)))):
+    # A fit without a kind only means that the fleet lists no GPU to check the model against.
+    if serving.gpu and (fit := attempt(replace(submission, serving=replace(serving, gpu=None)))) and fit.kind:
         yield f"on {fit.count} {fit.kind}"
     if params.best_of > 1 and attempt(replace(submission, generation_params=replace(params, best_of=1))):
         yield "with best_of: 1"

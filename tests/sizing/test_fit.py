@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from reconciler.core.rollout.suitability import objections
 from reconciler.core.types.artifact import Model
-from reconciler.sizing.fit import choose_gpus, packed_bytes
+from reconciler.sizing.fit import choose_gpus, packed_bytes, what_would_fit
 from reconciler.sizing.layers import Tensor
 from reconciler.sizing.shape import anatomy_of
 from reconciler.spec.defaults import build_settings, build_submission
@@ -124,6 +124,17 @@ def test_prices_decide_if_every_kind_has_one():
 def test_what_does_not_fit_says_why_and_what_would(gpus, fields, words):
     [breach] = found(MISTRAL, fleet(gpus), **fields)
     assert (breach.reason, words in breach.message) == ("DoesNotFit", True), breach.message
+
+
+def test_no_other_gpu_is_suggested_where_the_fleet_lists_none():
+    [breach] = found(MISTRAL, fleet([]), serving={"gpu": "L40S", "gpu_count": 1})
+    assert breach.message.endswith("; it fits in fp8, or on 2 GPUs")
+
+
+def test_int4_is_suggested_only_for_layers_that_divide_into_its_groups():
+    settings, on_one = fleet(["L4"]), submission(serving={"gpu_count": 1})
+    assert list(what_would_fit(on_one, MISTRAL, settings)) == ["in int4", "on 4 GPUs"]
+    assert list(what_would_fit(on_one, replace(MISTRAL, group_size=None), settings)) == ["on 4 GPUs"]
 
 
 def test_the_choice_keeps_to_the_fleets_limit():
