@@ -113,6 +113,31 @@ def test_a_silent_watch_is_not_believed(subject, monkeypatch):
     assert subject.names() == ["a", "b"]
 
 
+def test_a_refresh_overtakes_a_hanging_watch_whose_older_events_do_not_undo_it(site, subject):
+    def notes():
+        return [found["metadata"]["annotations"]["note"] for found in subject.informers.last_known()]
+
+    seen = queue.Queue()
+    subject.informers.follow(lambda: seen.put(notes()))
+    subject.api.flowing.clear()
+    for note in ("old", "new"):
+        site.patch("Service", "a", {"metadata": {"annotations": {"note": note}}})
+    assert subject.informers.refresh("a")
+    assert notes() == ["new"]
+    subject.api.flowing.set()
+    assert [seen.get(timeout=60), seen.get(timeout=60)] == [["new"], ["new"]]
+    site.patch("Service", "a", {"metadata": {"annotations": {"note": "newer"}}})
+    assert seen.get(timeout=60) == ["newer"]
+
+
+def test_a_refresh_drops_what_is_no_longer_ours_and_is_rationed_by_object(site, subject, monkeypatch):
+    monkeypatch.setattr(watches, "REFRESH_SECONDS", 3600)
+    subject.api.flowing.clear()
+    site.patch("Service", "a", {"metadata": {"labels": None}})
+    assert [subject.informers.refresh(name) for name in "aab"] == [True, False, True]
+    assert (subject.names(), subject.api.lists) == ([], 3)
+
+
 def test_after_a_broken_watch_a_read_is_a_whole_list_or_fails(subject, monkeypatch):
     monkeypatch.setattr(watches, "RECONNECT_SECONDS", 0)
     monkeypatch.setattr(api, "PAGE_SIZE", 1)

@@ -71,11 +71,13 @@ class Api:
     def list(self, kind: Kind, *, labels: str = "", fields: str = "") -> list[Document]:
         return [item for page in self.pages(kind, labels=labels, fields=fields) for item in page.get("items") or ()]
 
-    def pages(self, kind: Kind, *, labels: str = "", fields: str = "") -> Iterator[Document]:
+    def pages(
+        self, kind: Kind, *, labels: str = "", fields: str = "", seconds: float = READ_SECONDS
+    ) -> Iterator[Document]:
         query = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE_SIZE}
-        yield (page := self.request("GET", kind, query=query))
+        yield (page := self.request("GET", kind, query=query, seconds=seconds))
         while rest := page["metadata"].get("continue"):
-            yield (page := self.request("GET", kind, query=query | {"continue": rest}))
+            yield (page := self.request("GET", kind, query=query | {"continue": rest}, seconds=seconds))
 
     def get(self, kind: Kind, name: str, seconds: float = READ_SECONDS) -> Document | None:
         try:

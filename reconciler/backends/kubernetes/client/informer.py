@@ -21,15 +21,30 @@ from reconciler.faults import Fault
 CATCH_UP_SECONDS = 5
 # So that a watch that is always refused does not make the loop spin.
 RECONNECT_SECONDS = 1
+# The least time between two refreshes of one object, so that callers cannot flood the API server. Also their timeout.
+REFRESH_SECONDS = 1
 
 
 @dataclass
 class _Cache:
-    """The objects from one list call, updated with the watch events since."""
+    """The objects from one list call, updated with the watch events since.
+
+    `refreshed` has the resource version as of which an object was read ahead of the watch.
+    """
 
     objects: dict[str, Document]
     version: int
     heard_at: float = field(default_factory=time.monotonic)
+    refreshed: dict[str, int] = field(default_factory=dict)
+
+    def put(self, name: str, live: Document | None, version: int) -> None:
+        """Stores an object as of `version`, or its absence, unless a refresh has seen a later state."""
+        if version <= self.refreshed.get(name, 0):
+            return
+        if live:
+            self.objects[name] = live
+        else:
+            self.objects.pop(name, None)
 
 
 class Informer:
@@ -40,6 +55,8 @@ class Informer:
         self._changed = threading.Condition()
         self._wake: Callable[[], None] | None = None
         self._cache: _Cache | None = None
+        self._last_cache: _Cache | None = None  # kept when `_cache` is no longer trusted
+        self._refreshed_at: dict[str, float] = {}
         self._written = 0
         self._deleted: dict[str, str] = {}
 
@@ -64,9 +81,36 @@ class Informer:
             found += [slimmed(self._kind.plural, item) for item in page.get("items") or ()]
             version = page["metadata"]["resourceVersion"]
         if self._wake:
-            cache = self._cache = _Cache({name_of(item): item for item in found}, int(version))
+            cache = self._cache = self._last_cache = _Cache({name_of(item): item for item in found}, int(version))
             threading.Thread(target=self._watch, args=(cache,), name=f"watch {self._kind.plural}", daemon=True).start()
         return found
+
+    def last_known(self) -> list[Document]:
+        """The objects as they were last seen since `follow`, however long ago. It never waits or fails."""
+        with self._changed:
+            return list(self._last_cache.objects.values()) if self._last_cache else []
+
+    def refresh(self, name: str) -> bool:
+        """Reads one object into the cache ahead of the watch, which may have fallen silent. Any thread may call this.
+
+        Returns whether it asked the server, which it does at most once in `REFRESH_SECONDS` for each object.
+        """
+        with self._changed:
+            now, last = time.monotonic(), self._refreshed_at.get(name)
+            if last is not None and now - last < REFRESH_SECONDS:
+                return False
+            self._refreshed_at[name] = now
+        # Unlike a get, a list applies our labels, and has a resource version even if the object is gone.
+        page = next(
+            self._api.pages(self._kind, labels=self._labels, fields=f"metadata.name={name}", seconds=REFRESH_SECONDS)
+        )
+        live = next((slimmed(self._kind.plural, item) for item in page.get("items") or ()), None)
+        version = int(page["metadata"]["resourceVersion"])
+        with self._changed:
+            if (cache := self._last_cache) and version > max(cache.version, cache.refreshed.get(name, 0)):
+                cache.put(name, live, version)
+                cache.refreshed[name] = version
+        return True
 
     def apply(self, write: Callable[[], Document]) -> None:
         """Runs `write`, which returns the written object, and makes the next read wait until it sees that write."""
@@ -121,12 +165,11 @@ class Informer:
             if self._cache is not cache:
                 return False
             kept = slimmed(self._kind.plural, item) if change in ("ADDED", "MODIFIED") else None
+            version = int(item["metadata"]["resourceVersion"])
             with self._changed:
-                if kept:
-                    cache.objects[name_of(item)] = kept
-                elif change == "DELETED":
-                    cache.objects.pop(name_of(item), None)
-                cache.version, cache.heard_at = int(item["metadata"]["resourceVersion"]), time.monotonic()
+                if change != "BOOKMARK":
+                    cache.put(name_of(item), kept, version)
+                cache.version, cache.heard_at = version, time.monotonic()
                 self._changed.notify_all()
             if change != "BOOKMARK":
                 self._notify()
