@@ -31,11 +31,17 @@ class NoDatabase(Outage):
 class Arena:
     """Opens a fleet's battles database on demand, and caches the leaderboard computed from it.
 
-    It is thread-safe. `locate` resolves a path that the settings give.
+    It is thread-safe. `locate` resolves a path that the settings give. `disk_is_durable` says whether the state folder
+    outlasts this process, and so may hold the database.
     """
 
-    def __init__(self, state_folder: Path, locate: Callable[[str], Path]) -> None:
-        self._state_folder, self._locate = state_folder, locate
+    def __init__(
+        self,
+        state_folder: Path,
+        locate: Callable[[str], Path],
+        disk_is_durable: Callable[[Settings], bool] = lambda settings: True,
+    ) -> None:
+        self._state_folder, self._locate, self._disk_is_durable = state_folder, locate, disk_is_durable
         self._opening, self._rating = Lock(), Lock()
         self._open: tuple[Path | str, Database] | None = None
         self._board: Leaderboard | None = None
@@ -45,7 +51,7 @@ class Arena:
         """The location of the database: the path of an SQLite file, or a PostgreSQL URL."""
         url = os.environ.get(DATABASE_URL, "").strip() or settings.arena.database
         if url is None:
-            if settings.backend == "kubernetes" and "KUBERNETES_SERVICE_HOST" in os.environ:
+            if not self._disk_is_durable(settings):
                 advice = f"Set {DATABASE_URL} or arena.database to a PostgreSQL URL."
                 raise NoDatabase("NoDatabase", f"a pod's own disk does not last, so it keeps no battles. {advice}")
             return self._state_folder / "arena.db"

@@ -1,4 +1,8 @@
-"""Where jobs and services run. A backend's methods never wait, and deleting what is gone succeeds."""
+"""Backends: where jobs and workloads run.
+
+Each backend is a package with a `Provider` (provider.py), which registry.py finds by name. The provider creates the
+`Backend` that the controller observes and acts on.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -10,7 +14,7 @@ from reconciler.core.types.world import Address, Attempt, Job, Promotion, Worklo
 
 @dataclass(frozen=True)
 class Live:
-    """What this fleet owns: jobs by artifact key, services by name, addresses by submission."""
+    """The objects that a fleet owns: jobs by artifact key, workloads by name, addresses by submission."""
 
     jobs: Mapping[str, Job]
     workloads: Mapping[str, Workload]
@@ -18,6 +22,8 @@ class Live:
 
 
 class Backend(Protocol):
+    """Observes and changes a fleet's jobs, workloads and addresses. No method waits, and deletes are idempotent."""
+
     @property
     def planner(self) -> Planner: ...
 

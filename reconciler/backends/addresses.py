@@ -1,4 +1,4 @@
-"""What serves each submission."""
+"""A fleet's stable addresses as the gateway reads them: what is promoted for each submission, and where it listens."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +10,10 @@ from reconciler.spec.submission import Submission
 
 @dataclass(frozen=True)
 class Route:
-    """`url` is the promoted service's own, so that the sampling and the weights belong to one promotion."""
+    """A submission's promoted revision and the URL of its server, which is None while no server is started.
+
+    The URL is not that of the stable address, so the sampling and the weights always belong to one promotion.
+    """
 
     promotion: Promotion
     url: str | None
@@ -25,16 +28,17 @@ class Route:
 
 
 class Addresses(Protocol):
-    """A backend's stable addresses. A read that fails raises, and leaves `routes` as they were."""
+    """A backend's stable addresses, as routes by submission. A read that fails raises, and changes no route."""
 
     routes: Mapping[str, Route]
 
-    def read(self) -> None: ...
+    def read(self) -> None:
+        """Brings every route up to date."""
 
     def recheck(self, id: str) -> None:
-        """After its service did not answer."""
+        """Brings one route up to date after its server did not answer. Any thread may call this."""
 
     def follow(self) -> None:
-        """Keeps `routes` current for a short while."""
+        """Waits a short while, or until something changes, and then reads."""
 
     def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""What `doctor` finds."""
+"""Preflight checks, whose results `doctor` prints."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ Verdict = tuple[Status, str]
 
 @dataclass(frozen=True)
 class Check:
-    """Unless all is well, `message` ends in what to do."""
+    """The result of one check. Unless all is well, `message` ends in what to do."""
 
     check: str
     status: Status
@@ -24,7 +24,7 @@ def checked(name: str, examine: Callable[[], Verdict]) -> Check:
 
 
 def checked_all(name: str, examine: Callable[[], Iterable[Check]]) -> Iterator[Check]:
-    """A fault is a finding, and the checks after it still run."""
+    """Runs a group of checks. A fault becomes a failed check called `name`, so that later groups still run."""
     try:
         yield from examine()
     except (Fault, CannotRun, OSError) as fault:

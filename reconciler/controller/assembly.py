@@ -1,18 +1,17 @@
-"""Puts a loop together, and takes it apart cleanly however it ends."""
+"""Wires up the controller for `sync` and `run`, and shuts its parts down in order however it ends."""
 
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import cast
 
-from reconciler.arena.access import Arena
-from reconciler.backends.local.backend import clear_leftovers
+from reconciler.backends.registry import provider_for
 from reconciler.controller.leadership import Election
 from reconciler.controller.notifier import Notifier
 from reconciler.controller.observers.probes import ThreadProbes
 from reconciler.controller.observers.ratings import ThreadRatings
 from reconciler.controller.observers.tasks import ThreadTasks
-from reconciler.controller.platform import Platform, connect
+from reconciler.controller.platform import Platform, arena_of, connect
 from reconciler.controller.runner import Observer, Runner, Signals
 from reconciler.controller.state_directory import StateDirectory
 from reconciler.controller.status_writer import StatusWriter
@@ -26,21 +25,12 @@ def open_loop(state_dir: StateDirectory, branch: str | None, observer: Observer)
     def claim_and_connect(fleet: Fleet) -> Platform:
         settings = repository.settings
         state_dir.claim(settings)
-        if settings.backend == "local":
-            adopt_processes()
+        records = (entry.record for entry in repository.status.entries.values())
+        provider_for(settings.backend).adopt(state_dir, records, observer.warn)
         return connect(state_dir, fleet)
 
-    def adopt_processes() -> None:
-        clear_leftovers(state_dir.live)
-        if not state_dir.live.exists() and any(entry.record.serving for entry in repository.status.entries.values()):
-            observer.warn(
-                f"the records say that models are serving, but the state folder {state_dir.path} knows of none, so "
-                "they start anew. If the fleet also runs from another state folder, run `reconciler down` with it."
-            )
-
     def check_lock() -> None:
-        """On Kubernetes the state folder is only a cache."""
-        if not election.has_lease:
+        if election.needs_state_dir:
             state_dir.check_lock()
 
     signals = Signals()
@@ -55,7 +45,7 @@ def open_loop(state_dir: StateDirectory, branch: str | None, observer: Observer)
         tasks = ThreadTasks(signals.wake)
         election = stack.enter_context(closing(Election(state_dir, signals.wake)))
         probes = stack.enter_context(closing(ThreadProbes(signals.wake)))
-        arena = stack.enter_context(closing(Arena(state_dir.path, state_dir.locate)))
+        arena = stack.enter_context(closing(arena_of(state_dir)))
         controller = UnattendedController(
             cast(Repository, ledger),
             claim_and_connect,
@@ -70,7 +60,7 @@ def open_loop(state_dir: StateDirectory, branch: str | None, observer: Observer)
 
 @contextmanager
 def _stop_on_signals(signals: Signals) -> Iterator[None]:
-    """The first signal ends the loop between two effects. A second ends it at once, which is safe too."""
+    """Handles SIGINT and SIGTERM. The first ends the loop between two actions; a second ends it at once, safely too."""
 
     def stop(number: int, frame: object) -> None:
         signals.stop()

@@ -1,14 +1,14 @@
-"""Checks what the loop depends on, as the loop would meet it, and leaves nothing behind."""
+"""The checks of `doctor`: git, the settings, the store, the database and the backend. They leave nothing behind."""
 
 import tempfile
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 
-from reconciler.arena.access import DATABASE_URL, Arena, NoDatabase
-from reconciler.backends.local.preflight import examine_machine
-from reconciler.backends.preflight import Check, Verdict, checked, checked_all
-from reconciler.controller.platform import store_of
+from reconciler.arena.access import DATABASE_URL, NoDatabase
+from reconciler.backends.preflight import Check, Verdict, checked
+from reconciler.backends.registry import provider_for
+from reconciler.controller.platform import arena_of, store_of
 from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.arena.retirement import lost_battles
 from reconciler.core.placement import Placement
@@ -33,18 +33,13 @@ def examine(state_dir: StateDirectory, branch: str | None) -> Iterator[Check]:
         return
     yield checked("store", lambda: ("ok", store_of(state_dir, settings).check()))
     yield checked("database", lambda: _database(state_dir, settings, entries))
-    if settings.backend == "kubernetes":
-        from reconciler.backends.kubernetes.preflight import examine_cluster
-
-        yield from checked_all("cluster", lambda: examine_cluster(settings, fleet.templates))
-    else:
-        yield from examine_machine(fleet)
+    yield from provider_for(settings.backend).preflight(fleet)
 
 
 def _repository(
     state_dir: StateDirectory, branch: str | None, mirror: Path
 ) -> Generator[Check, None, tuple[Fleet | None, Mapping[str, StoredStatus]]]:
-    """Gives the fleet and its records in git or, if that cannot be read, the one in the work tree."""
+    """Checks git and the settings. Returns the fleet and its records, or the work tree's fleet if git is unreadable."""
     with closing(Repository(mirror, state_dir.remote, branch)) as repository:
         try:
             repository.fetch()
@@ -100,12 +95,12 @@ def _settings(fleet: Fleet, where: str, recorded: Placement | None) -> Verdict:
 
 
 def _database(state_dir: StateDirectory, settings: Settings, entries: Mapping[str, StoredStatus]) -> Verdict:
-    with closing(Arena(state_dir.path, state_dir.locate)) as arena:
+    with closing(arena_of(state_dir)) as arena:
         try:
             place = arena.place(settings)
         except NoDatabase as missing:
             return "fail" if settings.arena.retire.is_on else "skipped", missing.message
-        if settings.backend == "kubernetes" and isinstance(place, Path):
+        if isinstance(place, Path) and not provider_for(settings.backend).shares_disk:
             return "skipped", f"pods see no file of this machine. To check theirs, set {DATABASE_URL}."
         found = f"the first battle will make {place}"
         if not arena.is_unused(settings):

@@ -1,27 +1,35 @@
-"""Keeps two loops off one fleet: by a lock on a laptop, and by a Lease on Kubernetes."""
+"""Leader election, which keeps two controllers from changing one fleet."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, closing
 from typing import Protocol
 
+from reconciler.backends.provider import LeaderLock
+from reconciler.backends.registry import provider_for
 from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.placement import Placement
 from reconciler.spec.settings import Settings
 
 
 class Leadership(Protocol):
+    """A controller's side of leader election."""
+
     @property
     def held(self) -> bool:
         """Whether this loop may change the fleet at this instant."""
 
     def claim(self, settings: Settings) -> bool:
-        """Whether it has taken over just now, perhaps from a loop that wrote since our fetch. Raises if it may not."""
+        """Becomes or stays the leader, and raises if another controller is.
+
+        Returns whether it took over just now, in which case the last leader may have written since our fetch.
+        """
 
     def wake(self) -> None:
         """Asks the loop that leads for a pass."""
 
 
 class Unopposed:
+    """The leadership of a controller that has no rival, and so always leads."""
+
     held = True
 
     def claim(self, settings: Settings) -> bool:
@@ -32,44 +40,34 @@ class Unopposed:
 
 
 class Election:
+    """Leadership by the backend's leader lock. When the settings move the fleet, it takes the new place's lock."""
+
     def __init__(self, state_dir: StateDirectory, wake: Callable[[], None]) -> None:
         self._state_dir, self._wake = state_dir, wake
-        self._stack = ExitStack()
         self._placement: Placement | None = None
-        self._claim: Callable[[], bool] = lambda: False
-        self._held: Callable[[], bool] = lambda: False
+        self._lock: LeaderLock | None = None
 
     @property
     def held(self) -> bool:
-        return self._held()
+        return (lock := self._lock) is not None and lock.held
 
     @property
-    def has_lease(self) -> bool:
-        return self._placement is not None and self._placement.backend == "kubernetes"
+    def needs_state_dir(self) -> bool:
+        """Whether the fleet may be running from the state directory, which is otherwise only a cache."""
+        return self._placement is None or provider_for(self._placement.backend).shares_disk
 
     def claim(self, settings: Settings) -> bool:
-        if (placement := Placement.of(settings)) != self._placement:
+        placement = Placement.of(settings)
+        if self._lock is None or placement != self._placement:
             self.close()
-            self._stand(settings)
+            self._lock = provider_for(settings.backend).leader_lock(self._state_dir, settings)
             self._placement = placement
-        return self._claim()
+        return self._lock.claim()
 
     def wake(self) -> None:
         self._wake()
 
     def close(self) -> None:
-        self._placement, self._held = None, lambda: False
-        self._stack.close()
-
-    def _stand(self, settings: Settings) -> None:
-        if settings.backend == "local":
-            self._stack.enter_context(self._state_dir.repository_lock())
-            self._claim, self._held = lambda: False, lambda: True
-            return
-
-        from reconciler.backends.kubernetes.client.api import Api
-        from reconciler.backends.kubernetes.client.lease import Lease
-
-        fleet, cluster = self._state_dir.fleet_name(settings), Api(settings.kubernetes.namespace)
-        lease = self._stack.enter_context(closing(Lease(cluster, fleet)))
-        self._claim, self._held = lease.claim, lambda: lease.held
+        lock, self._lock, self._placement = self._lock, None, None
+        if lock:
+            lock.close()

@@ -1,18 +1,18 @@
-"""Hands committed transitions to the receivers that the settings and the environment name."""
+"""Sends notifications of committed transitions: to Slack, to GitHub, and as the backend's events."""
 
 import os
 import time
 from collections.abc import Callable, Sequence
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from typing import Any
 
+from reconciler.backends.provider import EventRecorder
+from reconciler.backends.registry import provider_for
+from reconciler.core.placement import Placement
 from reconciler.git.repository import Repository
 from reconciler.notify import Change, github, slack
 from reconciler.notify.outbox import Outbox, Pace
 from reconciler.spec.settings import Settings
-
-if TYPE_CHECKING:
-    from reconciler.backends.kubernetes.client.events import Events
 
 FAREWELL_SECONDS = 3
 # Slow enough to leave the API server to the rollouts.
@@ -20,11 +20,14 @@ EVENTS_PACE = Pace(batch=1, seconds=0.05, max_seconds=0.1)
 
 
 class Notifier:
+    """Queues each transition for the receivers that the settings and the environment name."""
+
     def __init__(self, repository: Repository, name: Callable[[Settings], str], warn: Callable[[str], None]) -> None:
         self._repository, self._name, self._warn = repository, name, warn
         self._warn_once = cache(warn)
         self.outboxes: dict[str, Outbox[Any]] = {}
         self._fleet = ""
+        self._recorders: dict[Placement, EventRecorder | None] = {}
 
     def committed(self, changes: Sequence[Change]) -> None:
         if (settings := self._repository.fleet.settings) is None:
@@ -35,10 +38,9 @@ class Notifier:
             self._outbox("slack", lambda batch: slack.send(url, self._fleet, batch), slack.PACE).put(wanted)
         if notify.github.repository:
             self._to_github(notify.github.repository, changes)
-        if settings.backend == "kubernetes" and notify.kubernetes_events:
-            namespace = settings.kubernetes.namespace
-            events = {(c.after.submission_id, c.event): (namespace, self._fleet, c) for c in changes if c.event}
-            self._outbox("events", partial(_create_events, cache(_events_in)), EVENTS_PACE).put(events)
+        if notify.kubernetes_events and (recorder := self._recorder(settings)):
+            events = {(c.after.submission_id, c.event): (recorder, c) for c in changes if c.event}
+            self._outbox("events", _create_events, EVENTS_PACE).put(events)
 
     def close(self) -> None:
         deadline = time.monotonic() + FAREWELL_SECONDS
@@ -56,20 +58,19 @@ class Notifier:
         statuses = {status.commit: status for status in github.statuses(repository, changes, records)}
         self._outbox("github", lambda batch: github.send(api, token, self._fleet, batch), github.PACE).put(statuses)
 
+    def _recorder(self, settings: Settings) -> EventRecorder | None:
+        if (placement := Placement.of(settings)) not in self._recorders:
+            self._recorders[placement] = provider_for(settings.backend).event_recorder(self._fleet, settings)
+        return self._recorders[placement]
+
     def _outbox(self, name: str, send: Callable[[Sequence[Any]], None], pace: Pace) -> Outbox[Any]:
         if name not in self.outboxes:
             self.outboxes = self.outboxes | {name: Outbox(name, send, pace, self._warn)}  # a scrape may be reading it
         return self.outboxes[name]
 
 
-def _events_in(namespace: str, fleet: str) -> "Events":
-    from reconciler.backends.kubernetes.client.events import Events
-
-    return Events(namespace, fleet)
-
-
-def _create_events(events_in: Callable[[str, str], "Events"], batch: Sequence[tuple[str, str, Change]]) -> None:
-    for namespace, fleet, change in batch:
+def _create_events(batch: Sequence[tuple[EventRecorder, Change]]) -> None:
+    for recorder, change in batch:
         of_health = change.event in ("unhealthy", "recovered")
         reason = str(change.event).capitalize() if of_health else change.after.reason
-        events_in(namespace, fleet).create(change.after, reason, change.detail, warning=change.is_bad)
+        recorder.create(change.after, reason, change.detail, warning=change.is_bad)

@@ -1,4 +1,4 @@
-"""Which repository a command means, and that fleet's state folder."""
+"""A fleet's state directory: its caches and locks, and on the local backend its processes and artifacts."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -24,6 +24,8 @@ class _Owner:
 
 @dataclass(frozen=True)
 class StateDirectory:
+    """The state directory at `path`, for the repository `remote`. `directory` is where the command was run."""
+
     path: Path
     remote: Remote
     directory: Path
@@ -43,7 +45,7 @@ class StateDirectory:
         return self.path / "live"
 
     def locate(self, path: str) -> Path:
-        """Where a path in the settings leads."""
+        """Resolves a path that the settings give."""
         return (self.remote.path or self.directory) / Path(path).expanduser()
 
     def fleet_name(self, settings: Settings) -> str:
@@ -53,11 +55,11 @@ class StateDirectory:
         return Repository(self.path / "cache" / f"{digest(str(self.remote))[:10]}.git", self.remote, branch)
 
     def lock(self) -> AbstractContextManager[None]:
-        """Held by whoever uses the state folder to change the fleet."""
+        """The lock held by whoever uses the state folder to change the fleet."""
         return self._locked(self.path / "loop.lock")
 
     def repository_lock(self) -> AbstractContextManager[None]:
-        """Also stops a loop on this machine that has another state folder."""
+        """The lock that also keeps out a loop on this machine that has another state folder."""
         return self._locked(_default_folder(self.remote).with_suffix(".lock"))
 
     @contextmanager

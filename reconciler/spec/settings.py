@@ -259,7 +259,7 @@ class Settings:
     """The contents of `reconciler.yaml`."""
 
     name: str | None
-    backend: Literal["local", "kubernetes"]
+    backend: str
     suspend: bool
     git: GitSettings
     store: StoreSettings

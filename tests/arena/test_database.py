@@ -14,7 +14,10 @@ from reconciler.arena.database import Database
 from reconciler.arena.tables import battles, metadata
 from reconciler.arena.tables import votes as table
 from reconciler.arena.votes import KeyTaken, Vote
+from reconciler.controller.platform import arena_of
+from reconciler.controller.state_directory import StateDirectory
 from reconciler.faults import Outage
+from reconciler.git.plumbing.remote import Remote
 from reconciler.spec.defaults import build_settings
 from tests.arena.votes import votes
 
@@ -130,7 +133,9 @@ def test_a_file_that_is_no_database_is_left_as_it_is(arena, tmp_path):
     assert (tmp_path / "notes.db").read_text() == "my notes " * 100
 
 
-def test_a_pod_keeps_no_votes_on_its_own_disk(arena, monkeypatch):
+def test_a_pod_keeps_no_votes_on_its_own_disk(tmp_path, monkeypatch):
+    arena = arena_of(StateDirectory(tmp_path, Remote(str(tmp_path)), tmp_path))
     monkeypatch.setitem(os.environ, "KUBERNETES_SERVICE_HOST", "127.0.0.1")
     with pytest.raises(NoDatabase, match=DATABASE_URL):
         arena.place(build_settings({"backend": "kubernetes"}))
+    assert arena.place(build_settings({})) == tmp_path / "arena.db"

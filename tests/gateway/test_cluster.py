@@ -1,6 +1,8 @@
 """Routes from a real API server, with the shipped Role."""
 
 import json
+import threading
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -8,7 +10,9 @@ import yaml
 
 from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.addresses import ClusterAddresses
+from reconciler.backends.kubernetes.client.api import Api
 from reconciler.core.names import address_name
+from reconciler.faults import Outage
 from reconciler.store.reading import read_file
 from reconciler.store.s3.prefix import Prefix
 from tests.cli.user import until
@@ -36,15 +40,54 @@ def test_routes_follow_the_fleets_services(cluster, namespace, apply, tmp_path):
     site.commit({"reconciler.yaml": json.dumps(settings | {"kubernetes": {"namespace": namespace}})})
     apply(address("a", "a-1"))
     apply(address("copy", "c-1", name="copied"))
-    unwatched = ClusterAddresses(namespace, "test")
     with site.gateway() as front:
         assert [model.id for model in front.openai.models.list()] == ["a"]
         apply(address("a", "a-2"))
         until(lambda: front.table.route("a").url == f"http://a-2-predictor.{namespace}.svc.cluster.local")
-        unwatched.recheck("a")
-        assert unwatched.routes == front.table.routes
         cluster.delete("Service", namespace, address_name("test", "a"))
         until(lambda: not front.table.routes)
+
+
+def test_a_recheck_finds_a_promotion_that_the_watch_has_not_delivered(namespace, apply, monkeypatch):
+    def silent(*_):
+        ended.wait()
+        return ()
+
+    ended = threading.Event()
+    monkeypatch.setattr(Api, "watch", silent)
+    apply(address("a", "a-1"))
+    with ExitStack() as stack:
+        stack.callback(ended.set)
+        addresses = stack.enter_context(closing(ClusterAddresses(Api(namespace), "test")))
+        addresses.read()
+        apply(address("a", "a-2"))
+        assert addresses.routes["a"].promotion.plan.name == "a-1"
+        addresses.recheck("a")
+        assert addresses.routes["a"].promotion.plan.name == "a-2"
+        addresses.read()
+        assert addresses.routes["a"].promotion.plan.name == "a-2"
+
+
+def test_routes_stay_through_a_damaged_annotation_and_an_outage(cluster, namespace, apply, monkeypatch):
+    def down(*_, **__):
+        raise Outage("ClusterUnreachable", "down")
+
+    apply(address("a", "a-1"))
+    with closing(ClusterAddresses(Api(namespace), "test")) as addresses:
+        addresses.read()
+        before = addresses.routes["a"]
+        apply(json.dumps(labels.annotated(json.loads(address("a", "a-2")), {labels.PROMOTION: "{"})))
+        apply(address("b", "b-1"))
+        until(lambda: addresses.follow() or "b" in addresses.routes)
+        assert addresses.routes["a"] is before
+        with monkeypatch.context() as patch:
+            patch.setattr("reconciler.backends.kubernetes.client.api.SILENCE_SECONDS", 1e-6)
+            patch.setattr(Api, "pages", down)
+            with pytest.raises(Outage):
+                addresses.follow()
+        assert addresses.routes.keys() == {"a", "b"}
+        cluster.delete("Service", namespace, address_name("test", "b"))
+        until(lambda: addresses.follow() or addresses.routes == {"a": before})
 
 
 def test_the_server_accepts_the_install_and_its_pod_is_restricted(cluster, namespace, apply):

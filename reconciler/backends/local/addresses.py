@@ -1,4 +1,4 @@
-"""The local backend's address files."""
+"""Reads the gateway's routes from the local backend's address files."""
 
 import time
 from collections.abc import Mapping
@@ -21,6 +21,8 @@ class _Listening:
 
 
 class LocalAddresses:
+    """The routes of a fleet on this machine, by polling. A file is decoded again only once it has changed."""
+
     def __init__(self, live: Path) -> None:
         self.routes: Mapping[str, Route] = {}
         self._live = live

@@ -101,15 +101,17 @@ def export(
 
 @contextmanager
 def open_arena(context: Context, repo: str | None, branch: str | None) -> Iterator[tuple["Arena", "Repository"]]:
-    from reconciler.arena.access import DATABASE_URL, Arena
+    from reconciler.arena.access import DATABASE_URL
+    from reconciler.backends.registry import provider_for
     from reconciler.cli.fleet import read_fleet
+    from reconciler.controller.platform import arena_of
 
     with (
         read_fleet(context, repo, branch, to_keep=True) as (home, repository),
-        closing(Arena(home.path, home.locate)) as arena,
+        closing(arena_of(home)) as arena,
     ):
         settings = repository.settings
-        if settings.backend == "kubernetes" and isinstance(place := arena.place(settings), Path):
+        if not provider_for(settings.backend).shares_disk and isinstance(place := arena.place(settings), Path):
             print(f"note: pods do not see {place}. For their database, set {DATABASE_URL}.", file=sys.stderr)
         yield arena, repository
 

@@ -28,7 +28,7 @@ def status(
     branch: Branch = None,
 ) -> None:
     """Show the records: a table of the fleet, or one in full."""
-    from reconciler.backends.local.backend import is_running
+    from reconciler.backends.registry import DEFAULT_BACKEND, PROVIDERS, provider_for
     from reconciler.cli.fleet import read_fleet
     from reconciler.cli.inspecting.views import print_status, some
     from reconciler.core.types.desired import version_of
@@ -58,9 +58,10 @@ def status(
         key for key in ids if key not in entries or entries[key].state.version != version_of(fleet, key)
     ):
         print(f"note: the loop has not yet seen the latest commit of {some(unseen)}", file=sys.stderr)
-    if placement and placement.backend != "local":
+    if (backend := placement.backend if placement else DEFAULT_BACKEND) not in PROVIDERS:
         return
-    stopped = [r.submission_id for r in records if r.serving and not is_running(home.live, r.serving.name)]
+    down = provider_for(backend).not_running(home, [r.serving.name for r in records if r.serving])
+    stopped = [r.submission_id for r in records if r.serving and r.serving.name in down]
     if stopped and home.live.exists():
         print(f"note: not running now: {some(stopped)}. `reconciler sync` starts it again.", file=sys.stderr)
     elif stopped and home.remote.path:

@@ -35,6 +35,7 @@ def gateway(
     import socket
 
     from reconciler.arena.access import DATABASE_URL
+    from reconciler.backends.registry import provider_for
     from reconciler.cli.fleet import find_last_state_dir
 
     with needing_gateway_extra():
@@ -66,7 +67,7 @@ def gateway(
         url = f"http://{host or '0.0.0.0'}:{listener.getsockname()[1]}"
         log.info("Serving %s at %s/v1. Models now: %d. Ctrl-C stops.", home.remote, url, len(table.routes))
         log.info("The dashboard is at %s/dashboard", url)
-        if table.settings.backend == "kubernetes":
+        if not provider_for(table.settings.backend).shares_disk:
             with suppress(Outage):
                 if isinstance(place := table.arena.place(table.settings), Path):
                     log.warning(

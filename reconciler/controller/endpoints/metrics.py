@@ -9,6 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from reconciler.backends.registry import provider_for
 from reconciler.controller.endpoints.health import STANDING_BY, reason_of
 from reconciler.controller.notifier import Notifier
 from reconciler.controller.unattended import UnattendedController
@@ -22,7 +23,7 @@ _SHORT_OF_GPUS = ("WaitingForGpus", "OverGpuBudget")
 
 
 class Metrics(Collector):
-    """A scrape comes from another thread, so it reads only what `passed` has set aside."""
+    """The controller's metrics. A scrape comes from another thread, so it reads only what `passed` has set aside."""
 
     def __init__(self, controller: UnattendedController, notifier: Notifier) -> None:
         self._controller, self._notifier, self._started = controller, notifier, time.monotonic()
@@ -99,8 +100,8 @@ class Metrics(Collector):
 
         used = sum(job.gpus for job in world.jobs.values() if job.run.phase in ("running", "stopping"))
         used += sum(service.gpus for service in world.workloads.values())
-        if settings.backend == "local" and not any(record.gpu_counts for record in records):
-            used = 0  # its services run on the CPU
+        if not provider_for(settings.backend).counts_gpus(records):
+            used = 0
         yield GaugeMetricFamily("reconciler_gpus_used", "Of jobs and services, at max_replicas.", used)
         queued = sum(
             1 if record.stage == "pack" else sum(record.gpu_counts.values()) * file.serving.max_replicas

@@ -9,6 +9,7 @@ import msgspec
 
 from reconciler.arena.access import NoDatabase
 from reconciler.arena.entrants import described
+from reconciler.backends.registry import provider_for
 from reconciler.core.budget import OVER_BUDGET
 from reconciler.core.status import model_size
 from reconciler.core.types.desired import ControllerState, StoredStatus
@@ -53,11 +54,12 @@ def condition(table: RouteTable) -> View:
     return {
         "name": settings.name,
         "backend": settings.backend,
+        "location": provider_for(settings.backend).location,
         "suspended": settings.suspend,
         "failing": _scrubbed(failing),
         "git_read_at": _timestamp(table.git_read_at) if "git" in failing else None,
         "contenders": sum(route.submission.task == "generate" for route in list(table.routes.values())),
-        "stopped": sum(not route.url for route in list(table.routes.values())) if settings.backend == "local" else 0,
+        "stopped": sum(not route.url for route in list(table.routes.values())),
         "store_conversations": settings.arena.store_conversations,
         "min_battles": settings.arena.eligibility.min_battles,
     }

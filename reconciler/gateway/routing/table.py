@@ -1,4 +1,4 @@
-"""The fleet and its records, from git, and what serves, from its addresses. A failed read changes neither."""
+"""The gateway's route table: the fleet and its records from git, and the routes from the backend's addresses."""
 
 import logging
 import threading
@@ -9,11 +9,10 @@ from dataclasses import replace
 
 import msgspec
 
-from reconciler.arena.access import Arena
 from reconciler.backends.addresses import Addresses, Route
 from reconciler.backends.local import files
-from reconciler.backends.local.addresses import LocalAddresses
-from reconciler.controller.platform import store_of
+from reconciler.backends.registry import PROVIDERS, provider_for
+from reconciler.controller.platform import arena_of, store_of
 from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.arena.retirement import BY_AGE, BY_BATTLES
 from reconciler.core.digests import digest
@@ -37,11 +36,14 @@ log = logging.getLogger(__name__)
 
 
 class RouteTable:
-    """`git_read_at` is when git last answered, and `git_asked_at` when the read that is under way began."""
+    """The routes and the records, each kept current by a thread. A failed read leaves them as they were.
+
+    `git_read_at` is when git last answered, and `git_asked_at` when the read that is under way began.
+    """
 
     def __init__(self, state_dir: StateDirectory, branch: str | None) -> None:
         self._state_dir = state_dir
-        self.arena = Arena(state_dir.path, state_dir.locate)
+        self.arena = arena_of(state_dir)
         cache = state_dir.path / "cache" / f"gateway-{digest(str(state_dir.remote))[:10]}.git"
         self._remembered = cache.with_suffix(".json")
         self._mirror = Mirror(cache, state_dir.remote)
@@ -72,6 +74,7 @@ class RouteTable:
     def close(self) -> None:
         self._closed.set()
         self._hurried.set()
+        self._addresses.close()
         self._mirror.close()
         self.arena.close()
 
@@ -106,7 +109,7 @@ class RouteTable:
             self._addresses.recheck(id)
 
     def hurry(self) -> None:
-        """Someone is looking, so the next read of git comes early."""
+        """Brings the next read of git forward, because someone is looking at the dashboard."""
         self._hurried.set()
 
     def history(self, id: str) -> list[Transition]:
@@ -129,7 +132,7 @@ class RouteTable:
         self._status_commit, self.entries = commit, entries
 
     def _as_placed(self, settings: Settings, commit: str | None) -> Settings:
-        """The loop refuses to move a fleet while anything is live, so the records know best where it is."""
+        """The settings with the placement on record, since the loop refuses to move a fleet while anything is live."""
         path = "status/fleet.json"
         if not commit or not (blob := self._mirror.tree(commit, path).get(path)):
             return settings
@@ -137,18 +140,14 @@ class RouteTable:
             at = msgspec.json.decode(self._mirror.read([blob], MAX_FILE_BYTES)[blob], type=Placement)
         except msgspec.DecodeError:
             return settings
+        if at.backend not in PROVIDERS:
+            return settings
         cluster = replace(settings.kubernetes, namespace=at.namespace or settings.kubernetes.namespace)
-        moved = replace(settings, name=at.name, store=replace(settings.store, url=at.store_url), kubernetes=cluster)
-        return replace(moved, backend="local" if at.backend == "local" else "kubernetes")
+        store = replace(settings.store, url=at.store_url)
+        return replace(settings, name=at.name, backend=at.backend, store=store, kubernetes=cluster)
 
     def _open(self, settings: Settings) -> Addresses:
-        addresses: Addresses
-        if settings.backend == "local":
-            addresses = LocalAddresses(self._state_dir.live)
-        else:
-            from reconciler.backends.kubernetes.addresses import ClusterAddresses
-
-            addresses = ClusterAddresses(settings.kubernetes.namespace, self._state_dir.fleet_name(settings))
+        addresses = provider_for(settings.backend).addresses(self._state_dir, settings)
         addresses.read()
         return addresses
 

@@ -93,8 +93,7 @@ export function fleetPage({ condition, redraw }) {
   function summary() {
     const rows = fleet.data?.rows ?? [];
     const serving = `${whole(rows.filter((row) => row.serving).length)} of ${plural(rows.length, "submission")} serving`;
-    const where = condition.data?.backend === "kubernetes" ? "on Kubernetes" : "locally";
-    return rows.length > 0 && condition.data && h("p.muted", `${serving} ${where}`);
+    return rows.length > 0 && condition.data && h("p.muted", `${serving} ${condition.data.location}`);
   }
 
   return {
