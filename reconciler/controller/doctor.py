@@ -1,15 +1,14 @@
-"""Checks what the loop depends on, as the loop would meet it, and leaves nothing behind."""
+"""The checks of `doctor`: git, the settings, the store, the database and the backend. They leave nothing behind."""
 
 import tempfile
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
-from importlib.util import find_spec
 from pathlib import Path
 
-from reconciler.arena.access import DATABASE_URL, Arena, NoDatabase
-from reconciler.backends.local.servers import visible_gpus
-from reconciler.backends.preflight import Check, Verdict, checked, checked_all
-from reconciler.controller.platform import store_of
+from reconciler.arena.access import DATABASE_URL, NoDatabase
+from reconciler.backends.preflight import Check, Verdict, checked
+from reconciler.backends.registry import provider_for
+from reconciler.controller.platform import arena_of, store_of
 from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.arena.retirement import lost_battles
 from reconciler.core.placement import Placement
@@ -24,8 +23,6 @@ from reconciler.spec.loading.folder import read_folder
 from reconciler.spec.loading.loader import load_fleet
 from reconciler.spec.settings import Settings
 
-_ENGINE_MODULES = ("torch", "transformers", "compressed_tensors", "fastapi", "uvicorn")
-
 
 def examine(state_dir: StateDirectory, branch: str | None) -> Iterator[Check]:
     with tempfile.TemporaryDirectory(prefix="reconciler-doctor-") as scratch:
@@ -36,20 +33,13 @@ def examine(state_dir: StateDirectory, branch: str | None) -> Iterator[Check]:
         return
     yield checked("store", lambda: ("ok", store_of(state_dir, settings).check()))
     yield checked("database", lambda: _database(state_dir, settings, entries))
-    if settings.backend == "kubernetes":
-        from reconciler.backends.kubernetes.preflight import examine_cluster
-
-        yield from checked_all("cluster", lambda: examine_cluster(settings, fleet.templates))
-    else:
-        yield checked("server", _server)
-        yield checked("quantizer", lambda: _quantizer(fleet))
-        yield checked("gpus", _gpus)
+    yield from provider_for(settings.backend).preflight(fleet)
 
 
 def _repository(
     state_dir: StateDirectory, branch: str | None, mirror: Path
 ) -> Generator[Check, None, tuple[Fleet | None, Mapping[str, StoredStatus]]]:
-    """Gives the fleet and its records in git or, if that cannot be read, the one in the work tree."""
+    """Checks git and the settings. Returns the fleet and its records, or the work tree's fleet if git is unreadable."""
     with closing(Repository(mirror, state_dir.remote, branch)) as repository:
         try:
             repository.fetch()
@@ -105,12 +95,12 @@ def _settings(fleet: Fleet, where: str, recorded: Placement | None) -> Verdict:
 
 
 def _database(state_dir: StateDirectory, settings: Settings, entries: Mapping[str, StoredStatus]) -> Verdict:
-    with closing(Arena(state_dir.path, state_dir.locate)) as arena:
+    with closing(arena_of(state_dir)) as arena:
         try:
             place = arena.place(settings)
         except NoDatabase as missing:
             return "fail" if settings.arena.retire.is_on else "skipped", missing.message
-        if settings.backend == "kubernetes" and isinstance(place, Path):
+        if isinstance(place, Path) and not provider_for(settings.backend).shares_disk:
             return "skipped", f"pods see no file of this machine. To check theirs, set {DATABASE_URL}."
         found = f"the first battle will make {place}"
         if not arena.is_unused(settings):
@@ -122,29 +112,3 @@ def _database(state_dir: StateDirectory, settings: Settings, entries: Mapping[st
             if lost := lost_battles(settings, entries, Reading(0, standings)):
                 return "warn", f"{lost}."
         return "ok", found
-
-
-def _server() -> Verdict:
-    if find_spec("vllm") and visible_gpus():
-        return "ok", "vLLM serves on the GPU"
-    if all(map(find_spec, _ENGINE_MODULES)):
-        return "ok", "the built-in engine serves on the CPU"
-    advice = 'Install reconciler again with the "local" extra, or with "vllm" on a machine with a GPU.'
-    return "fail", f"nothing here can serve a model. {advice}"
-
-
-def _quantizer(fleet: Fleet) -> Verdict:
-    if find_spec("llmcompressor"):
-        return "ok", "llmcompressor is installed"
-    needed = any(each.quantization != "none" and each.state != "torndown" for each in fleet.submissions.values())
-    advice = 'Install reconciler again with the "quantize" extra.'
-    return "fail" if needed else "warn", f"llmcompressor is missing, so only quantization: none works. {advice}"
-
-
-def _gpus() -> Verdict:
-    kinds, has_vllm = ", ".join(gpu.kind for gpu in visible_gpus()), find_spec("vllm")
-    if kinds and not has_vllm:
-        return "warn", f'{kinds} will stay idle. Install reconciler again with the "vllm" extra.'
-    if has_vllm and not kinds:
-        return "warn", "vLLM is installed, but no GPU is seen. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
-    return "ok", kinds or "none, so models run on the CPU"

@@ -1,0 +1,65 @@
+"""Reads the gateway's routes from the annotations of a fleet's Services."""
+
+from collections.abc import Mapping
+from threading import Event, Lock
+
+from reconciler.backends.addresses import Route
+from reconciler.backends.kubernetes import labels
+from reconciler.backends.kubernetes.client.api import SERVICES, Api
+from reconciler.backends.kubernetes.client.informer import Informer
+from reconciler.core.names import address_name
+from reconciler.core.types.plans import Document
+from reconciler.core.types.world import Promotion
+
+# Only a read notices that the watch has fallen silent, so there is one this often even if nothing changes.
+POLL_SECONDS = 1
+
+
+class ClusterAddresses:
+    """The routes of a fleet on a cluster, which an informer on its Services keeps current."""
+
+    def __init__(self, cluster: Api, fleet: str) -> None:
+        self.routes: Mapping[str, Route] = {}
+        self._api, self._fleet = cluster, fleet
+        self._changed, self._updating = Event(), Lock()
+        self._decoded: dict[str, tuple[Document, Route | None]] = {}
+        # Without the Services that KServe makes.
+        self._informer = Informer(cluster, SERVICES, f"{labels.FLEET}={fleet},!{labels.PREDICTOR}")
+        self._informer.follow(self._changed.set)
+
+    def read(self) -> None:
+        self._informer.read()
+        self._update()
+
+    def recheck(self, id: str) -> None:
+        if self._informer.refresh(address_name(self._fleet, id)):
+            self._update()
+
+    def follow(self) -> None:
+        self._changed.wait(POLL_SECONDS)
+        self._changed.clear()
+        self.read()
+
+    def close(self) -> None:
+        self._informer.close()
+        self._api.close()
+
+    def _update(self) -> None:
+        """Rebuilds the routes from the informer's cache, decoding only the Services that have changed."""
+        with self._updating:
+            decoded = {}
+            for service in self._informer.last_known():
+                known = self._decoded.get(name := labels.name_of(service))
+                decoded[name] = known if known and known[0] is service else (service, self._route(service))
+            self._decoded = decoded
+            self.routes = {route.id: route for _, route in decoded.values() if route}
+
+    def _route(self, service: Document) -> Route | None:
+        id = labels.annotation(service, labels.SUBMISSION)
+        # People copy manifests, so a Service is an address only under the name that its annotation leads to.
+        if labels.name_of(service) != address_name(self._fleet, id):
+            return None
+        promotion = labels.decoded(service, labels.PROMOTION, Promotion)
+        if promotion is None or promotion.submission.id != id:
+            return self.routes.get(id)  # a damaged address keeps its route until the controller mends it
+        return Route(promotion, f"http://{promotion.plan.name}-predictor.{self._api.namespace}.svc.cluster.local")
