@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from reconciler.arena.entrants import Entrant, entrants
 from reconciler.arena.standings import unrated
-from reconciler.core.types.desired import StoredStatus
 from reconciler.core.types.standing import Standing
+from reconciler.core.types.state import StoredStatus
 from reconciler.faults import Outage
 from reconciler.spec.settings import Settings
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from reconciler.arena.votes import UNKNOWN
-from reconciler.core.types.desired import Served, StoredStatus
 from reconciler.core.types.record import Record
 from reconciler.core.types.standing import NOT_KNOWN
+from reconciler.core.types.state import Served, StoredStatus
 from reconciler.spec.settings import Eligibility
 from reconciler.spec.submission import GenerationParams
 
@@ -38,16 +38,16 @@ def stranger(rules: Eligibility) -> Entrant:
 
 def described(entry: StoredStatus) -> Served | Record:
     """The revision that a submission's rating describes: the last that served or, until one has, the file's."""
-    return (entry.state.career and entry.state.career.served) or entry.record
+    return (entry.state.arena and entry.state.arena.served) or entry.record
 
 
 def _entrant(entry: StoredStatus, rules: Eligibility) -> Entrant:
-    record, promotion, career, model = entry.record, entry.state.promotion, entry.state.career, described(entry)
+    record, promotion, arena, model = entry.record, entry.state.promotion, entry.state.arena, described(entry)
     breach = _breach(rules, model, model if isinstance(model, Served) else model.generation_params)
-    if career is None:
+    if arena is None:
         return Entrant(breach, record.status)
     fights = promotion is not None and promotion.submission.task == "generate"
-    return Entrant(breach, record.status, fights, career.revision, career.first_revision, career.counted_from)
+    return Entrant(breach, record.status, fights, arena.revision, arena.first_revision, arena.counted_from)
 
 
 def _breach(rules: Eligibility, model: Served | Record | None, params: Served | GenerationParams | None) -> str | None:

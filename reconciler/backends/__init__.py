@@ -4,21 +4,30 @@ Each backend is a package with a `Provider` (provider.py), which registry.py fin
 `Backend` that the controller observes and acts on.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+from reconciler.core.types.artifact import Manifest
 from reconciler.core.types.plans import JobPlan, Planner, WorkloadPlan
-from reconciler.core.types.world import Address, Attempt, Job, Promotion, Workload
+from reconciler.core.types.refs import OperationRef
+from reconciler.core.types.world import Address, Attempt, Operation, Promotion, Workload, World
+from reconciler.faults import Failure
 
 
 @dataclass(frozen=True)
 class Live:
-    """The objects that a fleet owns: jobs by artifact key, workloads by name, addresses by submission."""
+    """The objects that a fleet owns: its jobs, its workloads by name, and its addresses by submission."""
 
-    jobs: Mapping[str, Job]
+    jobs: Mapping[OperationRef, Operation]
     workloads: Mapping[str, Workload]
     addresses: Mapping[str, Address]
+
+    def with_artifacts(self, listing: Mapping[str, Manifest | Failure | None]) -> World:
+        """The world of these objects and of a store's listing."""
+        artifacts = {key: each for key, each in listing.items() if not isinstance(each, Failure)}
+        unreadable = {key: each for key, each in listing.items() if isinstance(each, Failure)}
+        return World(self.jobs, self.workloads, self.addresses, artifacts, unreadable)
 
 
 class Backend(Protocol):
@@ -29,9 +38,9 @@ class Backend(Protocol):
 
     def observe(self) -> Live: ...
 
-    def start_job(self, plan: JobPlan, attempt: Attempt) -> None: ...
+    def start_job(self, plan: JobPlan, owner: str, attempt: Attempt) -> None: ...
 
-    def delete_job(self, artifact: str) -> None: ...
+    def delete_job(self, ref: OperationRef) -> None: ...
 
     def start_workload(self, plan: WorkloadPlan, attempt: Attempt) -> None: ...
 
@@ -43,7 +52,7 @@ class Backend(Protocol):
 
     def withdraw(self, id: str) -> None: ...
 
-    def logs(self, id: str, artifacts: Collection[str], lines: int) -> Mapping[str, str]:
-        """The last lines of the jobs of `artifacts` and of the submission's services, by title."""
+    def logs(self, id: str, artifact: str | None, lines: int) -> Mapping[str, str]:
+        """The last lines of the submission's jobs and servers, and of the jobs of its artifact, by title."""
 
     def close(self) -> None: ...

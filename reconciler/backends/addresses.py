@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from reconciler.core.types.world import Promotion
+from reconciler.faults import CannotRun
 from reconciler.spec.submission import Submission
+from reconciler.stored import NewerFormat, Unreadable
+from reconciler.stored.v1.promotion import decode_promotion
 
 
 @dataclass(frozen=True)
@@ -42,3 +45,14 @@ class Addresses(Protocol):
         """Waits a short while, or until something changes, and then reads."""
 
     def close(self) -> None: ...
+
+
+def read_promotion(id: str, data: bytes | str) -> Promotion | None:
+    """The promotion in the address of `id`, or None if it is damaged. One in a newer format raises `CannotRun`."""
+    try:
+        promotion = decode_promotion(data)
+    except NewerFormat as error:
+        raise CannotRun(f"the address of {id} cannot be read: {error}; upgrade this one") from None
+    except Unreadable:
+        return None
+    return promotion if promotion.submission.id == id else None

@@ -10,6 +10,7 @@ from reconciler.backends import Backend
 from reconciler.backends.addresses import Addresses
 from reconciler.backends.preflight import Check
 from reconciler.core.types.record import Record
+from reconciler.core.types.world import World
 from reconciler.spec.fleet import Fleet
 from reconciler.spec.settings import Settings
 from reconciler.store import Store
@@ -31,6 +32,10 @@ class Platform:
     busy_seconds: float = 0.5
     follow: Callable[[Callable[[], None]], None] | None = None
     writers: int = 1
+
+    def observe(self) -> World:
+        """What the backend and the store hold. The store comes last, so a job that ended is seen with its artifact."""
+        return self.backend.observe().with_artifacts(self.store.list())
 
 
 class FleetDirectory(Protocol):

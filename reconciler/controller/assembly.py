@@ -3,9 +3,9 @@
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from typing import cast
 
 from reconciler.backends.registry import provider_for
+from reconciler.controller.controller import Controller
 from reconciler.controller.leadership import Election
 from reconciler.controller.notifier import Notifier
 from reconciler.controller.observers.probes import ThreadProbes
@@ -14,9 +14,6 @@ from reconciler.controller.observers.tasks import ThreadTasks
 from reconciler.controller.platform import Platform, arena_of, connect
 from reconciler.controller.runner import Observer, Runner, Signals
 from reconciler.controller.state_directory import StateDirectory
-from reconciler.controller.status_writer import StatusWriter
-from reconciler.controller.unattended import UnattendedController
-from reconciler.git.repository import Repository
 from reconciler.spec.fleet import Fleet
 
 
@@ -27,7 +24,10 @@ def open_loop(state_dir: StateDirectory, branch: str | None, observer: Observer)
         state_dir.claim(settings)
         records = (entry.record for entry in repository.status.entries.values())
         provider_for(settings.backend).adopt(state_dir, records, observer.warn)
-        return connect(state_dir, fleet)
+        platform = connect(state_dir, fleet)
+        if platform.follow:
+            platform.follow(signals.debouncer.wake)
+        return platform
 
     def check_lock() -> None:
         if election.needs_state_dir:
@@ -40,14 +40,12 @@ def open_loop(state_dir: StateDirectory, branch: str | None, observer: Observer)
         repository = stack.enter_context(closing(state_dir.open_repository(branch)))
         # Closed after the Lease is given up, so that a slow receiver does not delay the next leader.
         notifier = stack.enter_context(closing(Notifier(repository, state_dir.fleet_name, observer.warn)))
-        ledger = StatusWriter(repository)
-        ledger.listeners += [observer.committed, notifier.committed]
-        tasks = ThreadTasks(signals.wake)
+        tasks = ThreadTasks(signals.debouncer.wake)
         election = stack.enter_context(closing(Election(state_dir, signals.wake)))
         probes = stack.enter_context(closing(ThreadProbes(signals.wake)))
         arena = stack.enter_context(closing(arena_of(state_dir)))
-        controller = UnattendedController(
-            cast(Repository, ledger),
+        controller = Controller(
+            repository,
             claim_and_connect,
             tasks,
             stopping=lambda: signals.stopped,
@@ -55,6 +53,7 @@ def open_loop(state_dir: StateDirectory, branch: str | None, observer: Observer)
             probes=probes,
             ratings=ThreadRatings(arena, signals.wake, observer.warn),
         )
+        controller.status_writer.listeners += [observer.committed, notifier.committed]
         yield Runner(stack.enter_context(closing(controller)), signals, observer, notifier, check_lock)
 
 

@@ -11,13 +11,14 @@ from reconciler.backends.registry import provider_for
 from reconciler.controller.platform import arena_of, store_of
 from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.arena.retirement import lost_battles
-from reconciler.core.placement import Placement
-from reconciler.core.types.desired import StoredStatus
+from reconciler.core.placement import refuse_to_orphan
+from reconciler.core.types.state import StoredStatus
 from reconciler.core.types.world import Reading
-from reconciler.faults import CannotRun, Fault
+from reconciler.faults import CannotRun, Fault, Terminal
 from reconciler.git.access import try_push, try_signing
 from reconciler.git.repository import Repository
 from reconciler.git.source.signatures import ALLOWED_SIGNERS, SIGNING_KEY, named_file
+from reconciler.git.status.branch import Status
 from reconciler.spec.fleet import SETTINGS_PATH, Fleet
 from reconciler.spec.loading.folder import read_folder
 from reconciler.spec.loading.loader import load_fleet
@@ -56,7 +57,7 @@ def _repository(
     if key := named_file(SIGNING_KEY):
         yield checked("git signing", lambda: _signing(mirror, key, repository.tip))
     yield checked("git push", lambda: _push(state_dir, mirror, repository, fleet))
-    yield Check("settings", *_settings(fleet, f"at {repository.tip[:12]}", repository.status.placement))
+    yield Check("settings", *_settings(fleet, f"at {repository.tip[:12]}", repository.status))
     return fleet, repository.status.entries
 
 
@@ -65,7 +66,7 @@ def _work_tree(directory: Path) -> Generator[Check, None, Fleet | None]:
         yield Check("settings", "skipped", "git gave none. Run this in a clone to check the rest.")
         return None
     fleet = load_fleet(read_folder(directory))
-    yield Check("settings", *_settings(fleet, "in the work tree", None))
+    yield Check("settings", *_settings(fleet, "in the work tree", Status(None, {}, None)))
     return fleet
 
 
@@ -82,12 +83,14 @@ def _signing(mirror: Path, key: Path, commit: str) -> Verdict:
     return "ok", f"status commits are signed with {key}"
 
 
-def _settings(fleet: Fleet, where: str, recorded: Placement | None) -> Verdict:
+def _settings(fleet: Fleet, where: str, status: Status) -> Verdict:
     if fleet.settings is None:
         errors = "; ".join(str(f) for f in fleet.findings if f.severity == "error" and "/" not in f.path)
         return "fail", f"invalid {where}: {errors}. Mend and commit them."
-    if recorded and (changes := Placement.of(fleet.settings).changes_from(recorded)):
-        return "warn", f"they change {', '.join(changes)}. While anything is live, the loop refuses that."
+    try:
+        refuse_to_orphan(fleet.settings, status.placement, status.entries)
+    except Terminal as refusal:
+        return "warn", refusal.message
     if fleet.broken:
         count = f"{len(fleet.broken)} submission{'s are' if len(fleet.broken) > 1 else ' is'}"
         return "warn", f"valid {where}, but {count} not. Run `reconciler validate`."

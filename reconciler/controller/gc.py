@@ -1,22 +1,26 @@
 """The artifacts that a pass would delete, found and deleted without the rest of the pass."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
+from reconciler.checks.gates.registry import GATES
 from reconciler.controller.leadership import Election
 from reconciler.controller.platform import Platform, connect
 from reconciler.controller.state_directory import StateDirectory
-from reconciler.core.decide import decide, live_ids
-from reconciler.core.placement import Placement
-from reconciler.core.types.actions import DeleteArtifact
+from reconciler.core.decide import decide
+from reconciler.core.placement import refuse_to_orphan
+from reconciler.core.subjects import live_ids
+from reconciler.core.types.actions import Delete
 from reconciler.core.types.artifact import Manifest
-from reconciler.core.types.world import World
-from reconciler.faults import CannotRun, Outage, Terminal
+from reconciler.core.types.refs import ArtifactRef
+from reconciler.faults import CannotRun, Outage
 from reconciler.git.repository import Repository
 from reconciler.spec.settings import Settings
 
 Orphan = tuple[str, Manifest | None]
+log = logging.getLogger(__name__)
 
 
 def find_orphans(state_dir: StateDirectory, repository: Repository) -> list[Orphan]:
@@ -49,10 +53,7 @@ def _settings(repository: Repository) -> Settings:
     settings, status = repository.settings, repository.status
     if settings.suspend:
         raise CannotRun("the fleet is suspended, so nothing counts as an orphan. Take suspend out of reconciler.yaml.")
-    changes = Placement.of(settings).changes_from(status.placement) if status.placement else []
-    if changes and live_ids(World(), status.entries):
-        changed = " and ".join(changes)
-        raise Terminal("PlacementChanged", f"reconciler.yaml changes {changed} while models are live. Change it back.")
+    refuse_to_orphan(settings, status.placement, status.entries)
     return settings
 
 
@@ -70,9 +71,10 @@ def _lead(election: Election, settings: Settings) -> None:
 
 
 def _orphans(repository: Repository, platform: Platform) -> list[Orphan]:
-    live, entries = platform.backend.observe(), repository.status.entries
-    world = World(live.jobs, live.workloads, live.addresses, platform.store.list())
+    world, entries = platform.observe(), repository.status.entries
     desired = repository.desired(live_ids(world, entries), False)
-    decision = decide(desired, world, entries, time.time(), platform.backend.planner, platform.gpu_budget)
-    keys = (action.subject for action in decision.actions if isinstance(action, DeleteArtifact))
-    return [(key, world.artifacts[key]) for key in keys]
+    decision = decide(desired, world, entries, time.time(), platform.backend.planner, GATES, platform.gpu_budget)
+    for warning in decision.warnings:
+        log.warning(warning)
+    refs = (action.ref for action in decision.actions if isinstance(action, Delete))
+    return [(ref.key, world.artifacts[ref.key]) for ref in refs if isinstance(ref, ArtifactRef)]

@@ -3,15 +3,17 @@
 import threading
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from reconciler.controller.controller import Controller
+from reconciler.controller.debouncer import Debouncer
 from reconciler.controller.endpoints.health import Health
 from reconciler.controller.notifier import Notifier
-from reconciler.controller.unattended import UnattendedController
 from reconciler.core.decide import Decision
+from reconciler.core.types.step import Wait
 from reconciler.faults import CannotRun, Fault, Outage, Retry, Terminal
 from reconciler.notify import Change
 
@@ -27,6 +29,8 @@ _SUSPENDED = "reconciler.yaml says suspend: true, so nothing is changed"
 
 
 class Observer(Protocol):
+    """Tells a person, or a log, what the loop does."""
+
     def committed(self, changes: Sequence[Change]) -> None: ...
 
     def passed(self, decision: Decision) -> None: ...
@@ -39,6 +43,8 @@ class Observer(Protocol):
 
 
 class Meter(Protocol):
+    """Counts passes and faults for the metrics."""
+
     def passed(self, seconds: float) -> None: ...
 
     def failed(self, fault: Fault | OSError) -> None: ...
@@ -46,11 +52,14 @@ class Meter(Protocol):
 
 @dataclass
 class Signals:
-    """How other threads and signal handlers reach the loop."""
+    """How other threads and signal handlers reach the loop. Sources of many wake-ups go through the `debouncer`."""
 
     stopped: bool = False
     _woken: threading.Event = field(default_factory=threading.Event)
     _hinted: bool = False
+
+    def __post_init__(self) -> None:
+        self.debouncer = Debouncer(self.wake)
 
     def hint(self) -> None:
         """Git may have changed."""
@@ -77,9 +86,9 @@ class Signals:
 
 @dataclass
 class Runner:
-    """`check_lock` raises once this loop may no longer change the fleet."""
+    """Fetches git and runs passes. `check_lock` raises once this controller may no longer change the fleet."""
 
-    controller: UnattendedController
+    controller: Controller
     signals: Signals
     observer: Observer
     notifier: Notifier
@@ -88,6 +97,7 @@ class Runner:
     meter: Meter | None = None
     _fetch_at: float = 0.0
     _poll_seconds: float = 5.0
+    _warned: tuple[str, ...] = ()
 
     def sync(self, timeout: float | None, allow_prune: bool) -> None:
         """Returns when nothing is waiting but what is blocked, or when told to stop."""
@@ -118,10 +128,9 @@ class Runner:
                 raise Terminal(
                     "Timeout", f"still waiting for {', '.join(waits) or 'the clean-up'} after {timeout:g} s. {_RESUME}"
                 )
-            stalled = waits and not decision.actions and all(w.blocked or w.outages >= PATIENCE for w in waits.values())
-            if not stalled or timeout is not None:
+            if decision.actions or not _are_stalled(waits.values()) or timeout is not None:
                 moved_at = time.monotonic()
-            elif out := next((id for id, wait in waits.items() if not wait.blocked), None):
+            elif out := next((id for id, wait in waits.items() if wait.outages), None):
                 raise Outage("Outage", f"{out}: {waits[out].progress}\n{_RESUME}")
             elif time.monotonic() - moved_at > BLOCKED_SECONDS:
                 return
@@ -155,14 +164,21 @@ class Runner:
     def _fetch(self) -> bool:
         self.check_lock()
         if due := self.signals.take_hint() or time.monotonic() >= self._fetch_at:
-            self.controller.repository.fetch()
+            self.controller.fetch()
             self._poll_seconds = self.controller.repository.settings.loop.poll_seconds
             self._fetch_at = time.monotonic() + self._poll_seconds
         return due
 
     def _pass(self, allow_prune: bool) -> Decision:
+        if any(task.run.started is None for task in self.controller.tasks.observe().values()):
+            self.signals.debouncer.rest()  # tasks are queueing, and they share the interpreter with the passes
         start = time.monotonic()
-        decision = self.controller.run_pass(allow_prune=allow_prune)
+        with self.signals.debouncer.passing():
+            decision = self.controller.run_pass(allow_prune=allow_prune)
+        for warning in decision.warnings:
+            if warning not in self._warned:
+                self.observer.warn(warning)
+        self._warned = decision.warnings
         if self.meter:
             self.meter.passed(time.monotonic() - start)
         self.health.passed()
@@ -186,6 +202,12 @@ class Runner:
     def _sleep(self, seconds: float, *, wakeable: bool = True) -> None:
         self.health.resting(seconds)
         self.signals.sleep(seconds, wakeable=wakeable)
+
+
+def _are_stalled(waits: Collection[Wait]) -> bool:
+    """Whether no wait will end by itself. One that is only queued ends when another does."""
+    own = [wait for wait in waits if not wait.queued]
+    return bool(own) and all(wait.blocked or wait.outages >= PATIENCE for wait in own)
 
 
 def _internal(error: Exception) -> Fault:

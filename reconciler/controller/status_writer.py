@@ -3,9 +3,8 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-from reconciler.core.types.desired import StoredStatus
+from reconciler.core.types.state import StoredStatus
 from reconciler.git.repository import Repository
 from reconciler.notify import Change
 from reconciler.redaction import redact
@@ -14,38 +13,32 @@ Listener = Callable[[Sequence[Change]], None]
 
 
 class StatusWriter:
-    """Stands in for the repository. While `read_only`, nothing is recorded. `written` is what the last record took."""
+    """Commits stored statuses with their secrets redacted, and tells its `listeners` of each commit."""
 
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         self._unconfirmed: list[tuple[StoredStatus | None, StoredStatus]] = []
         self.listeners: list[Listener] = []
-        self.written: Mapping[str, StoredStatus] = {}
         self.fetched_at: float | None = None
-        self.read_only = False
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._repository, name)
-
-    def fetch(self) -> None:
-        self._repository.fetch()
+    def fetched(self) -> None:
+        """Called after each fetch, which may show that a push whose reply was lost has gone through."""
         self.fetched_at = time.monotonic()
-        # A push whose reply was lost may have gone through.
         entries = self._repository.status.entries
         self._unconfirmed = [(old, new) for old, new in self._unconfirmed if _stands(new, entries)]
         self._announce()
 
-    def record(self, changed: Mapping[str, StoredStatus]) -> None:
-        if self.read_only:
-            return
+    def record(self, changed: Mapping[str, StoredStatus]) -> Mapping[str, StoredStatus]:
+        """Returns the entries that were committed."""
         before = self._repository.status.entries
         clean = {id: _redacted(entry) for id, entry in changed.items()}
         # The core sees its own wording differ from the redacted one on every pass, which is no transition.
-        self.written = {id: new for id, new in clean.items() if new == changed[id] or not _same(before.get(id), new)}
-        if self.written:
-            self._unconfirmed = [(before.get(id), entry) for id, entry in self.written.items()]
-            self._repository.record(self.written)
+        written = {id: new for id, new in clean.items() if new == changed[id] or not _same(before.get(id), new)}
+        if written:
+            self._unconfirmed = [(before.get(id), entry) for id, entry in written.items()]
+            self._repository.record(written)
             self._announce()
+        return written
 
     def _announce(self) -> None:
         changes = [Change(old.record if old else None, new.record) for old, new in self._unconfirmed]
@@ -66,16 +59,16 @@ def _same(old: StoredStatus | None, new: StoredStatus) -> bool:
 
 
 def _redacted(entry: StoredStatus) -> StoredStatus:
-    """These are the fields that quote logs and errors."""
-    record, memory = entry.record, entry.state
+    """The entry with secrets taken out of the fields that quote logs and errors."""
+    record, state = entry.record, entry.state
     texts = ("message", "unhealthy", "safety_error", "profile_error")
     record = replace(record, **{name: redact(text) for name in texts if (text := getattr(record, name))})  # type: ignore[arg-type]
     for name in ("scored", "profiled"):
-        if (measure := getattr(memory, name)) and measure.failure:
+        if (measure := getattr(state, name)) and measure.failure:
             failure = replace(measure.failure, message=redact(measure.failure.message))
-            memory = replace(memory, **{name: replace(measure, failure=failure)})
+            state = replace(state, **{name: replace(measure, failure=failure)})
     if record.artifact and record.artifact.publish_error:
         record = replace(record, artifact=replace(record.artifact, publish_error=redact(record.artifact.publish_error)))
-    if memory.trouble and memory.trouble.cause:
-        memory = replace(memory, trouble=replace(memory.trouble, cause=redact(memory.trouble.cause)))
-    return replace(entry, record=record, state=memory)
+    if state.incident and state.incident.cause:
+        state = replace(state, incident=replace(state.incident, cause=redact(state.incident.cause)))
+    return replace(entry, record=record, state=state)

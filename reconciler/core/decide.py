@@ -12,7 +12,7 @@ from reconciler.core.gates import Gate
 from reconciler.core.pruning import prune
 from reconciler.core.rollout.lifecycle import step_submission
 from reconciler.core.snapshot import Snapshot
-from reconciler.core.status import changed_status
+from reconciler.core.status.projection import changed_status
 from reconciler.core.subjects import held_by_prune_guard, in_queue_order, live_ids
 from reconciler.core.types.actions import Action
 from reconciler.core.types.desired import Desired
@@ -20,6 +20,8 @@ from reconciler.core.types.plans import Planner
 from reconciler.core.types.state import StoredStatus
 from reconciler.core.types.step import Step, Wait
 from reconciler.core.types.world import World
+
+_DAMAGED_ADDRESS = "the address of {} cannot be read, so its servers are kept until a promotion has replaced it"
 
 
 @dataclass(frozen=True)
@@ -92,4 +94,5 @@ def _merged_actions(steps: Iterable[Step]) -> Iterable[Action]:
 
 def _warnings(snapshot: Snapshot) -> tuple[str, ...]:
     damaged = (entry.damage.message for entry in snapshot.entries.values() if entry.damage)
-    return (*damaged, *(failure.message for failure in snapshot.world.unreadable.values()))
+    addresses = (_DAMAGED_ADDRESS.format(id) for id, each in snapshot.world.addresses.items() if not each.promotion)
+    return (*damaged, *addresses, *(failure.message for failure in snapshot.world.unreadable.values()))

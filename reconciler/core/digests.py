@@ -61,7 +61,9 @@ def workload_hash(artifact: str, redeploy: int, spec: Mapping[str, Any]) -> str:
 def gate_revision(workload: str, submission: Submission, thresholds: Mapping[str, object]) -> str:
     """What a pass of the gates holds for. `thresholds` are by gate, and None where a gate has nothing set."""
     later = {name: each for name, each in thresholds.items() if name not in _FIRST_GATES and each is not None}
-    return digest(workload, _reply_settings(submission), [thresholds.get(name) for name in _FIRST_GATES], *filter(None, [later]))
+    return digest(
+        workload, _reply_settings(submission), [thresholds.get(name) for name in _FIRST_GATES], *filter(None, [later])
+    )
 
 
 def scoring_inputs(submission: Submission, artifact: str, scorer_artifact: str | None, safety: SafetySettings) -> str:

@@ -70,7 +70,9 @@ def operate(
     if operation and operation.run.phase == "done":
         return Progress(Done(operation.result), needing(ref))
     try:
-        progress = follow(snapshot, run, DEADLINES[ref.kind], lambda attempt: start(subject, plan(), attempt, may_start))
+        progress = follow(
+            snapshot, run, DEADLINES[ref.kind], lambda attempt: start(subject, plan(), attempt, may_start)
+        )
     except Terminal as fault:
         return Progress(fault.failure)
     if isinstance(progress.state, Failure) or (run and run.phase == "stopping"):

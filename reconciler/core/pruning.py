@@ -13,7 +13,9 @@ def prune(world: World, steps: Iterable[Step]) -> tuple[Delete, ...]:
     needed = set[Ref]().union(*(step.needs for step in steps))
     addresses = (AddressRef(id) for id in world.addresses)
     operations = (ref for ref, operation in world.operations.items() if not _is_stuck_deleting(operation.run))
-    workloads = (WorkloadRef(name) for name, workload in world.workloads.items() if not _is_stuck_deleting(workload.run))
+    workloads = (
+        WorkloadRef(name) for name, workload in world.workloads.items() if not _is_stuck_deleting(workload.run)
+    )
     return (
         *map(Delete, sorted(ref for ref in addresses if ref not in needed)),
         *map(Delete, sorted(ref for ref in operations if ref not in needed)),

@@ -73,7 +73,8 @@ class Snapshot:
         """By model repo, the finished artifacts that no stored status and no promotion names."""
         named: set[str | None] = set()
         for entry in self.entries.values():
-            named.update((entry.record.artifact and entry.record.artifact.key, entry.state.previous_artifact))
+            recorded = entry.record.artifact
+            named.update((recorded.key if recorded else None, entry.state.previous_artifact))
         for promotion in self.promotions.values():
             named.update((promotion.plan.artifact, promotion.previous_artifact))
         unnamed: defaultdict[str, list[str]] = defaultdict(list)

@@ -29,7 +29,9 @@ def held_by_prune_guard(snapshot: Snapshot, live: set[str]) -> set[str]:
     return fileless - desired.released if looks_like_an_accident else set()
 
 
-def in_queue_order(snapshot: Snapshot, live: set[str], held: set[str], arena: Mapping[str, ArenaState]) -> list[Subject]:
+def in_queue_order(
+    snapshot: Snapshot, live: set[str], held: set[str], arena: Mapping[str, ArenaState]
+) -> list[Subject]:
     """Every submission that has a file, a record or something live. Those that have waited longest come first."""
     desired, world = snapshot.desired, snapshot.world
     subjects = []

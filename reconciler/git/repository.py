@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from reconciler.core.placement import Placement
-from reconciler.core.types.desired import Desired, StoredStatus, version_of
+from reconciler.core.types.desired import Desired
+from reconciler.core.types.state import StoredStatus
 from reconciler.faults import Outage, Terminal
 from reconciler.git.plumbing.mirror import Mirror
 from reconciler.git.plumbing.remote import Remote
@@ -16,6 +17,7 @@ from reconciler.git.status.history import Transition, commit_at, transitions
 from reconciler.spec.fleet import Fleet
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
+from reconciler.stored.v1.submission import version_of
 
 T = TypeVar("T")
 
@@ -64,7 +66,9 @@ class Repository:
         versions = self._versions[1]
         ids = fleet.submissions.keys() | fleet.broken.keys() | entries.keys() | live
         versions |= {id: version_of(fleet, id) for id in ids - versions.keys()}
-        unchanged = {id: e.record.source_commit for id, e in entries.items() if e.state.version == versions[id]}
+        unchanged = {
+            id: e.record.source_commit for id, e in entries.items() if e.state.version == versions[id] and not e.damage
+        }
         unknown = ids - unchanged.keys() - self._changed_at.keys()
         self._changed_at |= self._mending(lambda: last_changes(self._mirror, self._source, self.tip, unknown))
         released = ids if allow_prune else ids - self._allowed if self._allowed is not None else set()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reconciler import hub
 from reconciler.core.types.artifact import Model
-from reconciler.core.types.desired import StoredStatus
+from reconciler.core.types.state import StoredStatus
 from reconciler.faults import Failure, Fault
 from reconciler.spec.submission import Submission
 

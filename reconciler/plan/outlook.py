@@ -12,15 +12,18 @@ import msgspec
 from reconciler.controller.platform import connect
 from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.arena.retirement import retirements
-from reconciler.core.decide import PRUNE_GUARD_COUNT, live_ids
-from reconciler.core.placement import Placement
+from reconciler.core.placement import Placement, refuse_to_orphan
+from reconciler.core.subjects import PRUNE_GUARD_COUNT, live_ids
 from reconciler.core.types.artifact import Manifest
-from reconciler.core.types.desired import Desired, StoredStatus, version_of
+from reconciler.core.types.desired import Desired
 from reconciler.core.types.plans import Planner
+from reconciler.core.types.state import Damage, StoredStatus
 from reconciler.core.types.world import World
+from reconciler.faults import Terminal
 from reconciler.git.clone.base import Base
 from reconciler.git.clone.snapshot import is_in_history, last_seen_status
-from reconciler.plan.forecast import Forecast, State, forecast
+from reconciler.plan.forecast import Forecast, forecast
+from reconciler.plan.ideal import State
 from reconciler.plan.models import Models
 from reconciler.plan.rendering import Renderer
 from reconciler.sizing.fit import candidates
@@ -29,6 +32,7 @@ from reconciler.spec.loading.folder import read_folder
 from reconciler.spec.loading.loader import load_fleet, submission_id
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
+from reconciler.stored.v1.submission import version_of
 
 
 @dataclass
@@ -77,7 +81,7 @@ def against_base(root: Path, ref: str) -> Outlook:
     assert base.settings is not None
     start = _only_the_retired(base, recorded)
     start = forecast(_desired(base, start), start, old.planner, models.known, now, _budget(base.settings)).after
-    if not _orphans(outlook, Placement.of(base.settings), start):
+    if not _orphans(outlook, Placement.of(base.settings), start.entries):
         desired = _desired(fleet, start, root)
         outlook.forecast = forecast(desired, start, outlook.planner, models.known, now, budget)
         outlook.unknown = models.unknown
@@ -93,14 +97,13 @@ def against_live(root: Path, state_dir: StateDirectory) -> Outlook:
     if fleet.settings is None:
         return outlook
     status = last_seen_status(state_dir.remote.path or root, fleet.settings.git.status_branch)
-    if status.placement and _orphans(outlook, status.placement, State(World(), status.entries)):
+    if _orphans(outlook, status.placement, status.entries):
         return outlook
     if fleet.settings.arena.retire.is_on:
         outlook.notes.append("arena.retire is on. Whom it retires depends on the votes, which a plan does not read.")
     platform = connect(state_dir, fleet)
     with closing(platform.backend) as backend:
-        live = backend.observe()
-        start = State(World(live.jobs, live.workloads, live.addresses, platform.store.list()), status.entries)
+        start = State(platform.observe(), status.entries)
     models, outlook.planner = Models({}, list(platform.folders)), backend.planner
     desired = _desired(fleet, start, root)
     outlook.forecast = forecast(desired, start, backend.planner, models.asked, time.time(), platform.gpu_budget)
@@ -131,15 +134,15 @@ def _budget(settings: Settings) -> int | None:
     return settings.cluster.gpu_budget if settings.cluster else None
 
 
-def _orphans(outlook: Outlook, old: Placement, start: State) -> bool:
+def _orphans(outlook: Outlook, recorded: Placement | Damage | None, entries: Mapping[str, StoredStatus]) -> bool:
+    """Whether the loop would refuse the settings. If so, that is added to the outlook's errors."""
     assert outlook.fleet.settings is not None
-    changes = Placement.of(outlook.fleet.settings).changes_from(old)
-    if refused := bool(changes and live_ids(start.world, start.entries)):
-        outlook.errors.append(
-            f"{SETTINGS_PATH} changes {' and '.join(changes)}, which would orphan what is live, so the loop "
-            "would change nothing. Change it back, or tear every submission down first."
-        )
-    return refused
+    try:
+        refuse_to_orphan(outlook.fleet.settings, recorded, entries)
+    except Terminal as refusal:
+        outlook.errors.append(f"The loop would change nothing: {refusal.message}")
+        return True
+    return False
 
 
 def _desired(fleet: Fleet, start: State, root: Path | None = None) -> Desired:

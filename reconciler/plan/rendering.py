@@ -35,7 +35,7 @@ class Renderer:
     def plans(self, submission: Submission, model: Model | None = None) -> tuple[JobPlan, WorkloadPlan]:
         model = model or self._model(submission)
         key = artifact_key(model, submission.quantization, self._settings)
-        job = self.planner.job(model, submission.quantization, key)
+        job = self.planner.pack_job(model, submission.quantization, key)
         return job, self.planner.workload(submission, Pin(model, submission.revision, submission.redeploy), key)
 
     def _model(self, submission: Submission) -> Model:

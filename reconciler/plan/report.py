@@ -9,12 +9,14 @@ from dataclasses import dataclass
 
 import msgspec
 
-from reconciler.core.types.record import dump_yaml
 from reconciler.core.types.world import Promotion
 from reconciler.faults import Terminal
-from reconciler.plan.forecast import Forecast, State, Step
+from reconciler.plan.forecast import Forecast
+from reconciler.plan.ideal import State
 from reconciler.plan.outlook import Outlook
+from reconciler.plan.story import Step
 from reconciler.spec.fleet import SETTINGS_PATH, TEMPLATES_FOLDER
+from reconciler.stored.v1.codec import dump_yaml
 
 _HEADLINES = {"restart": "restart", "start": "start", "regate": "gate again", "update": "update", "promote": "update"}
 TROUBLE = ("invalid", "fail", "over budget", "hold", "queue")
@@ -120,8 +122,8 @@ def _causes(outlook: Outlook, forecast: Forecast, id: str) -> Iterator[str]:
         causes.append("its file changed")
     if promotion and new.state == "active" and _renders_otherwise(outlook, promotion):
         causes += _fleet_changes(outlook, "kubernetes.") or ["the settings or the templates changed"]
-    if (career := forecast.after.entries[id].state.career) and career.retired:
-        causes.append(f"it is retired, and stays so until redeploy is {career.retired.redeploy + 1}")
+    if (arena := forecast.after.entries[id].state.arena) and arena.retired:
+        causes.append(f"it is retired, and stays so until redeploy is {arena.retired.redeploy + 1}")
     if not causes and entry and entry.record.status != "deployed":
         causes = [f"it was {entry.record.status} ({entry.record.reason})", *_fleet_changes(outlook)]
     yield from causes or _fleet_changes(outlook) or ["what is live differs from its file"]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from reconciler.core.types.artifact import Model
-from reconciler.core.types.plans import PUBLISHING
+from reconciler.core.types.refs import OperationRef
 from reconciler.spec.defaults import build_submission
 from reconciler.spec.fleet import File, Finding, Fleet, printable
 from reconciler.spec.loading.review import active
@@ -31,9 +31,11 @@ def check_templates(fleet: Fleet, chosen: Mapping[str, File]) -> Iterator[Findin
         build_submission("sample", {"model_repo": "owner/name"}, fleet.settings.defaults)
     ]:
         try:
-            job, service = renderer.plans(submission, Model(submission.model_repo, "0" * 40, None, 0))
+            _, service = renderer.plans(submission, Model(submission.model_repo, "0" * 40, None, 0))
             if submission.profile or fleet.settings.safety.scorer or fleet.settings.models.publish_to:
-                renderer.planner.auxiliary_job(job.artifact + PUBLISHING, service.pin.model, job.artifact, [])
+                renderer.planner.auxiliary_job(
+                    OperationRef("publish", service.artifact), service.pin.model, service.artifact, []
+                )
         except TemplateError as error:
             if (place := (error.path, error.line or 1)) not in seen:
                 seen.add(place)

@@ -49,6 +49,11 @@ def build_submission(id: str, values: Mapping[str, Any], defaults: Mapping[str, 
     return msgspec.convert(full | {"id": id}, Submission)
 
 
+def submission_defaults() -> dict[str, Any]:
+    """The default of every field of a submission that has one, by section."""
+    return _filled({}, schema("submission"))
+
+
 def _inherited(id: str, values: Mapping[str, Any], defaults: Mapping[str, Any]) -> Mapping[str, Any]:
     """The fleet's defaults, less those that do not apply to this submission.
 

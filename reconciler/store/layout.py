@@ -10,7 +10,8 @@ import msgspec
 from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest
 from reconciler.faults import Retry, Terminal
 from reconciler.store.delivery import Receipt
-from reconciler.stored.v1.manifest import NewerManifest, UnreadableManifest, decode_manifest
+from reconciler.stored import NewerFormat, Unreadable
+from reconciler.stored.v1.manifest import decode_manifest
 
 # There while an artifact is written. It tells a later job which files are ours.
 DRAFT_NAME = ".reconciler-unfinished.json"
@@ -32,7 +33,7 @@ def decode_draft(data: bytes) -> Draft | None:
         # A folder's manifest becomes its draft, by a rename, when the artifact is replaced.
         try:
             return Draft("", frozenset(file.path for file in decode_manifest(data).files))
-        except UnreadableManifest:
+        except Unreadable:
             return None
 
 
@@ -40,7 +41,7 @@ def parse_manifest(place: str, data: bytes) -> Manifest:
     """Decodes the manifest of the artifact at `place`, or raises `Terminal`, so that nothing is written over it."""
     try:
         return decode_manifest(data)
-    except UnreadableManifest as error:
+    except Unreadable as error:
         raise unreadable(place, error) from error
 
 
@@ -66,10 +67,10 @@ def unfinished(place: str) -> Retry:
     return Retry("ArtifactUnfinished", f"{place} holds no finished artifact. Let its pack job finish, or pack again.")
 
 
-def unreadable(place: str, error: UnreadableManifest) -> Terminal:
+def unreadable(place: str, error: Unreadable) -> Terminal:
     advice = (
         "Upgrade this one."
-        if isinstance(error, NewerManifest)
+        if isinstance(error, NewerFormat)
         else "Restore the file, or delete the whole artifact to have it packed again."
     )
     return Terminal("ArtifactUnreadable", f"Cannot read {place}/{MANIFEST_NAME}: {error}. {advice}")

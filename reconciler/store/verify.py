@@ -13,7 +13,8 @@ from typing import Protocol
 from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest
 from reconciler.store import folder_of, is_s3, layout
 from reconciler.store.folder import using_store
-from reconciler.stored.v1.manifest import NewerManifest, UnreadableManifest, decode_manifest
+from reconciler.stored import NewerFormat, Unreadable
+from reconciler.stored.v1.manifest import decode_manifest
 
 _BLOCK_BYTES = 2**20
 _THREADS = 4
@@ -57,9 +58,9 @@ def verify(url: str, meter: Metering) -> Verdict:
     sizes = place.sizes()
     try:
         manifest = decode_manifest(_manifest_bytes(place, sizes))
-    except NewerManifest as error:
+    except NewerFormat as error:
         raise layout.unreadable(url, error) from error  # no verdict, since nothing shows that it is damaged
-    except UnreadableManifest:
+    except Unreadable:
         return Verdict(None, [f"{MANIFEST_NAME}: {'is not a manifest' if MANIFEST_NAME in sizes else 'is missing'}"])
 
     # Only what was listed is opened, so no name in a manifest leads outside the artifact.

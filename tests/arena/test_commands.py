@@ -12,7 +12,8 @@ from reconciler.arena.writing import write_csv
 from reconciler.cli import app
 from reconciler.cli.context import Context
 from reconciler.cli.fleet import find_state_dir
-from reconciler.core.types.desired import Rated, Served
+from reconciler.core.types.state import Rated
+from reconciler.core.types.state import Served
 from reconciler.core.types.standing import Figures
 from reconciler.faults import CannotRun
 from reconciler.spec.defaults import build_settings
@@ -107,8 +108,8 @@ def test_votes_imported_before_any_loop_ran_are_the_clones_and_not_its_origins(t
 def test_doctor_warns_of_lost_votes_and_a_row_describes_the_revision_that_is_rated(tmp_path):
     stage, entry = Stage(tmp_path), entry_of("a", model_repo="acme/later", model_num_parameters=10**9, num_battles=50)
     figures = Figures(**dict.fromkeys(Figures.__annotations__) | {"num_battles": 50, "num_wins": 1})
-    career = replace(entry.state.career, rated=Rated(figures, 0), served=Served("", "acme/tiny", 10**6, 1, 1, 1, 0.5))
-    stage.record(replace(entry, memory=replace(entry.state, career=career)))
+    arena = replace(entry.state.arena, rated=Rated(figures, 0), served=Served("", "acme/tiny", 10**6, 1, 1, 1, 0.5))
+    stage.record(replace(entry, memory=replace(entry.state, arena=arena)))
     stage.vote({("a", "b"): 1})
 
     def rows(command):

@@ -4,7 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from reconciler.core.digests import artifact_key
-from reconciler.core.types.plans import PUBLISHING
+from reconciler.core.gates import Check
+from reconciler.core.types.refs import OperationRef
+from reconciler.faults import Failure
 
 
 @dataclass
@@ -27,6 +29,7 @@ class Pass:
     probes: dict
     gated: list
     arena: object
+    gates: tuple
 
     def subjects(self, *methods):
         return {arguments[0] for method, arguments in self.writes if method in methods}
@@ -49,6 +52,7 @@ class Checker:
     def check(self, p):
         self._traffic_only_after_the_gate(p)
         self._a_failed_read_prunes_nothing(p)
+        self._what_cannot_be_decoded_loses_nothing(p)
         self._only_our_own_is_changed(p)
         self._mass_deletion_waits(p)
         self._the_newest_version_is_worked_on(p)
@@ -56,16 +60,19 @@ class Checker:
         self._a_converged_fleet_is_not_written_to(p)
         self._gpus_stay_within_the_budget(p)
         self._the_queue_for_gpus_is_served_in_order(p)
+        self._every_wait_ends_or_is_blocked(p)
 
     def _traffic_only_after_the_gate(self, p):
         self._passed |= {
             self._gates[key] for key, task in p.tasks.items() if key in self._gates and task.run.phase == "done"
         }
         names = {service.url: name for name, service in p.before.workloads.items()}
-        for action in p.gated:
-            self._gates[action.subject] = _gated(names[action.url], action.submission)
+        for plan in p.gated:
+            self._gates[plan.ref] = _gated(plan.gate, names[plan.candidate.url], plan.candidate.submission)
         for promotion in p.promoted(p.after).values():
-            assert _gated(promotion.plan.name, promotion.submission) in self._passed, "promoted with no gate"
+            for gate in (gate for gate in p.gates if isinstance(gate, Check) and gate.applies(promotion.submission)):
+                passed = _gated(gate.name, promotion.plan.name, promotion.submission) in self._passed
+                assert passed, "promoted with no gate"
         for promotion in (arguments[0] for method, arguments in p.writes if method == "promote"):
             assert p.before.workloads[promotion.plan.name].run.phase == "done", "promoted a service that is not ready"
             if (old := p.promoted(p.before).get(promotion.submission.id)) and old.plan.pin.belongs_to(
@@ -101,13 +108,29 @@ class Checker:
             artifact = p.entries_before[id].record.artifact
             assert artifact is None or artifact.key not in p.subjects("delete"), "pruned for an invalid file"
 
+    def _what_cannot_be_decoded_loses_nothing(self, p):
+        written = {id: new for method, arguments in p.writes if method == "record" for id, new in arguments[0].items()}
+        for id in _frozen(p.entries_before):
+            assert id not in written, "overwrote a state that cannot be read"
+            assert id not in p.subjects("withdraw"), "withdrew for a state that cannot be read"
+            assert not p.subjects("delete"), "deleted weights that an unreadable state may protect"
+        for id, entry in p.entries_before.items():
+            submission, pin = p.fleet.submissions.get(id), entry.state.pin
+            if entry.damage and pin and submission and pin.belongs_to(submission) and id in written:
+                assert written[id].state.pin == pin, "forgot a pin for a damaged record"
+                if submission.state != "torndown" and not p.retired(submission):
+                    key = artifact_key(pin.model, submission.quantization, p.fleet.settings)
+                    assert not (p.artifacts_before.get(key) and key in p.subjects("delete")), "pruned for a bad record"
+        for key in p.subjects("delete"):
+            assert not isinstance(p.artifacts_before.get(key), Failure), "deleted an artifact that cannot be read"
+
     def _only_our_own_is_changed(self, p):
         assert self._foreign() == self._foreign_before, "changed what is not ours"
         assert p.subjects("delete_workload") <= p.before.workloads.keys()
         assert p.subjects("withdraw") <= p.before.addresses.keys()
 
     def _mass_deletion_waits(self, p):
-        live = p.before.addresses.keys() | {service.submission_id for service in p.before.workloads.values()}
+        live = p.before.addresses.keys() | {service.owner for service in p.before.workloads.values()}
         live |= {
             id for id, e in p.entries_before.items() if e.record.status in ("pending", "inactive") or e.record.artifact
         }
@@ -127,14 +150,16 @@ class Checker:
         promoted |= {e.state.promotion.plan.name for e in p.entries_before.values() if e.state.promotion}
         staying = p.after.workloads.keys() - promoted - p.subjects("delete_workload")
         staying -= {promotion.superseded for promotion in p.promoted(p.before).values()}
-        staying = {name for name in staying if not p.after.workloads[name].is_copy}
+        staying = {name for name in staying if p.after.workloads[name].role == "serving"}
         staying -= {
             name
             for name in staying
-            if p.entries.get(id := p.after.workloads[name].submission_id) and p.entries[id].record.stage == "stop"
+            if p.entries.get(id := p.after.workloads[name].owner) and p.entries[id].record.stage == "stop"
         }
-        candidates = Counter(p.after.workloads[name].submission_id for name in staying)
+        candidates = Counter(p.after.workloads[name].owner for name in staying)
         for id in (id for id, submission in p.fleet.submissions.items() if submission.suspend):
+            del candidates[id]
+        for id in _frozen(p.entries_before):
             del candidates[id]
         assert all(
             count == 1 for id, count in candidates.items() if id in p.promoted(p.before) or id not in p.before.addresses
@@ -142,14 +167,14 @@ class Checker:
 
     def _nothing_is_redone_or_leaked(self, p):
         for method, (plan, *_) in p.writes:
-            if method == "start_job" and "-" not in plan.artifact:
-                assert not p.artifacts_before.get(plan.artifact), "packed what is already stored"
+            if method == "start_job" and plan.ref.kind == "pack":
+                assert not p.artifacts_before.get(plan.ref.key), "packed what is already stored"
                 pins = [entry.state.pin for entry in p.entries_before.values() if entry.state.pin]
                 pins += [promotion.plan.pin for promotion in p.promoted(p.before).values()]
                 assert any(pin.model.commit in str(plan.manifest) for pin in pins), "worked on a pin before its commit"
             elif method == "start_workload" and plan.name in p.before.workloads:
                 assert p.before.workloads[plan.name].run.phase == "failed", "restarted a service that runs"
-        if p.decision and p.decision.converged and not _any_suspended(p.fleet):
+        if p.decision and p.decision.converged and not _any_suspended(p.fleet) and not _frozen(p.entries):
             promotions = p.promoted(p.after).values()
             failing = {
                 e.record.artifact.key for e in p.entries.values() if getattr(e.record.artifact, "publish_error", 0)
@@ -160,8 +185,8 @@ class Checker:
                 for e in p.entries.values()
                 if (e.record.stage, e.record.reason) == ("pack", "OverGpuBudget")
             }
-            tried = {key for key, job in p.after.jobs.items() if key in queued and job.run.phase == "failed"}
-            assert p.after.jobs.keys() <= {key + PUBLISHING for key in failing} | tried, "leaked a job"
+            tried = {ref for ref, job in p.after.jobs.items() if ref.key in queued and job.run.phase == "failed"}
+            assert p.after.jobs.keys() <= {OperationRef("publish", key) for key in failing} | tried, "leaked a job"
             assert not p.tasks
             if len(promotions) == len(p.after.addresses):
                 remembered = [e.state.promotion for e in p.entries.values() if e.state.promotion]
@@ -170,6 +195,8 @@ class Checker:
             for entry in p.entries.values():
                 if entry.record.status != "torndown":
                     named |= {entry.record.artifact and entry.record.artifact.key, entry.state.previous_artifact}
+                    named |= set(entry.state.held_artifacts)
+            named |= {key for key, found in p.artifacts.items() if isinstance(found, Failure)}
             assert p.artifacts.keys() <= named | queued, "leaked an artifact"
 
     def _a_converged_fleet_is_not_written_to(self, p):
@@ -195,23 +222,63 @@ class Checker:
             return before.state.since if same_place and before.record.reason == "WaitingForGpus" else None
 
         for plan in (arguments[0] for method, arguments in p.writes if method == "start_workload"):
-            id = plan.submission_id
+            id = plan.owner
             had_none = id not in p.before.addresses and plan.name not in p.before.workloads
             if p.decision and had_none and (since := waited_since(id)) and not p.entries[id].state.promotion:
                 waiting = (id for id, entry in p.entries.items() if entry.record.reason == "WaitingForGpus")
                 assert all((waited_since(other) or since) >= since for other in waiting), "jumped the queue"
 
+    def _every_wait_ends_or_is_blocked(self, p):
+        """In a pass that changes nothing, each wait must be for something that time will end."""
+        if p.decision is None or p.decision.actions or p.decision.entries:
+            return
+        waits = {id: wait for id, wait in p.decision.waiting.items() if id in p.entries}
+        moving = {id for id, wait in waits.items() if not (wait.blocked or wait.queued)}
+        for id in moving:
+            assert _has_a_clock(p, id), f"{id} waits for nothing that will end: {waits[id]}"
+        if any(wait.queued for wait in waits.values()):
+            going = (thing for thing in (*p.before.jobs.values(), *p.before.workloads.values()) if thing.run.is_live)
+            assert any(not wait.queued for wait in waits.values()) or any(going), f"queued behind nobody: {waits}"
+        if any(p.entries[id].record.reason == "WaitingForRolloutSlot" for id in waits):
+            stopping = {each.owner for each in p.before.workloads.values() if each.run.is_live and not each.run.blocked}
+            holders = {id for id, wait in waits.items() if not wait.blocked and _has_a_candidate(p, id)} | stopping
+            assert len(holders) >= p.fleet.settings.loop.max_rollouts, "a blocked wait holds a rollout slot"
+
+
+def _has_a_clock(p, id):
+    """Whether it has something that runs towards a deadline, backs off, drains or is stopping."""
+    entry, workloads = p.entries[id], [each for each in p.before.workloads.values() if each.owner == id]
+    pin, quantization = entry.state.pin, entry.record.quantization
+    key = artifact_key(pin.model, quantization, p.fleet.settings) if pin and quantization else None
+    operations = [each for ref, each in (p.tasks | p.before.jobs).items() if each.owner == id or ref.key == key]
+    if any(each.run.phase != "done" and not each.run.blocked for each in (*workloads, *operations)):
+        return True
+    promotion = p.promoted(p.before).get(id) or entry.state.promotion
+    drains = entry.record.stage == "stop" or (promotion and promotion.superseded in p.before.workloads)
+    # The test sees a task of the real controller later than the pass did.
+    return bool(drains and workloads) or any(task.owner == id for task in p.tasks.values())
+
+
+def _has_a_candidate(p, id):
+    promotion = p.promoted(p.before).get(id) or p.entries[id].state.promotion
+    names = {name for name, each in p.before.workloads.items() if each.owner == id}
+    return bool(names - {promotion and promotion.plan.name}) or any(task.owner == id for task in p.tasks.values())
+
+
+def _frozen(entries):
+    return {id for id, entry in entries.items() if entry.has_unreadable_state}
+
 
 def _verdict(entry):
-    return entry.state.career.retired if entry and entry.state.career else None
+    return entry.state.arena.retired if entry and entry.state.arena else None
 
 
 def _any_suspended(fleet):
     return fleet.settings.suspend or any(submission.suspend for submission in fleet.submissions.values())
 
 
-def _gated(service, submission):
-    return service, submission.generation_params, submission.formatter, submission.gates
+def _gated(gate, service, submission):
+    return gate, service, submission.generation_params, submission.formatter, submission.gates
 
 
 def _gpus(live):

@@ -1,20 +1,24 @@
 """A backend, a store and tasks in memory, on a clock that only the test moves."""
 
 import hashlib
-from dataclasses import replace
+from dataclasses import asdict, replace
+from threading import Event
 
 import msgspec
 
 from reconciler.backends import Live
 from reconciler.backends.local.planner import LocalPlanner
-from reconciler.core.digests import digest
+from reconciler.checks.gates.fidelity import Fidelity
+from reconciler.checks.gates.stress.verdict import Stress
 from reconciler.core.types.artifact import ArtifactFile, Manifest, Model
 from reconciler.core.types.measures import Latency, Profile, Safety
-from reconciler.core.types.stress import Stress
-from reconciler.core.types.world import Address, Job, Probe, Reading, Run, Task, Workload
+from reconciler.core.types.plans import ResolvePlan
+from reconciler.core.types.world import Address, Operation, Probe, Reading, Run, Workload
 from reconciler.faults import Failure
+from reconciler.stored.v1.jobs import decode_report
 
-STRESS = Stress(5, 0, {"50": 0.5, "99": 0.9}, 0.5, 1, 4, 0)
+STRESS = asdict(Stress(5, 0, {"50": 0.5, "99": 0.9}, 0.5, 1, 4, 0))
+FIDELITY = asdict(Fidelity(20.0, 1000))
 LATENCY = Latency(5, 0.8, 6.0, 6.1, 6.5)
 RESULTS = {"score": Safety(0.9, 0.03, 100), "profile": Profile((LATENCY,), LATENCY)}
 HANGS = "hangs"
@@ -65,14 +69,13 @@ class MemoryBackend:
             run = self._end(job.run, self.job_fate, self._plans[key])
             self.jobs[key] = replace(job, run=run)
             if run != job.run:
-                self.jobs[key] = replace(
-                    job, run=run, report=msgspec.json.encode(self.report(self._plans[key])).decode()
-                )
+                report = decode_report(msgspec.json.encode(self.report(self._plans[key])).decode())
+                self.jobs[key] = replace(job, run=run, result=report.result, checkpoint=report.checkpoint)
             if job.run.phase == "running" and self._plans[key].manifest["kind"] == "PackJob":
                 _, repo, *flags = self._plans[key].manifest["args"]
                 commit, quantization = (flag.partition("=")[2] for flag in flags[:2])
                 packed = manifest_of(Model(repo, commit, "LlamaForCausalLM", 8_030_000_000), quantization)
-                self._store.artifacts[key] = packed if run.phase == "done" else None
+                self._store.artifacts[key.artifact] = packed if run.phase == "done" else None
         for name, service in list(self.workloads.items()):
             if service.run.phase == "running":
                 run = self._end(service.run, self.workload_fate, self._plans[name])
@@ -91,18 +94,18 @@ class MemoryBackend:
     def observe(self):
         return Live(dict(self.jobs), dict(self.workloads), dict(self.addresses))
 
-    def start_job(self, plan, attempt):
-        self._plans[plan.artifact] = plan
-        self.jobs[plan.artifact] = Job(Run("running", self._clock(), attempt=attempt), digest(plan), plan.gpus)
+    def start_job(self, plan, owner, attempt):
+        self._plans[plan.ref], run = plan, Run("running", self._clock(), attempt=attempt)
+        self.jobs[plan.ref] = Operation(run, owner, plan_digest=plan.digest, gpus=plan.gpus)
 
-    def delete_job(self, artifact):
-        _stop(self.jobs, artifact)
+    def delete_job(self, ref):
+        _stop(self.jobs, ref)
 
     def start_workload(self, plan, attempt):
         self._plans[plan.name] = plan
         run, url = Run("running", self._clock(), attempt=attempt), f"http://{plan.name}"
         self.workloads[plan.name] = Workload(
-            run, plan.submission_id, plan.artifact, plan.pin, url, plan.manifest, plan.gpus
+            run, plan.owner, plan.artifact, plan.pin, url, plan.manifest, plan.gpus, role=plan.role
         )
 
     def update_workload(self, plan):
@@ -133,41 +136,45 @@ def _stop(live, name):
 
 
 class MemoryTasks:
-    """`branches` holds where each repo's branches are. A gate fails if its p50 limit is below STRESS's."""
+    """`branches` holds where each repo's branches are. `resolve_fate` and `gate_fate` say how a plan's run ends.
+
+    The stress gate fails if its p50 limit is below STRESS's. A gate that sends no requests is really run.
+    """
 
     def __init__(self, clock):
         self.branches = {}
-        self.resolve_fate = self.gate_fate = lambda action: None
-        self._clock, self._tasks, self._work = clock, {}, {}
+        self.resolve_fate = self.gate_fate = lambda plan: None
+        self._clock, self._tasks, self._plans = clock, {}, {}
 
     def tick(self):
-        for key, task in self._tasks.items():
-            result, fate = self._work[key]() if task.run.phase == "running" else (None, HANGS)
+        for ref, task in self._tasks.items():
+            result, fate = self._work(self._plans[ref]) if task.run.phase == "running" else (None, HANGS)
             if fate != HANGS:
                 run = replace(task.run, phase="failed" if fate else "done", ended=self._clock(), failure=fate)
-                self._tasks[key] = Task(run, result)
+                self._tasks[ref] = replace(task, run=run, result=result)
 
     def observe(self):
         return dict(self._tasks)
 
-    def resolve(self, action, folders):
-        def work():
-            commit = commit_of(self.branches.get(action.repo, "first") + (action.revision or ""))
-            fate = self.resolve_fate(action)
-            return None if fate else Model(action.repo, commit, "LlamaForCausalLM", 8_030_000_000), fate
+    def start(self, plan, owner, attempt, folders):
+        self._tasks[plan.ref] = Operation(Run("running", self._clock(), attempt=attempt), owner)
+        self._plans[plan.ref] = plan
 
-        self._start(action, work)
+    def drop(self, ref):
+        self._tasks.pop(ref, None)
 
-    def gate(self, action):
-        too_slow = (action.submission.gates.stress.max_p50_seconds or 1) < STRESS.percentiles["50"]
-        self._start(action, lambda: (STRESS, self.gate_fate(action) or (TOO_SLOW if too_slow else None)))
-
-    def drop(self, key):
-        self._tasks.pop(key, None)
-
-    def _start(self, action, work):
-        self._tasks[action.subject] = Task(Run("running", self._clock(), attempt=action.attempt))
-        self._work[action.subject] = work
+    def _work(self, plan):
+        if isinstance(plan, ResolvePlan):
+            commit = commit_of(self.branches.get(plan.repo, "first") + (plan.revision or ""))
+            fate = self.resolve_fate(plan)
+            return None if fate else Model(plan.repo, commit, "LlamaForCausalLM", 8_030_000_000), fate
+        if plan.gate == "stress":
+            too_slow = (plan.candidate.submission.gates.stress.max_p50_seconds or 1) < STRESS["percentiles"]["50"]
+            return STRESS, self.gate_fate(plan) or (TOO_SLOW if too_slow else None)
+        if plan.gate == "fidelity":
+            return FIDELITY, self.gate_fate(plan)
+        verdict = plan.run(plan.candidate, lambda progress: None, Event())
+        return verdict.figures, verdict.failure
 
 
 class MemoryProbes:

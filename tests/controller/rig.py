@@ -44,9 +44,10 @@ class _TaskSpy:
     def __getattr__(self, name):
         return getattr(self._real, name)
 
-    def gate(self, action):
-        self._rig.gated.append(action)
-        self._real.gate(action)
+    def start(self, plan, *arguments):
+        if plan.ref.kind == "gate":
+            self._rig.gated.append(plan)
+        self._real.start(plan, *arguments)
 
 
 class Rig:
@@ -117,10 +118,10 @@ class Rig:
         self.writes, self.gated, self.seen, self.read_failed = [], [], {}, False
         decision, entries, tasks = None, None, self.tasks.observe()
         try:
-            self.controller.repository.fetch()
+            self.controller.fetch()
             entries = self.repository.status.entries
             decision = self.controller.run_pass(allow_prune=allow_prune)
-            self.gates += sum(type(action).__name__ == "StartGate" for action in decision.actions)
+            self.gates += sum(plan.gate == "stress" for plan in self.gated)
             return decision
         finally:
             if "list" in self.seen:
@@ -191,6 +192,7 @@ class Rig:
                 probes=self.probes.seen,
                 gated=self.gated,
                 arena=self.ratings.seen,
+                gates=self.controller.gates,
             )
         )
 

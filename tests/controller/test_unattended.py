@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
+from reconciler.controller.unattended import UnattendedController
 
 from reconciler.cli.running.json_log import JsonLog
 from reconciler.controller.endpoints.metrics import Metrics
 from reconciler.controller.notifier import Notifier
 from reconciler.controller.runner import Runner, Signals
 from reconciler.controller.status_writer import StatusWriter
-from reconciler.controller.unattended import UnattendedController
 from reconciler.faults import Failure, Outage
 from reconciler.notify.outbox import Outbox, Pace
 

@@ -7,9 +7,11 @@ import pytest
 from reconciler.backends.local.planner import LocalPlanner
 from reconciler.core.decide import decide
 from reconciler.core.digests import artifact_key, digest, gate_revision
-from reconciler.core.status import model_size
+from reconciler.core.status.record import model_size
 from reconciler.core.types.artifact import Model
-from reconciler.core.types.desired import ControllerState, Desired, StoredStatus
+from reconciler.core.types.state import ControllerState
+from reconciler.core.types.desired import Desired
+from reconciler.core.types.state import StoredStatus
 from reconciler.core.types.plans import Pin
 from reconciler.core.types.record import Record
 from reconciler.core.types.world import Address, Attempt, Job, Promotion, Run, Task, Workload, World

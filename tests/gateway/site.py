@@ -12,7 +12,7 @@ from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.digests import digest
 from reconciler.core.types.artifact import Model
 from reconciler.core.types.plans import Pin, WorkloadPlan
-from reconciler.core.types.stress import Stress
+from reconciler.checks.gates.stress.verdict import Stress
 from reconciler.core.types.world import Promotion
 from reconciler.gateway.app import serving_in_thread
 from reconciler.gateway.guard import Limits

@@ -4,7 +4,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from reconciler.core.types.desired import ControllerState, StoredStatus
+from reconciler.core.types.state import ControllerState
+from reconciler.core.types.state import StoredStatus
 from reconciler.core.types.record import Record
 
 MODEL = "model_repo: owner/name\n"

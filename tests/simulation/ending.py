@@ -62,9 +62,9 @@ def _check(sim):
     struck = []
     for id, entry in sorted(entries.items()):
         record, submission = entry.record, fleet.submissions.get(id)
-        services = {name for name, service in live.workloads.items() if service.submission_id == id}
+        services = {name for name, service in live.workloads.items() if service.owner == id}
         promotion = live.addresses[id].promotion if id in live.addresses else None
-        retired = entry.state.career and entry.state.career.retired
+        retired = entry.state.arena and entry.state.arena.retired
         if id in fleet.broken:
             assert (record.status, record.stage) == ("failed", "validate"), f"an invalid file passed: {record}"
         elif submission is None or submission.state != "active" or retired:

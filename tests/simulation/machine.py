@@ -113,7 +113,7 @@ class Fleet(RuleBasedStateMachine):
     @rule(id=IDS, how=sampled_from(["dies", "is sick", "is deleted", "loses its address"]), passes=PASSES)
     def harm_service(self, id, how, passes):
         backend = self.sim.backend
-        names = [name for name, s in backend.workloads.items() if s.submission_id == id and s.run.phase != "stopping"]
+        names = [name for name, s in backend.workloads.items() if s.owner == id and s.run.phase != "stopping"]
         if how == "loses its address":
             backend.withdraw(id)
         elif names:

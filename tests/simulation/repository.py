@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from reconciler.core.placement import Placement
-from reconciler.core.types.desired import Desired, version_of
+from reconciler.core.types.desired import Desired
 from reconciler.faults import Terminal
 from reconciler.git.status.branch import Status
 from reconciler.spec.fleet import File
 from reconciler.spec.loading.loader import load_fleet
+from reconciler.stored.v1.submission import version_of
 from tests.controller.memory import commit_of
 
 NO_STATUS = Status(None, {}, None)

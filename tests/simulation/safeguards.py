@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from unittest.mock import patch
 
 from reconciler.controller.controller import Controller
-from reconciler.core import budget as capacity
-from reconciler.core import decide
-from reconciler.core.rollout import stages
+from reconciler.core import subjects
+from reconciler.core.budget.gpus import GpuLedger
+from reconciler.core.rollout import revision, stages
 from reconciler.faults import Outage
-from tests.controller.memory import STRESS, MemoryStore
+from tests.controller.memory import MemoryStore
 from tests.simulation.machine import simulate
 
 MAX_HISTORIES = 2000
@@ -35,7 +35,7 @@ class Safeguard:
 
 
 def _no_gate():
-    return patch.object(stages, "gate", lambda draft, case, *_: setattr(case, "stress", STRESS))
+    return patch.object(revision, "STAGES", tuple(stage for stage in revision.STAGES if stage is not stages.gate))
 
 
 def _failed_read_taken_for_empty():
@@ -51,16 +51,15 @@ def _failed_read_taken_for_empty():
 
 
 def _no_pruning_guard():
-    return patch.object(decide, "PRUNE_GUARD_COUNT", 1000)
+    return patch.object(subjects, "PRUNE_GUARD_COUNT", 1000)
 
 
 def _work_before_the_pin_is_committed():
-    pack = stages.pack
-    return patch.object(stages, "pack", lambda *arguments, may_start: pack(*arguments, may_start=True))
+    return patch.object(stages, "may_start", lambda subject, revision: True)
 
 
 def _no_gpu_budget():
-    return patch.object(capacity.Budget, "_claim", lambda self, gpus: None)
+    return patch.object(GpuLedger, "take", lambda self, gpus: None)
 
 
 SAFEGUARDS = {

@@ -7,6 +7,7 @@ from dataclasses import replace
 from reconciler.backends.local.planner import LocalPlanner
 from reconciler.faults import Failure, Outage, Terminal
 from reconciler.spec.defaults import overlay
+from reconciler.stored.v1.jobs import job_plan
 from tests.controller.memory import HANGS
 from tests.controller.rig import READS, WRITES, Killed, MemoryRig
 from tests.simulation.repository import MemoryRemote, MemoryRepository
@@ -36,17 +37,18 @@ _PLANS = {}
 class ClusterPlanner(LocalPlanner):
     """As on Kubernetes, quantizing takes a GPU, and replica bounds count towards the budget and apply in place."""
 
-    def job(self, model, quantization, artifact):
+    def pack_job(self, model, quantization, artifact):
         if artifact not in _PLANS:
-            _PLANS[artifact] = replace(super().job(model, quantization, artifact), gpus=int(quantization != "none"))
+            plan = super().pack_job(model, quantization, artifact)
+            _PLANS[artifact] = job_plan(plan.ref, int(quantization != "none"), plan.manifest)
         return _PLANS[artifact]
 
-    def workload(self, submission, pin, artifact):
-        key = id(submission), pin, artifact
+    def workload(self, submission, pin, artifact, role="serving"):
+        key = id(submission), pin, artifact, role
         if key not in _PLANS:
             if len(_PLANS) > 20_000:
                 _PLANS.clear()
-            plan, replicas = super().workload(submission, pin, artifact), submission.serving.max_replicas
+            plan, replicas = super().workload(submission, pin, artifact, role), submission.serving.max_replicas
             plan = replace(plan, gpus=plan.gpus * replicas, manifest=plan.manifest | {"replicas": replicas})
             _PLANS[key] = plan, submission  # kept, so that no other takes its id
         return _PLANS[key][0]
@@ -61,10 +63,10 @@ class Simulation(MemoryRig):
         super().__init__(None, gpu_budget, **settings)
         self.gpu_budget = gpu_budget
         self.backend.planner = ClusterPlanner("test", self.store.uri, self.backend.planner.settings)
-        self.tasks.resolve_fate = lambda action: self._fate("resolve", action.repo)
+        self.tasks.resolve_fate = lambda plan: self._fate("resolve", plan.repo)
         self.backend.job_fate = lambda plan: self._fate("pack", plan.manifest["args"][1])
         self.backend.workload_fate = lambda plan: self._fate("deploy", plan.pin.model.repo)
-        self.tasks.gate_fate = lambda action: self._fate("gate", action.submission.model_repo)
+        self.tasks.gate_fate = lambda plan: self._fate("gate", plan.candidate.submission.model_repo)
         self.probes.answers = lambda name: name not in self.sick
 
     def write(self, files):

@@ -1,11 +1,12 @@
 """Format 1 of an artifact's manifest."""
 
+from reconciler.stored import NewerFormat, Unreadable
 import json
 
 import pytest
 
 from reconciler.core.types.artifact import MANIFEST_NAME
-from reconciler.stored.v1.manifest import NewerManifest, UnreadableManifest, decode_manifest, encode_manifest
+from reconciler.stored.v1.manifest import decode_manifest, encode_manifest
 from tests.stored.release import FORMAT1
 
 RELEASED = [path.read_bytes() for path in sorted(FORMAT1.rglob(MANIFEST_NAME))]
@@ -26,7 +27,7 @@ def test_a_field_that_a_later_version_adds_to_format_1_is_ignored():
 
 def test_a_newer_format_is_named_whatever_its_fields():
     for data in (changed(format=2), changed(format=2, files={})):
-        with pytest.raises(NewerManifest, match="format 2"):
+        with pytest.raises(NewerFormat, match="format 2"):
             decode_manifest(data)
 
 
@@ -43,5 +44,5 @@ DAMAGED = {
 
 @pytest.mark.parametrize("cause", DAMAGED)
 def test_damage_is_named(cause):
-    with pytest.raises(UnreadableManifest, match=f"damaged.*{cause}"):
+    with pytest.raises(Unreadable, match=f"damaged.*{cause}"):
         decode_manifest(DAMAGED[cause])

@@ -1,15 +1,16 @@
 """Reads the gateway's routes from the annotations of a fleet's Services."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from threading import Event, Lock
 
-from reconciler.backends.addresses import Route
+from reconciler.backends.addresses import Route, read_promotion
 from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client.api import SERVICES, Api
 from reconciler.backends.kubernetes.client.informer import Informer
 from reconciler.core.names import address_name
 from reconciler.core.types.plans import Document
-from reconciler.core.types.world import Promotion
+from reconciler.faults import CannotRun
 
 # Only a read notices that the watch has fallen silent, so there is one this often even if nothing changes.
 POLL_SECONDS = 1
@@ -59,7 +60,9 @@ class ClusterAddresses:
         # People copy manifests, so a Service is an address only under the name that its annotation leads to.
         if labels.name_of(service) != address_name(self._fleet, id):
             return None
-        promotion = labels.decoded(service, labels.PROMOTION, Promotion)
-        if promotion is None or promotion.submission.id != id:
+        promotion = None
+        with suppress(CannotRun):
+            promotion = read_promotion(id, labels.annotation(service, labels.PROMOTION))
+        if promotion is None:
             return self.routes.get(id)  # a damaged address keeps its route until the controller mends it
         return Route(promotion, f"http://{promotion.plan.name}-predictor.{self._api.namespace}.svc.cluster.local")

@@ -1,10 +1,11 @@
 """The Kubernetes backend: a Job for each pack, an InferenceService for each revision, a Service for each address."""
 
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from reconciler.backends import Live
+from reconciler.backends.addresses import read_promotion
 from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client import api
 from reconciler.backends.kubernetes.client.writer import Writer
@@ -14,14 +15,19 @@ from reconciler.backends.kubernetes.inventory import Inventory, Objects, take_in
 from reconciler.backends.kubernetes.labels import annotation, dig, name_of
 from reconciler.backends.kubernetes.rendering import manifests
 from reconciler.backends.kubernetes.rendering.planner import KubernetesPlanner
-from reconciler.core.digests import digest
-from reconciler.core.types.desired import intern_plan
-from reconciler.core.types.plans import Document, JobPlan, Pin, WorkloadPlan
-from reconciler.core.types.world import Address, Attempt, Job, Promotion, Run, Workload
+from reconciler.core.types.plans import Document, JobPlan, WorkloadPlan
+from reconciler.core.types.refs import OperationRef
+from reconciler.core.types.world import Address, Attempt, Operation, Promotion, Run, Workload
+from reconciler.stored.v1.codec import copy_as
+from reconciler.stored.v1.jobs import StoredAttempt, decode_report
+from reconciler.stored.v1.promotion import StoredPin, load_pin, load_role, store_pin, store_promotion
 
 
 class KubernetesBackend:
-    """It changes only what its last `observe` found to be ours. `retries` bounds the restarts of a new server."""
+    """Runs a fleet in one namespace. It changes only what its last `observe` found to be the fleet's.
+
+    `retries` bounds the restarts of a new server.
+    """
 
     def __init__(self, cluster: api.Api, planner: KubernetesPlanner, retries: int) -> None:
         self.planner = planner
@@ -64,15 +70,16 @@ class KubernetesBackend:
         self._applied = set()
         return Live(self._live.jobs, dict(services), dict(addresses))
 
-    def start_job(self, plan: JobPlan, attempt: Attempt) -> None:
-        name = try_name(name_of(plan.manifest), digest(plan), attempt)
+    def start_job(self, plan: JobPlan, owner: str, attempt: Attempt) -> None:
+        name = try_name(name_of(plan.manifest), plan.digest, attempt)
         job = plan.manifest | {"metadata": plan.manifest["metadata"] | {"name": name}}
         # The new try comes first: the count of tries is on the Job, and must survive a kill between the two.
-        self._apply(api.JOBS, job, {labels.PLAN: digest(plan), labels.ATTEMPT: attempt}, None)
-        self._delete_jobs(plan.artifact, but=name)
+        notes = {labels.PLAN: plan.digest, labels.ATTEMPT: copy_as(StoredAttempt, attempt), labels.SUBMISSION: owner}
+        self._apply(api.JOBS, job, notes, None)
+        self._delete_jobs(plan.ref, but=name)
 
-    def delete_job(self, artifact: str) -> None:
-        self._delete_jobs(artifact)
+    def delete_job(self, ref: OperationRef) -> None:
+        self._delete_jobs(ref)
 
     def start_workload(self, plan: WorkloadPlan, attempt: Attempt) -> None:
         """The kubelet restarts a server that dies, so there is never a second try to count."""
@@ -82,8 +89,8 @@ class KubernetesBackend:
         known = self._seen.predictors.get(plan.name)
         live = known.service if known else None
         # KServe copies annotations to the pods, so a change of one would restart them.
-        pin = labels.decoded(live, labels.PIN, Pin) if live else None
-        self._apply(api.INFERENCE_SERVICES, plan.manifest, {labels.PIN: pin or plan.pin}, live)
+        pin = labels.decoded(live, labels.PIN, StoredPin) if live else None
+        self._apply(api.INFERENCE_SERVICES, plan.manifest, {labels.PIN: pin or store_pin(plan.pin, plan.role)}, live)
 
     def delete_workload(self, name: str) -> None:
         if predictor := self._seen.predictors.get(name):
@@ -92,15 +99,20 @@ class KubernetesBackend:
     def promote(self, promotion: Promotion) -> None:
         assert promotion.plan.address is not None
         live = self._seen.addresses.get(promotion.submission.id)
-        self._apply(api.SERVICES, promotion.plan.address, {labels.PROMOTION: promotion}, live)
+        self._apply(api.SERVICES, promotion.plan.address, {labels.PROMOTION: store_promotion(promotion)}, live)
 
     def withdraw(self, id: str) -> None:
         if address := self._seen.addresses.get(id):
             self._delete(api.SERVICES, address)
 
-    def logs(self, id: str, artifacts: Collection[str], lines: int) -> Mapping[str, str]:
+    def logs(self, id: str, artifact: str | None, lines: int) -> Mapping[str, str]:
         seen = take_inventory(self._objects)
-        jobs = (job for key in artifacts for job in seen.jobs.get(key, ()))
+        jobs = (
+            job
+            for ref, tries in seen.jobs.items()
+            for job in tries
+            if annotation(job, labels.SUBMISSION) == id or (artifact and ref.artifact == artifact)
+        )
         pods = [pod for job in jobs for pod in seen.job_pods.get(job["metadata"]["uid"], ())]
         for predictor in seen.predictors.values():
             pods += predictor.pods if annotation(predictor.service, labels.SUBMISSION) == id else ()
@@ -113,41 +125,49 @@ class KubernetesBackend:
     def _is_same(self, before: Document | None, now: Document) -> bool:
         return (before is now or before == now) and now["metadata"]["uid"] not in self._applied
 
-    def _jobs(self, seen: Inventory) -> dict[str, Job]:
-        latest = {key: tries[-1] for key, tries in seen.jobs.items()}
-        pods = {key: seen.job_pods.get(job["metadata"]["uid"], []) for key, job in latest.items()}
-        refusals = {} if all(pods.values()) else self._refusals()
+    def _jobs(self, seen: Inventory) -> dict[OperationRef, Operation]:
+        latest = {ref: tries[-1] for ref, tries in seen.jobs.items()}
+        pods = {ref: seen.job_pods.get(job["metadata"]["uid"], []) for ref, job in latest.items()}
+        refusals = {} if all(pods.values()) else self._why_no_pods()
         return {
-            key: Job(
-                self._timed(job, runs.job_run(job, pods[key], refusals.get(job["metadata"]["uid"]), self._logs)),
-                annotation(job, labels.PLAN),
-                manifests.pod_gpus(dig(job, "spec", "template", "spec")),
-                runs.report_of(pods[key]),
-            )
-            for key, job in latest.items()
+            ref: self._job(ref, job, pods[ref], refusals.get(job["metadata"]["uid"])) for ref, job in latest.items()
         }
 
-    def _refusals(self) -> dict[str, str]:
+    def _job(self, ref: OperationRef, job: Document, pods: list[Document], refusal: str | None) -> Operation:
+        report = decode_report(runs.report_of(pods))
+        return Operation(
+            self._timed(job, runs.job_run(ref.kind, job, pods, refusal, self._logs)),
+            annotation(job, labels.SUBMISSION) or None,
+            report.result,
+            report.checkpoint,
+            annotation(job, labels.PLAN),
+            manifests.pod_gpus(dig(job, "spec", "template", "spec")),
+        )
+
+    def _why_no_pods(self) -> dict[str, str]:
+        """By a Job's uid, why the cluster last refused to create its pod."""
         events = self._api.list(api.EVENTS, fields="reason=FailedCreate,involvedObject.kind=Job")
         events.sort(key=lambda event: event.get("lastTimestamp") or "")
         return {dig(event, "involvedObject", "uid"): event.get("message", "") for event in events}
 
     def _service(self, predictor: runs.Predictor, promoted: bool) -> Workload:
         service = predictor.service
+        pin = labels.decoded(service, labels.PIN, StoredPin)
         return Workload(
             self._timed(service, runs.workload_run(predictor, self._retries, self._logs, promoted=promoted)),
             annotation(service, labels.SUBMISSION),
             annotation(service, labels.ARTIFACT),
-            labels.decoded(service, labels.PIN, Pin),
+            load_pin(pin) if pin else None,
             dig(service, "status", "address", "url") or self._url(f"{name_of(service)}-predictor"),
             self._writer.as_applied(service),
             manifests.workload_gpus(service),
+            role=load_role(pin) if pin else "serving",
         )
 
     def _timed(self, owner: Document, run: Run) -> Run:
         """The cluster keeps no note of when a hindrance ended, and the time until then is not the deadline's."""
         uid = owner["metadata"]["uid"]
-        if run.blocked:
+        if run.blocked and run.phase == "running":
             self._blocked_at[uid] = time.time()
         elif run.phase != "running":
             self._blocked_at.pop(uid, None)
@@ -156,18 +176,18 @@ class KubernetesBackend:
         return run
 
     def _address(self, id: str, service: Document) -> Address:
-        promotion = labels.decoded(service, labels.PROMOTION, Promotion)
-        promotion = promotion and replace(promotion, plan=intern_plan(promotion.plan))
+        promotion = read_promotion(id, annotation(service, labels.PROMOTION))
         ports = dig(promotion and promotion.plan.address, "spec", "ports") or [{}]
-        address = Address(None, self._url(name_of(service), ports[0].get("port", 80)), self._writer.as_applied(service))
-        return replace(address, promotion=promotion) if promotion and promotion.submission.id == id else address
+        return Address(
+            promotion, self._url(name_of(service), ports[0].get("port", 80)), self._writer.as_applied(service)
+        )
 
     def _url(self, name: str, port: int = 80) -> str:
         return f"http://{name}.{self._api.namespace}.svc.cluster.local{f':{port}' * (port != 80)}"
 
-    def _delete_jobs(self, artifact: str, but: str = "") -> None:
+    def _delete_jobs(self, ref: OperationRef, but: str = "") -> None:
         # In the foreground, so that the Job is seen for as long as its pod may write to the store.
-        for job in self._seen.jobs.get(artifact, ()):
+        for job in self._seen.jobs.get(ref, ()):
             if name_of(job) != but:
                 self._delete(api.JOBS, job, "Foreground")
 

@@ -18,7 +18,9 @@ from reconciler.backends.kubernetes.diagnosis.runs import Predictor, created, is
 from reconciler.backends.kubernetes.labels import annotation, dig, name_of
 from reconciler.core import names
 from reconciler.core.types.plans import Document
+from reconciler.core.types.refs import OperationRef
 from reconciler.core.types.world import Attempt
+from reconciler.stored.v1.jobs import job_name, job_ref
 
 # A pod that outstays its grace period by this much is on a node that is gone, and holds nothing up.
 OVERDUE_SECONDS = 60
@@ -28,9 +30,9 @@ _address_name = lru_cache(maxsize=20_000)(names.address_name)
 
 @dataclass
 class Inventory:
-    """`jobs` are by artifact, the latest try last. `remnants` are the pods of services that have been deleted."""
+    """What a fleet owns. `jobs` has the latest try last, and `remnants` the pods of deleted InferenceServices."""
 
-    jobs: dict[str, list[Document]] = field(default_factory=dict)
+    jobs: dict[OperationRef, list[Document]] = field(default_factory=dict)
     job_pods: dict[str, list[Document]] = field(default_factory=dict)
     predictors: dict[str, Predictor] = field(default_factory=dict)
     remnants: dict[str, list[Document]] = field(default_factory=dict)
@@ -88,9 +90,9 @@ def take_inventory(objects: Objects) -> Inventory:
             found.addresses[id] = address
     jobs, job_pods = objects.jobs()
     for job in sorted(jobs, key=lambda job: (not is_going(job), created(job), _tries(job))):
-        key, attempt = annotation(job, labels.ARTIFACT), labels.decoded(job, labels.ATTEMPT, Attempt)
-        if attempt and name_of(job) == try_name(names.job_name(fleet, key), annotation(job, labels.PLAN), attempt):
-            found.jobs.setdefault(key, []).append(job)
+        ref, attempt = job_ref(annotation(job, labels.ARTIFACT)), labels.attempt_of(job)
+        if ref and attempt and name_of(job) == try_name(job_name(fleet, ref), annotation(job, labels.PLAN), attempt):
+            found.jobs.setdefault(ref, []).append(job)
 
     deployments = {dig(d, "metadata", "labels", labels.PREDICTOR): d for d in listed(api.DEPLOYMENTS)}
     pods_of: defaultdict[str, list[Document]] = defaultdict(list)
@@ -113,7 +115,7 @@ def take_inventory(objects: Objects) -> Inventory:
 
 
 def _tries(job: Document) -> int:
-    attempt = labels.decoded(job, labels.ATTEMPT, Attempt) or Attempt()
+    attempt = labels.attempt_of(job) or Attempt()
     return attempt.retries + attempt.outages
 
 

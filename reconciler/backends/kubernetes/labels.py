@@ -5,6 +5,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from reconciler.core.types.plans import Document
+from reconciler.core.types.world import Attempt
+from reconciler.stored.v1.codec import copy_if_set
+from reconciler.stored.v1.jobs import StoredAttempt
 
 FLEET = "reconciler/fleet"
 JOB = "batch.kubernetes.io/job-name"
@@ -43,6 +46,10 @@ def decoded(document: Document, key: str, kind: type[T]) -> T | None:
         return msgspec.json.decode(annotation(document, key), type=kind)
     except msgspec.DecodeError:
         return None
+
+
+def attempt_of(job: Document) -> Attempt | None:
+    return copy_if_set(Attempt, decoded(job, ATTEMPT, StoredAttempt))
 
 
 def annotated(document: Document, values: dict[str, object]) -> Document:

@@ -1,16 +1,18 @@
 """Reads the gateway's routes from the local backend's address files."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from reconciler.backends.addresses import Route
+from reconciler.backends.addresses import Route, read_promotion
 from reconciler.backends.local import files
 from reconciler.core.types.world import Promotion
+from reconciler.faults import CannotRun
 
 POLL_SECONDS = 0.25
 
@@ -20,6 +22,16 @@ class _Listening:
     port: int
 
 
+def _listening(path: Path) -> _Listening | None:
+    return files.read(path, _Listening)
+
+
+def _promotion(path: Path) -> Promotion | None:
+    with suppress(FileNotFoundError, CannotRun):
+        return read_promotion(path.stem, path.read_bytes())
+    return None
+
+
 class LocalAddresses:
     """The routes of a fleet on this machine, by polling. A file is decoded again only once it has changed."""
 
@@ -27,7 +39,7 @@ class LocalAddresses:
         self.routes: Mapping[str, Route] = {}
         self._live = live
         self._reading = Lock()
-        self._decoded = lru_cache(maxsize=4096)(lambda path, kind, stamp: files.read(path, kind))
+        self._decoded = lru_cache(maxsize=4096)(lambda path, decode, stamp: decode(path))
 
     def read(self) -> None:
         with self._reading:
@@ -37,8 +49,8 @@ class LocalAddresses:
                     continue
                 known = self.routes.get(path.stem)
                 # The loop mends a damaged address, and until then the service that it named is still there.
-                if promotion := self._file(path, Promotion) or (known and known.promotion):
-                    server = self._file(self._live / "services" / promotion.plan.name / "spec.json", _Listening)
+                if promotion := self._file(path, _promotion) or (known and known.promotion):
+                    server = self._file(self._live / "services" / promotion.plan.name / "spec.json", _listening)
                     routes[path.stem] = Route(promotion, server and f"http://127.0.0.1:{server.port}")
             self.routes = routes
 
@@ -52,9 +64,9 @@ class LocalAddresses:
     def close(self) -> None:
         pass
 
-    def _file(self, path: Path, kind: type) -> Any:
+    def _file(self, path: Path, decode: Callable[[Path], object]) -> Any:
         try:
             stat = path.stat()
         except FileNotFoundError:
             return None
-        return self._decoded(path, kind, (stat.st_ino, stat.st_mtime_ns, stat.st_size))
+        return self._decoded(path, decode, (stat.st_ino, stat.st_mtime_ns, stat.st_size))

@@ -6,24 +6,31 @@ import socket
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
+from dataclasses import replace
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
-import httpx
 import psutil
+from msgspec import structs
 
 from reconciler.backends import Live
+from reconciler.backends.addresses import read_promotion
 from reconciler.backends.local import environment, files, servers
 from reconciler.backends.local.planner import LocalPlanner
 from reconciler.backends.local.process import Process
 from reconciler.backends.logs import clean_lines, last_lines, with_log
 from reconciler.core.digests import digest
 from reconciler.core.types.plans import JobPlan, WorkloadPlan
-from reconciler.core.types.world import Address, Attempt, Job, Promotion, Run, Workload
+from reconciler.core.types.refs import OperationRef
+from reconciler.core.types.world import Address, Attempt, Operation, Promotion, Run, Workload
 from reconciler.faults import Failure
 from reconciler.store.space import disk_full
+from reconciler.stored.v1.codec import copy_as
+from reconciler.stored.v1.jobs import StoredAttempt, StoredJobPlan, decode_report, job_key, job_ref
+from reconciler.stored.v1.processes import JobSpec, ServerSpec, Started
+from reconciler.stored.v1.promotion import load_plan, store_plan, store_promotion
 
 _SPEC = "spec.json"
 _REPORT = "report.json"
@@ -32,44 +39,25 @@ _JOB_ADVICE = "Raise redeploy to try again."
 _SERVER_ADVICE = "Mend the cause and raise redeploy."
 
 
-@dataclass(frozen=True)
-class _Started:
-    at: float
-    attempt: Attempt
-    log_start: int
-
-
-@dataclass(frozen=True)
-class _JobSpec:
-    plan: JobPlan
-    started: _Started
-
-
-@dataclass(frozen=True)
-class _ServiceSpec:
-    plan: WorkloadPlan
-    started: _Started
-    port: int
-    reserved: dict[str, int] = field(default_factory=dict)
-
-
 class LocalBackend:
+    """Runs a fleet's processes from the folder `root`. `size_of` gives the bytes of an artifact in a remote store."""
+
     def __init__(self, root: Path, planner: LocalPlanner, size_of: Callable[[str], int] = lambda key: 0) -> None:
-        """`size_of` gives the bytes of an artifact in a remote store."""
         self._size_of = size_of
         self.planner = planner
         self._root = root
-        self._http = httpx.Client(trust_env=False, timeout=1, verify=False)  # plain HTTP on loopback
 
     def close(self) -> None:
-        self._http.close()
+        """Holds nothing open: the processes outlive the controller."""
 
     def observe(self) -> Live:
         jobs = {
-            folder.name: job for folder in files.folders(self._root / "jobs") if (job := self._job(Process(folder)))
+            ref: job
+            for folder in files.folders(self._root / "jobs")
+            if (ref := job_ref(folder.name)) and (job := self._job(ref))
         }
         paths = (path for path in files.entries(self._root / "addresses") if path.suffix == ".json")
-        addresses = {path.stem: Address(files.read(path, Promotion)) for path in paths}
+        addresses = {path.stem: Address(read_promotion(path.stem, path.read_bytes())) for path in paths}
         promoted = {address.promotion.plan.name for address in addresses.values() if address.promotion}
         services = {}
         for name, spec in self._service_specs().items():
@@ -78,18 +66,20 @@ class LocalBackend:
             services[name] = replace(service, idle=may_drain and not self._server(name).has_clients(spec.port))
         return Live(jobs, services, addresses)
 
-    def start_job(self, plan: JobPlan, attempt: Attempt) -> None:
-        process, log = Process(self._root / "jobs" / plan.artifact), self._job_log(plan.artifact)
-        if process.renew(_SPEC, _JobSpec(plan, _starting(attempt, log)), self._root / _STAGING):
+    def start_job(self, plan: JobPlan, owner: str, attempt: Attempt) -> None:
+        key, log = job_key(plan.ref), self._job_log(plan.ref, owner)
+        process = Process(self._root / "jobs" / key)
+        spec = JobSpec(StoredJobPlan(key, plan.gpus, plan.manifest), _starting(attempt, log), owner)
+        if process.renew(_SPEC, spec, self._root / _STAGING):
             command = [sys.executable, "-m", "reconciler", *plan.manifest["args"], f"--report={_REPORT}"]
             env = environment.for_job(os.environ, plan.manifest["args"])
             process.start(command, env | {"TMPDIR": str(process.folder / "tmp")}, log)
 
-    def delete_job(self, artifact: str) -> None:
-        self._delete("jobs", artifact)
+    def delete_job(self, ref: OperationRef) -> None:
+        self._delete("jobs", job_key(ref))
 
     def start_workload(self, plan: WorkloadPlan, attempt: Attempt) -> None:
-        process, log = self._server(plan.name), self._service_log(plan)
+        process, log = self._server(plan.name), self._service_log(plan.owner, plan.name)
         others = [spec for name, spec in self._service_specs().items() if name != plan.name]
         reserved = sum(
             (Counter(spec.reserved) for spec in others if self._server(spec.plan.name).alive), Counter[str]()
@@ -101,7 +91,7 @@ class LocalBackend:
             download = [sys.executable, "-m", "reconciler.backends.local.download", uri, str(weights), _REPORT]
             size = self._size_of(plan.artifact)
         launch = servers.launch(plan, weights, port, servers.usable_gpus(), reserved, size)
-        spec = _ServiceSpec(plan, _starting(attempt, log), port, launch.reserved)
+        spec = ServerSpec(store_plan(plan), _starting(attempt, log), port, launch.reserved)
         if process.renew(_SPEC, spec, self._root / _STAGING):
             env = environment.for_server(os.environ, downloads=bool(download))
             process.start([*download, *launch.command], env | launch.env, log)
@@ -109,70 +99,80 @@ class LocalBackend:
     def update_workload(self, plan: WorkloadPlan) -> None:
         """All that a process is started with is in its name, so only the note of it can differ."""
         path = self._server(plan.name).folder / _SPEC
-        if spec := files.read(path, _ServiceSpec):
-            files.write(path, replace(spec, plan=plan))
+        if spec := files.read(path, ServerSpec):
+            files.write(path, structs.replace(spec, plan=store_plan(plan)))
 
     def delete_workload(self, name: str) -> None:
         self._delete("services", name)
 
     def promote(self, promotion: Promotion) -> None:
-        files.write(self._root / "addresses" / f"{promotion.submission.id}.json", promotion)
+        files.write(self._root / "addresses" / f"{promotion.submission.id}.json", store_promotion(promotion))
 
     def withdraw(self, id: str) -> None:
         (self._root / "addresses" / f"{id}.json").unlink(missing_ok=True)
 
-    def logs(self, id: str, artifacts: Collection[str], lines: int) -> Mapping[str, str]:
-        found = {f"job {key}": log for key in artifacts if (log := self._job_log(key)).exists()}
-        of_services = (log for log in files.entries(self._root / "logs/services") if log.name.startswith(f"{id}."))
-        for log in sorted(of_services, key=lambda log: log.stat().st_mtime):
-            found[f"service {log.stem.rpartition('.')[2]}"] = log
+    def logs(self, id: str, artifact: str | None, lines: int) -> Mapping[str, str]:
+        found = {}
+        for log in _oldest_first(self._root / "logs/jobs"):
+            owner, _, key = log.stem.rpartition(".")
+            if (ref := job_ref(key)) and (owner == id or (artifact and ref.artifact == artifact)):
+                found[f"{ref.kind} job {ref.key}"] = log
+        for log in _oldest_first(self._root / "logs/services"):
+            owner, _, name = log.stem.rpartition(".")
+            if owner == id:
+                found[f"service {name}"] = log
         tails = {title: files.tail(log, size=max(lines * 1000, 2**20)) for title, log in found.items()}
         return {title: "\n".join(clean_lines(tail)[-lines:]) for title, tail in tails.items()}
 
-    def _job(self, process: Process) -> Job | None:
-        if (spec := files.read(process.folder / _SPEC, _JobSpec)) is None:
+    def _job(self, ref: OperationRef) -> Operation | None:
+        process = Process(self._root / "jobs" / job_key(ref))
+        if (spec := files.read(process.folder / _SPEC, JobSpec)) is None:
             return None
-        run, log = _run(process, spec.started, self._job_log(spec.plan.artifact))
+        run, log = _run(process, spec.started, self._job_log(ref, spec.owner))
         if run.phase == "failed" and process.exit_status == 0:
             run = replace(run, phase="done")
         elif run.phase == "failed":
-            died = Failure("retry", "JobDied", with_log(f"The pack job {_ending(process)}. {_JOB_ADVICE}", log))
+            died = Failure("retry", "JobDied", with_log(f"The {ref.kind} job {_ending(process)}. {_JOB_ADVICE}", log))
             run = replace(run, failure=_cause(process, died))
-        report = process.folder / _REPORT
-        return Job(run, digest(spec.plan), report=files.tail(report) if run.ended and report.exists() else "")
+        report = decode_report(files.tail(process.folder / _REPORT) if run.ended else "")
+        return Operation(run, spec.owner, report.result, report.checkpoint, digest(spec.plan))
 
-    def _service(self, name: str, spec: _ServiceSpec) -> Workload:
-        process, plan, url = self._server(name), spec.plan, f"http://127.0.0.1:{spec.port}"
-        run, log = _run(process, spec.started, self._service_log(plan))
+    def _service(self, name: str, spec: ServerSpec) -> Workload:
+        process, plan, url = self._server(name), load_plan(spec.plan), f"http://127.0.0.1:{spec.port}"
+        run, log = _run(process, spec.started, self._service_log(plan.owner, name))
         if run.phase == "failed":
             message = with_log(f"The server {_ending(process)}. {_SERVER_ADVICE}", log)
             died = Failure("retry", "ServerDied", message)
             run = replace(run, failure=_cause(process, died))
         elif run.phase == "running" and (process.marked("ready") or self._answers(process, spec.port)):
             run = replace(run, phase="done", ended=process.mark("ready"))
-        return Workload(run, plan.submission_id, plan.artifact, plan.pin, url, plan.manifest, plan.gpus)
+        return Workload(run, plan.owner, plan.artifact, plan.pin, url, plan.manifest, plan.gpus, role=plan.role)
 
     def _answers(self, process: Process, port: int) -> bool:
-        with suppress(httpx.HTTPError):
-            return process.listens_on(port) and self._http.get(f"http://127.0.0.1:{port}/health").is_success
+        with suppress(OSError, HTTPException), closing(HTTPConnection("127.0.0.1", port, timeout=1)) as server:
+            if process.listens_on(port):
+                server.request("GET", "/health")
+                return 200 <= server.getresponse().status < 300
         return False
 
     def _delete(self, kind: str, name: str) -> None:
         if Process(self._root / kind / name).stop():
             files.trim_logs(self._root / "logs" / kind, {folder.name for folder in files.entries(self._root / kind)})
 
-    def _service_specs(self) -> dict[str, _ServiceSpec]:
+    def _service_specs(self) -> dict[str, ServerSpec]:
         folders = files.folders(self._root / "services")
-        return {folder.name: spec for folder in folders if (spec := files.read(folder / _SPEC, _ServiceSpec))}
+        return {folder.name: spec for folder in folders if (spec := files.read(folder / _SPEC, ServerSpec))}
 
     def _server(self, name: str) -> Process:
         return Process(self._root / "services" / name)
 
-    def _job_log(self, artifact: str) -> Path:
-        return self._root / "logs/jobs" / f"{artifact}.log"
+    def _job_log(self, ref: OperationRef, owner: str | None) -> Path:
+        """A job for an artifact may serve several submissions, so its log is not named after one."""
+        prefix = f"{owner}." if owner and not ref.artifact else ""
+        return self._root / "logs/jobs" / f"{prefix}{job_key(ref)}.log"
 
-    def _service_log(self, plan: WorkloadPlan) -> Path:
-        return self._root / "logs/services" / f"{plan.submission_id}.{plan.name}.log"
+    def _service_log(self, owner: str, name: str) -> Path:
+        return self._root / "logs/services" / f"{owner}.{name}.log"
 
 
 def stop_all(root: Path) -> int:
@@ -189,7 +189,7 @@ def clear_leftovers(root: Path) -> None:
     for kind in ("jobs", "services"):
         for process in map(Process, files.folders(root / kind)):
             path = process.folder / _SPEC
-            spec = files.read(path, _JobSpec) if kind == "jobs" else files.read(path, _ServiceSpec)
+            spec = files.read(path, JobSpec) if kind == "jobs" else files.read(path, ServerSpec)
             cut_off = spec and spec.started.at < booted and not process.alive and process.exit_status is None
             if spec is None or cut_off or not process.began:
                 left.append(process)
@@ -205,13 +205,17 @@ def _wait_until_stopped(processes: list[Process]) -> None:
         time.sleep(0.05)
 
 
-def _starting(attempt: Attempt, log: Path) -> _Started:
-    return _Started(time.time(), attempt, log.stat().st_size if log.exists() else 0)
+def _oldest_first(folder: Path) -> list[Path]:
+    return sorted(files.entries(folder), key=lambda log: log.stat().st_mtime)
 
 
-def _run(process: Process, started: _Started, log_path: Path) -> tuple[Run, str]:
+def _starting(attempt: Attempt, log: Path) -> Started:
+    return Started(time.time(), copy_as(StoredAttempt, attempt), log.stat().st_size if log.exists() else 0)
+
+
+def _run(process: Process, started: Started, log_path: Path) -> tuple[Run, str]:
     """Any process that has ended comes back as failed. With it comes this try's part of the log."""
-    run, alive = Run("running", started.at, attempt=started.attempt), process.alive
+    run, alive = Run("running", started.at, attempt=copy_as(Attempt, started.attempt)), process.alive
     log_start = 0 if process.log_was_cut else started.log_start
     log = "" if alive and process.marked("ready") else files.tail(log_path, log_start)
     if process.marked("stopping"):

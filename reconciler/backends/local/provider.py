@@ -12,6 +12,7 @@ from reconciler.backends.local.preflight import examine_machine
 from reconciler.backends.local.servers import usable_gpus
 from reconciler.backends.preflight import Check
 from reconciler.backends.provider import FleetDirectory, LeaderLock, Platform, Provider
+from reconciler.core.types.artifact import Manifest
 from reconciler.core.types.record import Record
 from reconciler.spec.fleet import Fleet
 from reconciler.spec.settings import Settings
@@ -31,7 +32,11 @@ class LocalProvider(Provider):
         planner = LocalPlanner(
             state_dir.fleet_name(settings), store.uri, _located(state_dir, settings), gpus[0].kind if gpus else None
         )
-        local = LocalBackend(state_dir.live, planner, lambda key: found.size if (found := store.list().get(key)) else 0)
+
+        def size_of(key: str) -> int:
+            return found.size if isinstance(found := store.list().get(key), Manifest) else 0
+
+        local = LocalBackend(state_dir.live, planner, size_of)
         return Platform(local, store, tuple(map(state_dir.locate, settings.models.folders)))
 
     def leader_lock(self, state_dir: FleetDirectory, settings: Settings) -> LeaderLock:

@@ -73,7 +73,7 @@ def launch(
     size: int | None = None,
 ) -> Launch:
     """`reserved` is what other services take, or will once they have loaded. `size` is that of weights yet to come."""
-    arguments = [str(weights), "--host=127.0.0.1", f"--port={port}", f"--served-model-name={plan.submission_id}"]
+    arguments = [str(weights), "--host=127.0.0.1", f"--port={port}", f"--served-model-name={plan.owner}"]
     arguments += plan.manifest["args"]
     env: dict[str, str] = plan.manifest["env"]
     if not gpus:

@@ -15,13 +15,48 @@ from reconciler.checks.client.load import LoadGenerator
 from reconciler.checks.client.messages import RequestError
 from reconciler.checks.client.tokens import RequestFailed, query, special_tokens, tokenize
 from reconciler.checks.gates.stress.judging import diagnose
-from reconciler.core.types.measures import Fidelity
+from reconciler.core.digests import pick
+from reconciler.core.gates import Check
+from reconciler.core.types.plans import Candidate, CheckResult
 from reconciler.faults import Failure
 from reconciler.spec.submission import Submission
 
 # Keeps the perplexity of broken weights a number that JSON and YAML can hold.
 _MAX_NATS = 50
 _DAMAGED = "The weights are probably damaged or badly quantized: try another `quantization` or revision"
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    """The gate's figures. `note` says why there is no ratio, where a baseline was named."""
+
+    perplexity: float
+    tokens: int
+    baseline_perplexity: float | None = None
+    ratio: float | None = None
+    note: str | None = None
+
+
+class FidelityCheck(Check):
+    """The fidelity gate, as a rollout runs it."""
+
+    name = "fidelity"
+
+    def applies(self, submission: Submission) -> bool:
+        limits = submission.gates.fidelity
+        return submission.task == "generate" and bool(limits.max_perplexity or limits.baseline)
+
+    def thresholds(self, submission: Submission) -> object:
+        return pick(submission.gates.fidelity, ("max_perplexity", "baseline", "max_ratio"))
+
+    def baseline(self, submission: Submission) -> str | None:
+        return submission.gates.fidelity.baseline
+
+    def run(self, candidate: Candidate, progress: Callable[[str], None], cancel: threading.Event) -> CheckResult:
+        baseline = (candidate.baseline.url, candidate.baseline.submission) if candidate.baseline else None
+        return CheckResult(
+            *run_fidelity(candidate.url, candidate.submission, baseline, progress=progress, cancel=cancel)
+        )
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def import_(
     data = _contents(ctx.obj, file)
     with open_arena(ctx.obj, repo, branch) as (arena, repository):
         entries, fleet = repository.status.entries, repository.fleet
-        revisions = {id: entry.state.career.revision for id, entry in entries.items() if entry.state.career}
+        revisions = {id: entry.state.arena.revision for id, entry in entries.items() if entry.state.arena}
         found = read_votes(data, None if restore else lambda id: revisions.get(id, UNKNOWN))
         if found.problems:
             _refuse(file, found.problems, "There may be more. " * (len(found.problems) == MAX_PROBLEMS))

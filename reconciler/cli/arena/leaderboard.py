@@ -10,8 +10,8 @@ from reconciler.cli.arena.battles import open_arena, utf8_stdout
 from reconciler.cli.context import Branch, Repo
 
 if TYPE_CHECKING:
-    from reconciler.core.types.desired import StoredStatus
     from reconciler.core.types.standing import Standing
+    from reconciler.core.types.state import StoredStatus
     from reconciler.spec.settings import ArenaSettings
 
 app = typer.Typer()
@@ -51,7 +51,7 @@ def leaderboard(
 
 def _about(entry: "StoredStatus | None") -> dict[str, object]:
     from reconciler.arena.entrants import described
-    from reconciler.core.status import model_size
+    from reconciler.core.status.record import model_size
 
     if entry is None:
         return dict.fromkeys(_OF_RECORD)

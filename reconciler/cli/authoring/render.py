@@ -15,12 +15,12 @@ def render(
 ) -> None:
     """Print the Kubernetes manifests of the work tree."""
     from reconciler.cli.inspecting.views import plain, some
-    from reconciler.core.types.record import dump_yaml
     from reconciler.faults import CannotRun, Terminal
     from reconciler.plan.rendering import Renderer
     from reconciler.spec.loading.folder import read_folder
     from reconciler.spec.loading.loader import load_fleet
     from reconciler.spec.loading.wording import suggestion
+    from reconciler.stored.v1.codec import dump_yaml
 
     fleet = load_fleet(read_folder(ctx.obj.directory))
     known = fleet.submissions.keys() | fleet.broken.keys()

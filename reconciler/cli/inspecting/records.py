@@ -31,8 +31,9 @@ def status(
     from reconciler.backends.registry import DEFAULT_BACKEND, PROVIDERS, provider_for
     from reconciler.cli.fleet import read_fleet
     from reconciler.cli.inspecting.views import print_status, some
-    from reconciler.core.types.desired import version_of
-    from reconciler.core.types.record import dump_yaml
+    from reconciler.core.placement import Placement
+    from reconciler.stored.v1.record import encode_record, store_record
+    from reconciler.stored.v1.submission import version_of
 
     now = datetime.now(UTC)
     moment = now if at is None else parse_time("--at", at, now)
@@ -44,10 +45,10 @@ def status(
     require_record(id, repository)
     records = [entries[key].record for key in ([id] if id else sorted(entries))]
     if format == "json":
-        print_json(records)
+        print_json([store_record(record) for record in records])
         return
     if id:
-        print(dump_yaml(*records).decode(), end="")
+        print(encode_record(records[0]).decode(), end="")
     elif records:
         print_status(records, now)
     else:
@@ -58,7 +59,7 @@ def status(
         key for key in ids if key not in entries or entries[key].state.version != version_of(fleet, key)
     ):
         print(f"note: the loop has not yet seen the latest commit of {some(unseen)}", file=sys.stderr)
-    if (backend := placement.backend if placement else DEFAULT_BACKEND) not in PROVIDERS:
+    if (backend := placement.backend if isinstance(placement, Placement) else DEFAULT_BACKEND) not in PROVIDERS:
         return
     down = provider_for(backend).not_running(home, [r.serving.name for r in records if r.serving])
     stopped = [r.submission_id for r in records if r.serving and r.serving.name in down]
@@ -112,7 +113,7 @@ def logs(
     repo: Repo = None,
     branch: Branch = None,
 ) -> None:
-    """Show the logs of a submission's pack job and servers."""
+    """Show the logs of a submission's jobs and servers."""
     from contextlib import closing
     from dataclasses import replace
 
@@ -120,16 +121,14 @@ def logs(
     from reconciler.cli.inspecting.views import plain
     from reconciler.controller.platform import connect
     from reconciler.core.digests import artifact_key
-    from reconciler.core.types.plans import PUBLISHING
 
     with read_fleet(ctx.obj, repo, branch) as (home, repository):
         require_record(id, repository)
         entry, fleet = repository.status.entries[id], replace(repository.fleet, settings=repository.settings)
     pin, quantization = entry.state.pin, entry.record.quantization
     key = artifact_key(pin.model, quantization, fleet.settings) if pin and quantization else None
-    artifacts = [key, key + PUBLISHING] if key else []
     with closing(connect(home, fleet).backend) as backend:
-        found = backend.logs(id, artifacts, tail)
+        found = backend.logs(id, key, tail)
     if found:
         print("\n\n".join(plain(f"==> {title} <==\n{text}") for title, text in found.items()))
     else:
@@ -138,7 +137,7 @@ def logs(
 
 def _print_past(repository: "Repository", id: str | None, moment: datetime, format: str) -> None:
     from reconciler.cli.inspecting.views import print_status
-    from reconciler.core.types.record import dump_yaml
+    from reconciler.stored.v1.record import encode_record, store_record
 
     entries, when = repository.status_at(moment.timestamp()).entries, f"{moment:%Y-%m-%dT%H:%M:%SZ}"
     if id is not None and id not in entries:
@@ -146,9 +145,9 @@ def _print_past(repository: "Repository", id: str | None, moment: datetime, form
         raise CannotRun(f'"{id}" had no record at {when}. `reconciler history {id}` shows when it began.')
     records = [entries[key].record for key in ([id] if id else sorted(entries))]
     if format == "json":
-        print_json(records)
+        print_json([store_record(record) for record in records])
     elif id:
-        print(dump_yaml(*records).decode(), end="")
+        print(encode_record(records[0]).decode(), end="")
     elif records:
         print_status(records, moment)
     else:

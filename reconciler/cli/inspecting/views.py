@@ -100,7 +100,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], spare: Seq
 
 
 def _status_row(record: Record, now: datetime) -> list[str]:
-    p50 = record.stress.percentiles.get("50") if record.stress else None
+    p50 = record.p50_seconds
     return [
         record.submission_id,
         record.status,

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from reconciler.checks.gates.stress.verdict import Stress
 from reconciler.cli.jobs.options import chosen_values, in_flags
-from reconciler.core.types.stress import Stress
 from reconciler.faults import Outage, Terminal
 
 app = typer.Typer()

@@ -10,9 +10,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from reconciler.backends.registry import provider_for
+from reconciler.controller.controller import Controller
 from reconciler.controller.endpoints.health import STANDING_BY, reason_of
 from reconciler.controller.notifier import Notifier
-from reconciler.controller.unattended import UnattendedController
 from reconciler.core.types.record import Status
 from reconciler.faults import Fault
 from reconciler.notify import Change
@@ -25,7 +25,7 @@ _SHORT_OF_GPUS = ("WaitingForGpus", "OverGpuBudget")
 class Metrics(Collector):
     """The controller's metrics. A scrape comes from another thread, so it reads only what `passed` has set aside."""
 
-    def __init__(self, controller: UnattendedController, notifier: Notifier) -> None:
+    def __init__(self, controller: Controller, notifier: Notifier) -> None:
         self._controller, self._notifier, self._started = controller, notifier, time.monotonic()
         self._fleet: list[Metric] = []
         registry = self._registry = CollectorRegistry()
@@ -39,7 +39,7 @@ class Metrics(Collector):
             self._gates.labels(result)
         ProcessCollector(registry=registry)
         registry.register(self)
-        controller.ledger.listeners.append(self.committed)
+        controller.status_writer.listeners.append(self.committed)
 
     def text(self) -> str:
         return generate_latest(self._registry).decode()
@@ -65,7 +65,7 @@ class Metrics(Collector):
                 self._gates.labels("failed" if new.stage == "gate" else "passed").inc()
 
     def collect(self) -> Iterator[Metric]:
-        leading, fetched_at = self._controller.leading, self._controller.ledger.fetched_at
+        leading, fetched_at = self._controller.leading, self._controller.status_writer.fetched_at
         yield GaugeMetricFamily("reconciler_leader", "1 while this process runs the fleet.", leading)
         age = time.monotonic() - (fetched_at or self._started)
         yield GaugeMetricFamily("reconciler_fetch_age_seconds", "Since the last good fetch, or the start.", age)
@@ -98,7 +98,7 @@ class Metrics(Collector):
         suspended = sum(submission.suspend for submission in files.values())
         yield GaugeMetricFamily("reconciler_submissions_suspended", "Files that say suspend.", suspended)
 
-        used = sum(job.gpus for job in world.jobs.values() if job.run.phase in ("running", "stopping"))
+        used = sum(job.gpus for job in world.operations.values() if job.run.is_live)
         used += sum(service.gpus for service in world.workloads.values())
         if not provider_for(settings.backend).counts_gpus(records):
             used = 0

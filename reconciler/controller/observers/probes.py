@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from reconciler.checks.probe import probe
-from reconciler.core.types.desired import StoredStatus
+from reconciler.core.types.state import StoredStatus
 from reconciler.core.types.world import Probe, World
 from reconciler.spec.settings import MonitorSettings
 from reconciler.spec.submission import Submission
@@ -41,9 +41,9 @@ def targets_of(world: World, entries: Mapping[str, StoredStatus]) -> dict[str, T
     found = {}
     for id, address in world.addresses.items():
         if (promotion := address.promotion) and (service := world.workloads.get(promotion.plan.name)):
-            trouble = entries[id].state.trouble if id in entries else None
+            incident = entries[id].state.incident if id in entries else None
             if service.run.phase == "done":
-                suspect = bool(trouble and trouble.open)
+                suspect = bool(incident and incident.open)
                 found[promotion.plan.name] = Target(service.url, promotion.submission, service.run.ended, suspect)
     return found
 

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from reconciler.arena.access import Arena, NoDatabase
 from reconciler.core.arena.retirement import lost_battles
-from reconciler.core.types.desired import StoredStatus
+from reconciler.core.types.state import StoredStatus
 from reconciler.core.types.world import Reading
 from reconciler.faults import Fault
 from reconciler.spec.settings import Settings

@@ -9,14 +9,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
+import msgspec
+
 from reconciler import hub
-from reconciler.checks.gates.fidelity import run_fidelity
-from reconciler.checks.gates.stress.rounds import run_stress
-from reconciler.core.types.actions import StartGate, StartResolve
-from reconciler.core.types.artifact import Model
-from reconciler.core.types.measures import Fidelity
-from reconciler.core.types.stress import Stress
-from reconciler.core.types.world import Attempt, Run, Task
+from reconciler.core.types.plans import ResolvePlan, TaskPlan
+from reconciler.core.types.refs import OperationRef
+from reconciler.core.types.world import Attempt, Operation, Run
 from reconciler.faults import Failure, Fault
 
 MAX_RESOLVING = 4
@@ -26,26 +24,23 @@ log = logging.getLogger(__name__)
 
 
 class Tasks(Protocol):
-    def observe(self) -> Mapping[str, Task]: ...
+    """Runs the operations that are not jobs. They end with the controller, and the next one starts them again."""
 
-    def resolve(self, action: StartResolve, folders: Sequence[Path]) -> None: ...
+    def observe(self) -> Mapping[OperationRef, Operation]: ...
 
-    def gate(self, action: StartGate) -> None: ...
+    def start(self, plan: TaskPlan, owner: str, attempt: Attempt, folders: Sequence[Path]) -> None:
+        """Starts a task in place of any earlier try. `folders` are where models are looked up before the Hub."""
 
-    def drop(self, key: str) -> None: ...
+    def drop(self, ref: OperationRef) -> None: ...
 
 
 @dataclass
 class _Worker:
-    task: Task
+    task: Operation
     cancel: threading.Event = field(default_factory=threading.Event)
-    fidelity: Fidelity | None = None
 
     def report(self, progress: str) -> None:
-        self.task = Task(replace(self.task.run, progress=progress))
-
-
-_Work = Callable[[_Worker], tuple[Model | Stress | None, Failure | None]]
+        self.task = replace(self.task, run=replace(self.task.run, progress=progress))
 
 
 class _Queue:
@@ -75,62 +70,46 @@ class _Queue:
 
 
 class ThreadTasks:
+    """Runs tasks on a few threads, and calls `finished` whenever one ends."""
+
     def __init__(self, finished: Callable[[], None]) -> None:
         self._finished = finished
-        self._workers: dict[str, _Worker] = {}
-        self._resolving = _Queue("resolve", MAX_RESOLVING)
-        self._gating = _Queue("gate", MAX_GATING)
+        self._workers: dict[OperationRef, _Worker] = {}
+        self._queues = {"resolve": _Queue("resolve", MAX_RESOLVING), "gate": _Queue("gate", MAX_GATING)}
 
-    def observe(self) -> Mapping[str, Task]:
-        return {key: worker.task for key, worker in self._workers.items()}
+    def observe(self) -> Mapping[OperationRef, Operation]:
+        return {ref: worker.task for ref, worker in self._workers.items()}
 
-    def resolve(self, action: StartResolve, folders: Sequence[Path]) -> None:
-        def work(worker: _Worker) -> tuple[Model, None]:
-            return hub.resolve(action.repo, action.revision, folders), None
+    def start(self, plan: TaskPlan, owner: str, attempt: Attempt, folders: Sequence[Path]) -> None:
+        self.drop(plan.ref)
+        worker = self._workers[plan.ref] = _Worker(Operation(Run("running", None, attempt=attempt), owner))
+        self._queues[plan.ref.kind].add(lambda: self._run(worker, plan, folders))
 
-        self._start(action.subject, action.attempt, work, self._resolving)
-
-    def gate(self, action: StartGate) -> None:
-        def work(worker: _Worker) -> tuple[Stress | None, Failure | None]:
-            url, submission, limits = action.url, action.submission, action.submission.gates.fidelity
-            baseline = (action.baseline.url, action.baseline.submission) if action.baseline else None
-            # It is the cheaper gate, so it goes first.
-            if submission.task == "generate" and (limits.max_perplexity or baseline):
-                worker.fidelity, failure = run_fidelity(
-                    url, submission, baseline, progress=worker.report, cancel=worker.cancel
-                )
-                if failure:
-                    return None, failure
-            verdict = run_stress(url, submission, progress=worker.report, cancel=worker.cancel)
-            return verdict.stress, verdict.failure
-
-        self._start(action.subject, action.attempt, work, self._gating)
-
-    def drop(self, key: str) -> None:
-        if worker := self._workers.pop(key, None):
+    def drop(self, ref: OperationRef) -> None:
+        if worker := self._workers.pop(ref, None):
             worker.cancel.set()
 
-    def _start(self, key: str, attempt: Attempt, work: _Work, queue: _Queue) -> None:
-        self.drop(key)
-        worker = self._workers[key] = _Worker(Task(Run("running", None, attempt=attempt)))
-        queue.add(lambda: self._run(worker, work))
-
-    def _run(self, worker: _Worker, work: _Work) -> None:
+    def _run(self, worker: _Worker, plan: TaskPlan, folders: Sequence[Path]) -> None:
         if worker.cancel.is_set():
             return
         run = replace(worker.task.run, started=time.time())
-        worker.task = Task(run)
+        worker.task = replace(worker.task, run=run)
         try:
-            result, failure = work(worker)
+            result, failure = _work(worker, plan, folders)
         except Fault as fault:
             result, failure = None, fault.failure
         except Exception as error:
             log.debug("task failed", exc_info=True)
             message = f"reconciler failed: {type(error).__name__}: {error}. Please report this."
             result, failure = None, Failure("retry", "InternalError", message)
-        worker.task = Task(
-            replace(run, phase="failed" if failure else "done", ended=time.time(), failure=failure),
-            result,
-            worker.fidelity,
-        )
+        ended = replace(run, phase="failed" if failure else "done", ended=time.time(), failure=failure)
+        worker.task = replace(worker.task, run=ended, result=result)
         self._finished()
+
+
+def _work(worker: _Worker, plan: TaskPlan, folders: Sequence[Path]) -> tuple[object, Failure | None]:
+    if isinstance(plan, ResolvePlan):
+        return hub.resolve(plan.repo, plan.revision, folders), None
+    verdict = plan.run(plan.candidate, worker.report, worker.cancel)
+    # As the figures will read back from the status branch.
+    return msgspec.json.decode(msgspec.json.encode(verdict.figures)), verdict.failure

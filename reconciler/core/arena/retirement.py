@@ -11,9 +11,9 @@ from functools import cached_property
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.conditions import Retired
 from reconciler.core.types.desired import Desired
+from reconciler.core.types.standing import Standing
 from reconciler.core.types.state import ArenaState, Retirement, StoredStatus
 from reconciler.core.types.step import NOTHING, Step, Wait, found
-from reconciler.core.types.standing import Standing
 from reconciler.core.types.world import Reading
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
@@ -129,7 +129,10 @@ class Judge:
         """Who fills the places of `keep_best` when too few are eligible: the highest rated, and then the newest."""
         others = []
         for id in self.snapshot.promotions.keys() & self._wanted.keys():
-            standing, arena = self.reading.standings.get(id), id in self.snapshot.entries and self.snapshot.entries[id].state.arena
+            standing, arena = (
+                self.reading.standings.get(id),
+                id in self.snapshot.entries and self.snapshot.entries[id].state.arena,
+            )
             if self.snapshot.promotions[id].submission.task == "generate" and not (standing and standing.may_rank):
                 rating = -math.inf if standing is None or standing.celo_rating is None else standing.celo_rating
                 others.append((rating, (arena and arena.since) or math.inf, id))
@@ -161,7 +164,9 @@ class Judge:
     def _wanted(self) -> dict[str, Submission]:
         retired = retirements(self.snapshot.desired.submissions, self.snapshot.entries)
         return {
-            id: each for id, each in self.snapshot.desired.submissions.items() if each.state == "active" and id not in retired
+            id: each
+            for id, each in self.snapshot.desired.submissions.items()
+            if each.state == "active" and id not in retired
         }
 
     @cached_property

@@ -6,8 +6,8 @@ from dataclasses import fields, replace
 from reconciler.core.arena.retirement import Judge, lost_battles
 from reconciler.core.digests import arena_revision, contender
 from reconciler.core.snapshot import Snapshot
-from reconciler.core.types.state import ArenaState, Profiled, Rated, Scored, Served
 from reconciler.core.types.standing import Figures, Standing
+from reconciler.core.types.state import ArenaState, Profiled, Rated, Scored, Served
 from reconciler.core.types.world import Promotion
 
 

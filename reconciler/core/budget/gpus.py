@@ -10,13 +10,17 @@ from reconciler.core.types.claims import OVER_BUDGET, WAITING_FOR_GPUS, Denial, 
 
 def is_paused(subject: Subject) -> bool:
     """Whether the submission's rollout stays where it is until a person acts."""
-    return bool((subject.submission and subject.submission.suspend) or (subject.entry and subject.entry.has_unreadable_state))
+    return bool(
+        (subject.submission and subject.submission.suspend) or (subject.entry and subject.entry.has_unreadable_state)
+    )
 
 
 def is_going_away(snapshot: Snapshot, subject: Subject, name: str) -> bool:
     """Whether a workload will stop with no help: it is stopping, draining, or only there to be profiled."""
     workload = subject.workloads[name]
-    return workload.run.phase == "stopping" or workload.role == "profiling" or name == draining_workload(snapshot, subject)
+    return (
+        workload.run.phase == "stopping" or workload.role == "profiling" or name == draining_workload(snapshot, subject)
+    )
 
 
 class GpuLedger:

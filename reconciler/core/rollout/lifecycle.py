@@ -66,7 +66,9 @@ def _take_down(snapshot: Snapshot, subject: Subject) -> Step:
 def _suspend(snapshot: Snapshot, subject: Subject, submission: Submission) -> Step:
     """Needs all that the submission has and changes nothing. A pack job may finish, if it does so by its deadline."""
     step = known_pin(snapshot, subject, submission)
-    if (pinned := step.resolved) and (job := snapshot.world.operations.get(ref := OperationRef("pack", pinned.artifact))):
+    if (pinned := step.resolved) and (
+        job := snapshot.world.operations.get(ref := OperationRef("pack", pinned.artifact))
+    ):
         loop = snapshot.settings.loop
         if (job.run.phase == "running" and job.run.blocked) or is_under_way(job.run, "pack", loop, snapshot.now):
             step += needing(ref)
@@ -82,7 +84,7 @@ def _suspend(snapshot: Snapshot, subject: Subject, submission: Submission) -> St
 
 
 def _freeze(snapshot: Snapshot, subject: Subject) -> Step:
-    """Nobody can tell what an unreadable state protects, so everything is needed. What is promoted is still repaired."""
+    """Needs everything, since an unreadable state may protect anything. What is promoted is still repaired."""
     assert subject.record is not None
     step = found(Ready(Stalled("validate"), subject.record.reason, subject.record.message))
     if not (subject.submission and subject.submission.suspend):

@@ -86,7 +86,7 @@ def _failed_on(snapshot: Snapshot, stage: Stage | None, revision: Revision) -> F
         inputs = plan.manifest, submission.serving.rollout
     elif stage == "gate":
         outside = [gate.fleet_inputs(snapshot, revision) for gate in snapshot.gates if gate.applies(submission)]
-        inputs = revision.gate_revision, *([each for each in outside if each] or [False])
+        inputs = (revision.gate_revision, *filter(None, outside)) if any(outside) else (revision.gate_revision, False)
     elif stage == "promote":
         inputs = plan.address, revision.gate_revision
     else:

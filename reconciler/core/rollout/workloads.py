@@ -48,7 +48,9 @@ def deploy(
     def start(attempt: Attempt) -> Progress:
         going = [subject.workloads[name] for name in _in_the_way(subject, plan, alone) if name not in among]
         claim = WorkloadClaim(subject.id, plan.name, plan.gpus, rollout=not promoted, alone=alone)
-        if stuck := next((each.run.blocked for each in going if each.run.phase == "stopping" and each.run.blocked), None):
+        if stuck := next(
+            (each.run.blocked for each in going if each.run.phase == "stopping" and each.run.blocked), None
+        ):
             return Progress(Blocked(stuck))
         return if_granted(subject, claim, attempt, StartWorkload(plan, attempt) if may_start and not going else None)
 

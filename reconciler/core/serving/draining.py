@@ -31,7 +31,9 @@ def drain_all(snapshot: Snapshot, subject: Subject) -> Step:
     if not subject.was_in("stop"):
         return NOTHING
     since = subject.state.since
-    return needing(*(WorkloadRef(name) for name, each in subject.workloads.items() if _is_draining(snapshot, each, since)))
+    return needing(
+        *(WorkloadRef(name) for name, each in subject.workloads.items() if _is_draining(snapshot, each, since))
+    )
 
 
 def _is_draining(snapshot: Snapshot, workload: Workload, since: float) -> bool:

@@ -39,7 +39,9 @@ def profile(snapshot: Snapshot, subject: Subject, revision: Revision) -> Step:
     except Terminal as fault:
         return found(NotProfiled(f"{fault.reason}: {fault.message}"))
 
-    result, step = _sweep(snapshot, subject, revision, plan, OperationRef("profile", digests.digest(subject.id, inputs)))
+    result, step = _sweep(
+        snapshot, subject, revision, plan, OperationRef("profile", digests.digest(subject.id, inputs))
+    )
     contender = digests.contender(submission, revision.artifact)
     if isinstance(result, Failure):
         return step + found(Profiled(contender, failed_inputs, None, result))

@@ -45,4 +45,6 @@ def score(snapshot: Snapshot, subject: Subject, revision: Revision) -> Step:
 def scoring_inputs(snapshot: Snapshot, revision: Revision) -> str:
     safety = snapshot.settings.safety
     judge = snapshot.promotions.get(safety.scorer or "")
-    return digests.scoring_inputs(revision.submission, revision.artifact, judge.plan.artifact if judge else None, safety)
+    return digests.scoring_inputs(
+        revision.submission, revision.artifact, judge.plan.artifact if judge else None, safety
+    )

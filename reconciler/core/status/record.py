@@ -50,7 +50,9 @@ def record_of(snapshot: Snapshot, subject: Subject, step: Step, ready: Ready, st
         timings=deployed.timings if deployed else timings | step.timings,
         gpu_counts=plan.gpu_counts if plan else {},
     )
-    record = _with_measures(record, state, contender(subject.submission, artifact) if subject.submission and artifact else None)
+    record = _with_measures(
+        record, state, contender(subject.submission, artifact) if subject.submission and artifact else None
+    )
     if not_profiled := step.get(NotProfiled):
         record = replace(record, profile_error=not_profiled.why)
     if arena := state.arena:

@@ -39,7 +39,6 @@ class Manifest:
     files: tuple[ArtifactFile, ...]
     packer: Packer = "streaming"
     calibration: str | None = None
-    format: int = 1
 
     @property
     def size(self) -> int:

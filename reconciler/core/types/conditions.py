@@ -1,4 +1,4 @@
-"""What the stages find out about a submission. `core/status.py` turns these conditions into its record and state."""
+"""What the stages find out about a submission. `core/status/` turns these conditions into its record and state."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Literal

@@ -1,17 +1,6 @@
-"""What is measured of a service beside its stress figures. Descriptions stand in `schemas/record.json`."""
+"""What the score job and the profile job measure. Descriptions stand in `schemas/record.json`."""
 
 from dataclasses import dataclass
-
-
-@dataclass(frozen=True)
-class Fidelity:
-    """`note` says why there is no ratio, where a baseline was named."""
-
-    perplexity: float
-    tokens: int
-    baseline_perplexity: float | None = None
-    ratio: float | None = None
-    note: str | None = None
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,13 @@ from fastapi import APIRouter, FastAPI, Request, Response
 
 from reconciler.arena.pairing import choose_pair
 from reconciler.arena.votes import Contender
+from reconciler.backends.addresses import Route
 from reconciler.core.arena.tracking import revision_of
 from reconciler.core.types.standing import Standing
 from reconciler.faults import Outage
 from reconciler.gateway.api.bodies import read_object, take
 from reconciler.gateway.api.replying import Replier
 from reconciler.gateway.errors import Refusal
-from reconciler.gateway.routing.routes import Route
 from reconciler.prompts.body import Chat
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
+from reconciler.backends.addresses import Route
 from reconciler.gateway.api.bodies import Envelope, Inputs, read_object, take
 from reconciler.gateway.api.replying import Replier
 from reconciler.gateway.errors import Refusal
-from reconciler.gateway.routing.routes import Route
 from reconciler.prompts import starts_with_bos
 from reconciler.prompts.truncation import DoesNotFit, fit_text
 

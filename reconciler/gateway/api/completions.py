@@ -10,13 +10,13 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from starlette.types import Receive, Scope, Send
 
+from reconciler.backends.addresses import Route
 from reconciler.gateway.api.bodies import Envelope, RawPrompt, read_object, take
 from reconciler.gateway.api.choices import Choice, Completion
 from reconciler.gateway.api.replying import Replier
 from reconciler.gateway.api.sampling import Sampling
 from reconciler.gateway.errors import Refusal, event
 from reconciler.gateway.metrics import Metrics
-from reconciler.gateway.routing.routes import Route
 from reconciler.gateway.routing.upstream import server_failed
 from reconciler.prompts.body import Chat
 

@@ -8,13 +8,13 @@ from contextlib import aclosing, contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
+from reconciler.backends.addresses import Route
 from reconciler.gateway.api.choices import Choice, Completion
 from reconciler.gateway.api.rewards import rewards
 from reconciler.gateway.api.sampling import Sampling
 from reconciler.gateway.errors import Refusal, Unreachable
 from reconciler.gateway.metrics import Metrics
 from reconciler.gateway.routing.counting import Counting
-from reconciler.gateway.routing.routes import Route
 from reconciler.gateway.routing.table import RouteTable
 from reconciler.gateway.routing.upstream import Upstream, server_failed
 from reconciler.prompts import starts_with_bos

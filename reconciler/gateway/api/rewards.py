@@ -4,8 +4,8 @@ import asyncio
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
+from reconciler.backends.addresses import Route
 from reconciler.gateway.routing.counting import Counting
-from reconciler.gateway.routing.routes import Route
 from reconciler.gateway.routing.upstream import Upstream, server_failed
 from reconciler.prompts import Message, starts_with_bos
 from reconciler.prompts.body import Chat

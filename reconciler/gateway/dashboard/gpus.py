@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from reconciler.core.budget import OVER_BUDGET, WAITING_FOR_GPUS
 from reconciler.core.digests import digest
-from reconciler.core.types.desired import StoredStatus
+from reconciler.core.types.claims import OVER_BUDGET, WAITING_FOR_GPUS
 from reconciler.core.types.record import Record
+from reconciler.core.types.state import StoredStatus
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import CALIBRATED, Submission
 

@@ -10,10 +10,10 @@ import msgspec
 from reconciler.arena.access import NoDatabase
 from reconciler.arena.entrants import described
 from reconciler.backends.registry import provider_for
-from reconciler.core.budget import OVER_BUDGET
-from reconciler.core.status import model_size
-from reconciler.core.types.desired import ControllerState, StoredStatus
+from reconciler.core.status.record import model_size
+from reconciler.core.types.claims import OVER_BUDGET
 from reconciler.core.types.record import Record
+from reconciler.core.types.state import ControllerState, StoredStatus
 from reconciler.faults import Outage
 from reconciler.gateway.dashboard import gpus
 from reconciler.gateway.errors import Refusal
@@ -22,6 +22,7 @@ from reconciler.redaction import redact
 from reconciler.spec.loading.wording import quoted
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
+from reconciler.stored.v1.record import store_record
 
 SLOW_GIT_SECONDS = 15
 MAX_HISTORY = 500
@@ -70,7 +71,7 @@ def submission(table: RouteTable, id: str) -> View:
         raise Refusal(404, "model_not_found", f"The fleet has no submission {quoted(id)}.")
     file = _submissions(table).get(id)
     return {
-        "record": _scrubbed(msgspec.to_builtins(entry.record)),
+        "record": _scrubbed(msgspec.to_builtins(store_record(entry.record))),
         "row": _row(table.settings, entry, file),
         "replicas": file and (file.serving.replicas, file.serving.max_replicas),
         "profile": file and file.profile,
@@ -119,7 +120,7 @@ def _entries(table: RouteTable) -> dict[str, StoredStatus]:
             timestamp="",
             model_num_parameters=parameters,
             model_size=model_size(parameters) if parameters else None,
-            stress=promotion.stress if promotion else None,
+            gates=promotion.gates if promotion else {},
             timings=promotion.timings if promotion else {},
             **{name: getattr(file, name) for name in ("model_name", "model_repo", "task", "quantization") if file},
         )
@@ -136,7 +137,7 @@ def _row(settings: Settings, entry: StoredStatus, file: Submission | None) -> Vi
         "serving": entry.state.promotion is not None,
         "unhealthy": record.unhealthy is not None,
         "parameters": described(entry).model_num_parameters,
-        "p50": record.stress.percentiles.get("50") if record.stress else None,
+        "p50": record.p50_seconds,
         "gpus_held": gpus.held(entry, file),
         "gpus": sum(paid_for.values()) or None,
         "gpu_kind": ", ".join(paid_for),

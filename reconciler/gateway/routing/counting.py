@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
+from reconciler.backends.addresses import Route
 from reconciler.faults import Fault
-from reconciler.gateway.routing.routes import Route
 from reconciler.gateway.routing.upstream import Upstream
 from reconciler.prompts import starts_with_bos
 from reconciler.prompts.tokenizer import TOKENIZER_FILE, Tokenizer

@@ -17,7 +17,7 @@ from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.arena.retirement import BY_AGE, BY_BATTLES
 from reconciler.core.digests import digest
 from reconciler.core.placement import Placement
-from reconciler.core.types.desired import StoredStatus
+from reconciler.core.types.state import StoredStatus
 from reconciler.faults import CannotRun, Fault, Outage
 from reconciler.gateway.errors import Refusal
 from reconciler.git.plumbing.mirror import Mirror

@@ -10,9 +10,9 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 import msgspec
 
+from reconciler.backends.addresses import Route
 from reconciler.checks.client.sse import DONE, EventParser
 from reconciler.gateway.errors import Refusal, Unreachable
-from reconciler.gateway.routing.routes import Route
 
 CONNECT_SECONDS = 2
 # Below the 5 s after which uvicorn, and so vLLM, closes an idle connection.

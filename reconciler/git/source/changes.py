@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Set
 from contextlib import closing
 
-from reconciler.core.types.desired import version_of
 from reconciler.git.plumbing.log import changes
 from reconciler.git.plumbing.mirror import Mirror
 from reconciler.git.source.branch import FLEET_PATHS, Source, Tree
@@ -14,6 +13,7 @@ from reconciler.spec.fleet import SETTINGS_PATH
 from reconciler.spec.loading.loader import submission_id
 from reconciler.spec.loading.references import REFERENCES
 from reconciler.spec.loading.wording import dotted
+from reconciler.stored.v1.submission import version_of
 
 
 def last_changes(mirror: Mirror, source: Source, tip: str, ids: Set[str]) -> dict[str, str]:

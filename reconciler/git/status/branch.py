@@ -3,46 +3,45 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
-from typing import TypeVar
-
-import msgspec
+from functools import cache
 
 from reconciler.core.placement import Placement
-from reconciler.core.types.desired import ControllerState, StoredStatus
-from reconciler.core.types.record import Record, dump_yaml, load_record
-from reconciler.faults import CannotRun
+from reconciler.core.types.record import Record
+from reconciler.core.types.state import Damage, StoredStatus
 from reconciler.git.plumbing.blobs import BATCH, Blob
 from reconciler.git.plumbing.mirror import Mirror, PushRejected, Refs
-from reconciler.git.status.history import commit_message, is_transition
+from reconciler.git.status.entries import decode_entry, decode_file, record_path, state_path
+from reconciler.git.status.history import commit_message, commit_timestamp, is_transition
 from reconciler.git.status.overview import Overview
 from reconciler.spec.settings import GitSettings
+from reconciler.stored import Unreadable
+from reconciler.stored.v1.codec import dump_yaml
+from reconciler.stored.v1.record import encode_record
+from reconciler.stored.v1.state import decode_placement, encode_placement, encode_state
 
 PUSH_TRIES = 8
 MAX_RECORD_BYTES = 4 * 1024 * 1024
-_RECORD_PATH = re.compile(r"status/([A-Za-z0-9_.~%-]+)\.yaml")
+_ENTRY_PATH = re.compile(r"status/(?:([A-Za-z0-9_.~%-]+)\.yaml|loop/([A-Za-z0-9_.~%-]+)\.json)")
 _PLACEMENT = "status/fleet.json"
-_Blobs = tuple[Blob, Blob | None]  # a record, and the memory beside it
-T = TypeVar("T")
+_Files = tuple[str, Blob | None, Blob | None]  # an id, its record and its state
 
 
 @dataclass(frozen=True)
 class Status:
+    """The status branch at one commit: the entries by id, and where the fleet's things were when it was written."""
+
     commit: str | None
     entries: Mapping[str, StoredStatus]
-    placement: Placement | None
-
-
-@dataclass(frozen=True)
-class _Format:
-    format: int
+    placement: Placement | Damage | None
 
 
 class StatusBranch:
+    """Reads and writes the status branch through a mirror, and keeps what it has decoded."""
+
     def __init__(self, mirror: Mirror) -> None:
         self._mirror = mirror
         self._status = Status(None, {}, None)
-        self._parsed: dict[_Blobs, StoredStatus | None] = {}
+        self._parsed: dict[_Files, StoredStatus | None] = {}
         self._overview = Overview()
 
     def fetch(self, refs: Refs, branch: str) -> Status:
@@ -57,10 +56,10 @@ class StatusBranch:
             old = self._status.entries.get(id)
             moved[is_transition(old.record if old else None, entry.record)].append(entry.record)
         message = commit_message(moved[True], moved[False])
-        files: dict[str, bytes | None] = {_PLACEMENT: _json(placement)}
+        files: dict[str, bytes | None] = {_PLACEMENT: encode_placement(placement)}
         for id, entry in changed.items():
-            files[f"status/{id}.yaml"] = dump_yaml(entry.record)
-            files[f"status/loop/{id}.json"] = _json(entry.state)
+            files[record_path(id)] = encode_record(entry.record)
+            files[state_path(id)] = encode_state(entry.state)
             if entry.rendered or not entry.state.rendered:  # an entry that was read back lacks its manifests
                 files[f"status/rendered/{id}.yaml"] = dump_yaml(*entry.rendered) if entry.rendered else None
         for tries_left in reversed(range(PUSH_TRIES)):
@@ -76,60 +75,32 @@ class StatusBranch:
         return self._status
 
     def read(self, commit: str | None) -> Status:
-        """Parses only the entries that differ from those of the last read."""
+        """Decodes only the entries that differ from those of the last read."""
         if commit == self._status.commit:
             return self._status
         tree = self._mirror.tree(commit, "status") if commit else {}
-        files = {
-            match[1]: (blob, tree.get(f"status/loop/{match[1]}.json"))
-            for path, blob in tree.items()
-            if (match := _RECORD_PATH.fullmatch(path))
-        }
-        parsed = {blobs: self._parsed[blobs] for blobs in files.values() if blobs in self._parsed}
-        unread = [blobs for blobs in files.values() if blobs not in parsed]
+        ids = {match[1] or match[2] for path in tree if (match := _ENTRY_PATH.fullmatch(path))}
+        files = [(id, tree.get(record_path(id)), tree.get(state_path(id))) for id in sorted(ids)]
+        parsed = {each: self._parsed[each] for each in files if each in self._parsed}
+        unread = [each for each in files if each not in parsed]
+        timestamp = cache(lambda: commit_timestamp(self._mirror, commit or ""))
         for start in range(0, len(unread), BATCH):
             batch = unread[start : start + BATCH]
-            data = self._contents(blob for blobs in batch for blob in blobs)
-            parsed |= {(record, memory): _entry(data[record], data[memory]) for record, memory in batch}
-        entries = {id: e for id, blobs in files.items() if (e := parsed[blobs]) and e.record.submission_id == id}
-        placement = tree.get(_PLACEMENT)
-        self._status = Status(commit, entries, _decode(self._contents([placement])[placement], Placement))
-        self._parsed = parsed
+            data = self._contents(blob for _, *blobs in batch for blob in blobs)
+            for id, record, state in batch:
+                parsed[id, record, state] = decode_entry(id, data.get(record), data.get(state), timestamp)
+        entries = {each[0]: entry for each in files if (entry := parsed[each])}
+        self._status, self._parsed = Status(commit, entries, self._placement(tree.get(_PLACEMENT))), parsed
         return self._status
 
+    def _placement(self, blob: Blob | None) -> Placement | Damage | None:
+        placement = decode_file(_PLACEMENT, self._contents([blob])[blob], decode_placement) if blob else None
+        if not isinstance(placement, Unreadable):
+            return placement
+        advice = "Revert the commit that changed it or, if reconciler.yaml still names the same places, delete it."
+        return Damage("state", f"{_PLACEMENT} on the status branch cannot be read: {placement}. {advice}")
+
     def _contents(self, blobs: Iterable[Blob | None]) -> dict[Blob | None, bytes]:
-        """A file that is absent or too large is empty."""
+        """A file that is too large is empty, and so cannot be decoded."""
         found = self._mirror.read(filter(None, blobs), MAX_RECORD_BYTES + 1)
-        return {None: b"", **{blob: data if len(data) <= MAX_RECORD_BYTES else b"" for blob, data in found.items()}}
-
-
-def _entry(record_data: bytes, memory_data: bytes) -> StoredStatus | None:
-    record, written = load_record(record_data), _decode(memory_data, _Format)
-    if written and written.format > ControllerState().format:
-        raise CannotRun(f"the status branch has format {written.format}, from a newer reconciler; upgrade this one")
-    return (
-        StoredStatus(record, _decode(memory_data, ControllerState) or ControllerState())
-        if record and _is_sound(record)
-        else None
-    )
-
-
-def _decode(data: bytes, kind: type[T]) -> T | None:
-    try:
-        return msgspec.json.decode(data, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return None
-
-
-def _is_sound(record: Record) -> bool:
-    """Whether a hand has spared the fields that are parsed, or written unescaped into commit messages."""
-    try:
-        datetime.fromisoformat(record.timestamp)
-    except ValueError:
-        return False
-    forms = (r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", record.timestamp), (r"\w*", record.reason + record.source_commit)
-    return all(re.fullmatch(form, text) for form, text in forms)
-
-
-def _json(value: object) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"
+        return {blob: data if len(data) <= MAX_RECORD_BYTES else b"" for blob, data in found.items()}

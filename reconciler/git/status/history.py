@@ -91,6 +91,14 @@ def commit_at(mirror: Mirror, tip: str, seconds: float) -> str | None:
     return mirror.run("rev-list", "-1", "--first-parent", f"--min-age={max(0, int(seconds))}", tip) or None
 
 
+def commit_timestamp(mirror: Mirror, commit: str) -> str:
+    return _timestamp(mirror.run("log", "-1", "--no-show-signature", "--format=%ct", commit))
+
+
+def _timestamp(seconds: str) -> str:
+    return datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 def _recorded(mirror: Mirror, tip: str, id: str | None) -> Iterator[tuple[int, Transition]]:
     """Yields each transition in the log with its Unix time.
 
@@ -102,7 +110,7 @@ def _recorded(mirror: Mirror, tip: str, id: str | None) -> Iterator[tuple[int, T
     settled: dict[str, str | None] = {}
     for entry in filter(None, mirror.run("log", *options, tip, "--", *paths).split("\0")):
         commit, _, seconds = entry.partition("\n")[0].partition(" ")
-        timestamp = datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        timestamp = _timestamp(seconds)
         for key, status, reason, source in _TRANSITION.findall(entry):
             if id in (None, key):
                 caused = reason not in _UNPROMPTED and settled.get(key) != source

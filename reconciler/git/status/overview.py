@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from reconciler import markdown
-from reconciler.core.types.desired import StoredStatus
 from reconciler.core.types.record import Record
 from reconciler.core.types.standing import MAIN_GROUP
+from reconciler.core.types.state import StoredStatus
 
 _HEADER = ("Submission", "Status", "Reason", "Model", "Size", "Serving", "Since (UTC)")
 _RATED_HEADER = ("Submission", "Status", "Rating", "95% interval", "Battles", "Wins", "Win ratio", "Group", "Notes")

@@ -11,7 +11,7 @@ from reconciler.backends.kubernetes.rendering.templates import TemplateError
 from reconciler.core import names
 from reconciler.core.types.artifact import Model
 from reconciler.core.types.plans import Pin
-from reconciler.core.types.record import dump_yaml
+from reconciler.stored.v1.codec import dump_yaml
 from reconciler.spec.defaults import build_settings, build_submission
 from reconciler.spec.fleet import File
 from tests.sizing.test_fit import MISTRAL

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from reconciler.arena.access import Arena, NoDatabase
 from reconciler.backends.local.backend import stop_all
 from reconciler.core.types.measures import Latency
-from reconciler.core.types.stress import Stress
+from reconciler.checks.gates.stress.verdict import Stress
 from tests.gateway.dashboard.stage import Stage, entry_of
 from tests.gateway.scripted import Scripted
 from tests.gateway.site import FORMATTED

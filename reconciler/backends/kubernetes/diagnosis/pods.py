@@ -102,23 +102,25 @@ def why_not_started(pod: Document) -> Failure | None:
     return None
 
 
-def why_job_ended(pod: Document, log: LastLog) -> Failure | None:
-    """None unless the pod has failed."""
+def why_job_ended(kind: str, pod: Document, log: LastLog) -> Failure | None:
+    """Why the pod of a job of this `kind` has failed, or None if it has not."""
     container = next((c for c in containers_of(pod) if c.ending and c.ending.get("exitCode")), None)
     if container is None and dig(pod, "status", "phase") != "Failed":
         return None
     if dig(pod, "status", "reason") == "Evicted":
         said = dig(pod, "status", "message")
-        return Failure("retry", "Evicted", f"The node evicted the pack job: {said} Give it more memory or disk.")
+        return Failure("retry", "Evicted", f"The node evicted the {kind} job: {said} Give it more memory or disk.")
     if container is None or container.ending is None or condition(pod, "DisruptionTarget", "True"):
         return Failure("outage", "Preempted", f"The cluster took the node or the place of {name_of(pod)}.")
     if container.ending.get("reason") == "OOMKilled":
         advice = "Raise kubernetes.job.memory_gib, and memory_limit_gib if it is set."
-        return Failure("terminal", "OutOfMemory", with_log(f"The pack job ran out of memory. {advice}", log(container)))
+        return Failure(
+            "terminal", "OutOfMemory", with_log(f"The {kind} job ran out of memory. {advice}", log(container))
+        )
     try:
         return msgspec.json.decode(container.ending.get("message", ""), type=Failure)
     except msgspec.DecodeError:
-        message = f"The pack job {_ended(container.ending)}. Raise redeploy to try again."
+        message = f"The {kind} job {_ended(container.ending)}. Raise redeploy to try again."
         return Failure("retry", "JobDied", with_log(message, log(container)))
 
 

@@ -1,5 +1,6 @@
 """Where a Job or an InferenceService stands, judged together with its pods."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,7 @@ from reconciler.core.types.plans import Document
 from reconciler.core.types.world import Attempt, Run
 from reconciler.faults import Failure
 
+STUCK_SECONDS = 600
 _STOPPED = Failure(
     "outage", "Stopped", "Someone has stopped its InferenceService. Remove the annotation serving.kserve.io/stop."
 )
@@ -31,23 +33,33 @@ def is_going(document: Document) -> bool:
     return "deletionTimestamp" in document["metadata"]
 
 
+def stopping(run: Run, document: Document) -> Run:
+    """The run of an object that is being deleted. It is blocked once that takes longer than any grace period."""
+    metadata = document["metadata"]
+    if time.time() < (seconds(metadata["deletionTimestamp"]) or 0) + STUCK_SECONDS:
+        return replace(run, phase="stopping")
+    finalizers = ", ".join(metadata.get("finalizers", ())) or "none"
+    message = f"{metadata['name']} was deleted and has not gone. Check its pods and its finalizers ({finalizers})."
+    return replace(run, phase="stopping", blocked=Failure("outage", "DeletionStuck", message))
+
+
 def created(document: Document) -> float:
     return seconds(document["metadata"]["creationTimestamp"]) or 0.0
 
 
-def job_run(job: Document, pods: Sequence[Document], refusal: str | None, logs: PodLogs) -> Run:
-    """`refusal` is why the cluster would not create its pod."""
+def job_run(kind: str, job: Document, pods: Sequence[Document], refusal: str | None, logs: PodLogs) -> Run:
+    """Where a job of this `kind` stands. `refusal` is why the cluster would not create its pod."""
     pod = max(pods, key=created, default=None)
-    run = Run("running", created(job), attempt=labels.decoded(job, labels.ATTEMPT, Attempt) or Attempt())
+    run = Run("running", created(job), attempt=labels.attempt_of(job) or Attempt())
     if pod:
         run = replace(run, started=_began(pod))
     if is_going(job):
-        return replace(run, phase="stopping")
+        return stopping(run, job)
     if complete := condition(job, "Complete", "True"):
         return replace(run, phase="done", ended=seconds(complete.get("lastTransitionTime")))
-    failure = diagnosis.why_job_ended(pod, logs.of_last_run) if pod else None
+    failure = diagnosis.why_job_ended(kind, pod, logs.of_last_run) if pod else None
     if failed := condition(job, "Failed", "True"):
-        gone = Failure("retry", "JobDied", f"The pack job's pod is gone: {failed.get('message')}.")
+        gone = Failure("retry", "JobDied", f"The {kind} job's pod is gone: {failed.get('message')}.")
         return replace(run, phase="failed", ended=seconds(failed.get("lastTransitionTime")), failure=failure or gone)
     if pod and failure:
         ends = (seconds(dig(container.ending, "finishedAt")) for container in diagnosis.containers_of(pod))
@@ -68,7 +80,7 @@ def workload_run(predictor: Predictor, retries: int, logs: PodLogs, *, promoted:
     service, deployment = predictor.service, predictor.deployment
     run = Run("running", created(service))
     if is_going(service):
-        return replace(run, phase="stopping")
+        return stopping(run, service)
     pods = [pod for pod in predictor.pods if not is_going(pod) and dig(pod, "status", "phase") != "Failed"]
     ready = condition(service, "Ready", "True")
     # What takes traffic stays ready through scaling and through a rolling change.

@@ -100,7 +100,7 @@ def _sample(planner: KubernetesPlanner, settings: Settings, template: str, gpu: 
     submission = build_submission("doctor", written, settings.defaults)
     key = artifact_key(_SAMPLE, submission.quantization)
     if template == templates.JOB:
-        return planner.job(_SAMPLE, submission.quantization, key).manifest
+        return planner.pack_job(_SAMPLE, submission.quantization, key).manifest
     plan = planner.workload(submission, Pin(_SAMPLE, None, 0), key)
     assert plan.address is not None
     return plan.address if template == templates.ADDRESS else plan.manifest

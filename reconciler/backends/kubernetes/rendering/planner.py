@@ -11,12 +11,14 @@ from reconciler.core import names
 from reconciler.core.commands import SERVER_ENV, pack_arguments, server_arguments
 from reconciler.core.digests import digest, workload_hash
 from reconciler.core.types.artifact import Model
-from reconciler.core.types.desired import intern_plan
-from reconciler.core.types.plans import Document, JobPlan, Pin, WorkloadPlan
+from reconciler.core.types.plans import Document, JobPlan, Pin, Role, WorkloadPlan, intern_plan
+from reconciler.core.types.refs import OperationRef
 from reconciler.sizing.fit import GPU_MEMORY_UTILIZATION, choose_gpus
 from reconciler.spec.fleet import File
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import CALIBRATED, Submission
+from reconciler.stored.v1.jobs import job_key, job_name, job_plan
+from reconciler.stored.v1.promotion import store_redeploy
 
 PRODUCT_LABEL = "nvidia.com/gpu.product"
 
@@ -30,7 +32,7 @@ class Gpus:
 
 
 class KubernetesPlanner:
-    """Rendering is slow and a pass plans every submission, so the last plan of each is kept."""
+    """Renders a fleet's manifests. That is slow and a pass plans every submission, so the last plan of each is kept."""
 
     def __init__(self, settings: Settings, overrides: Mapping[str, File]) -> None:
         assert settings.name is not None
@@ -38,21 +40,23 @@ class KubernetesPlanner:
         self.settings = settings
         self._templates = templates.Templates(overrides)
         self._jobs: dict[str, JobPlan] = {}
-        self._services: dict[tuple[str, bool], tuple[object, WorkloadPlan]] = {}
+        self._services: dict[tuple[str, Role], tuple[object, WorkloadPlan]] = {}
 
-    def job(self, model: Model, quantization: str, artifact: str) -> JobPlan:
+    def pack_job(self, model: Model, quantization: str, artifact: str) -> JobPlan:
         if artifact not in self._jobs:
             args = pack_arguments(model, quantization, self.artifact_uri(artifact), self.settings)
             gpu = self.gpus(None) if self.settings.kubernetes.job.gpu or quantization == CALIBRATED else None
-            self._jobs[artifact] = self._job(artifact, model, artifact, quantization=quantization, args=args, gpu=gpu)
+            self._jobs[artifact] = self._job(
+                OperationRef("pack", artifact), model, artifact, quantization=quantization, args=args, gpu=gpu
+            )
         return self._jobs[artifact]
 
-    def auxiliary_job(self, key: str, model: Model, artifact: str, arguments: list[str]) -> JobPlan:
-        return self._job(key, model, artifact, quantization="none", args=arguments, gpu=None)
+    def auxiliary_job(self, ref: OperationRef, model: Model, artifact: str, arguments: list[str]) -> JobPlan:
+        return self._job(ref, model, artifact, quantization="none", args=arguments, gpu=None)
 
-    def workload(self, submission: Submission, pin: Pin, artifact: str) -> WorkloadPlan:
-        slot = submission.id, pin.redeploy < 0  # a copy to be profiled must not push the service itself out
-        inputs, known = (submission, pin, artifact), self._services.get(slot)
+    def workload(self, submission: Submission, pin: Pin, artifact: str, role: Role = "serving") -> WorkloadPlan:
+        slot = submission.id, role
+        inputs, known = (submission, pin, artifact, role), self._services.get(slot)
         if known is None or known[0] != inputs:
             known = self._services[slot] = inputs, intern_plan(self._service(*inputs))
         return known[1]
@@ -72,16 +76,16 @@ class KubernetesPlanner:
         by_name = Gpus(name, count, node_selector={PRODUCT_LABEL: name.replace(" ", "-")})
         return Gpus(name, count, known.resource, known.node_selector or by_name.node_selector) if known else by_name
 
-    def _job(self, key: str, model: Model, artifact: str, **variables: object) -> JobPlan:
+    def _job(self, ref: OperationRef, model: Model, artifact: str, **variables: object) -> JobPlan:
         job = self._render(templates.JOB, model, artifact, **variables)
-        job = self._marked(templates.JOB, job, names.job_name(self.fleet, key), {labels.ARTIFACT: key})
+        job = self._marked(templates.JOB, job, job_name(self.fleet, ref), {labels.ARTIFACT: job_key(ref)})
         pod = job["spec"].get("template")
         if not isinstance(pod, dict):
             raise templates.TemplateError(templates.JOB, None, "the Job has no spec.template")
         pod["metadata"] = self._metadata(templates.JOB, pod, {})
-        return JobPlan(key, manifests.pod_gpus(pod.get("spec")), shared(job))
+        return job_plan(ref, manifests.pod_gpus(pod.get("spec")), shared(job))
 
-    def _service(self, submission: Submission, pin: Pin, artifact: str) -> WorkloadPlan:
+    def _service(self, submission: Submission, pin: Pin, artifact: str, role: Role) -> WorkloadPlan:
         fit = choose_gpus(submission, pin.model.anatomy, self.settings)
         id, gpu = submission.id, self.gpus(fit.kind, fit.count)
         args = server_arguments(
@@ -93,7 +97,9 @@ class KubernetesPlanner:
         if not isinstance(predictor, dict):
             raise templates.TemplateError(template, None, "the InferenceService has no spec.predictor")
         unbounded = {key: value for key, value in predictor.items() if key not in manifests.REPLICA_BOUNDS}
-        hash = workload_hash(artifact, submission.redeploy, service["spec"] | {"predictor": unbounded})
+        hash = workload_hash(
+            artifact, store_redeploy(submission.redeploy, role), service["spec"] | {"predictor": unbounded}
+        )
         name = names.workload_name(self.fleet, id, hash, self.namespace)
         notes = {labels.SUBMISSION: id, labels.ARTIFACT: artifact, labels.SERVICE_HASH: hash}
         service = self._marked(template, service, name, notes)
@@ -102,7 +108,7 @@ class KubernetesPlanner:
         address = self._marked(templates.ADDRESS, address, names.address_name(self.fleet, id), {labels.SUBMISSION: id})
         counts = {gpu.kind: count} if (count := manifests.pod_gpus(predictor)) else {}
         gpus = manifests.workload_gpus(service)
-        return WorkloadPlan(name, hash, id, pin, artifact, gpus, counts, shared(service), shared(address))
+        return WorkloadPlan(name, hash, id, pin, artifact, gpus, counts, shared(service), shared(address), role)
 
     def _render(self, template: str, model: Model, artifact: str, **variables: object) -> Document:
         # Of the model only what a file can state, so that `render` needs no network to give the loop's manifests.

@@ -15,8 +15,8 @@ from reconciler.checks.client.messages import Request, RequestError, excerpt
 from reconciler.checks.gates.stress.judging import diagnose, lacks_chat_template
 from reconciler.checks.gates.stress.rounds import failed_warm_up, stress
 from reconciler.checks.gates.stress.traffic import Target, WarmUpFailed
+from reconciler.checks.gates.stress.verdict import Verdict
 from reconciler.checks.scenes import SCENES
-from reconciler.core.types.stress import Verdict
 from reconciler.faults import CannotRun, Outage
 from reconciler.spec.defaults import build_submission, overlay
 from reconciler.spec.submission import Submission

@@ -9,7 +9,7 @@ from reconciler.checks.client.classify import Classified
 from reconciler.checks.client.completions import Reply
 from reconciler.checks.client.messages import RequestError, excerpt
 from reconciler.checks.gates.stress.repetition import is_repetition
-from reconciler.core.types.stress import Stress
+from reconciler.checks.gates.stress.verdict import Stress
 from reconciler.faults import Failure
 from reconciler.spec.submission import StressGate, Submission
 

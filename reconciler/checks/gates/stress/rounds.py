@@ -12,7 +12,7 @@ from reconciler.checks.client.messages import Request, RequestError, Response
 from reconciler.checks.figures import percentiles
 from reconciler.checks.gates.stress.judging import diagnose, judge_latency, judge_scores, judge_texts, no_prompt_fits
 from reconciler.checks.gates.stress.traffic import NoPromptFits, Target, Traffic, WarmUpFailed, classify_traffic
-from reconciler.core.types.stress import Stress, Verdict
+from reconciler.checks.gates.stress.verdict import Stress, Verdict
 from reconciler.spec.submission import StressGate, Submission
 
 Outcomes = Sequence[Reply | RequestError]

@@ -1,0 +1,74 @@
+"""Decodes one submission's files on the status branch. What cannot be decoded is reported, never taken for empty."""
+
+from collections.abc import Callable
+from typing import Literal, TypeVar
+
+from reconciler.core.types.record import Record
+from reconciler.core.types.state import ControllerState, Damage, StoredStatus
+from reconciler.faults import CannotRun
+from reconciler.stored import NewerFormat, Unreadable
+from reconciler.stored.v1.record import decode_record
+from reconciler.stored.v1.state import decode_state
+from reconciler.stored.v1.submission import NO_FILE
+
+T = TypeVar("T")
+
+
+def record_path(id: str) -> str:
+    return f"status/{id}.yaml"
+
+
+def state_path(id: str) -> str:
+    return f"status/loop/{id}.json"
+
+
+def decode_file(path: str, data: bytes, decode: Callable[[bytes], T]) -> T | Unreadable:
+    """A newer format stops the command, since the newer controller may still be running the fleet."""
+    try:
+        return decode(data)
+    except NewerFormat as error:
+        raise CannotRun(f"{path} on the status branch cannot be read: {error}; upgrade this one") from None
+    except Unreadable as error:
+        return error
+
+
+def decode_entry(
+    id: str, record_data: bytes | None, state_data: bytes | None, timestamp: Callable[[], str]
+) -> StoredStatus | None:
+    """None if the files are not those of a submission. `timestamp` dates the placeholder for a damaged record."""
+    record: Record | Unreadable = Unreadable("it is missing")
+    if record_data is not None:
+        record = decode_file(record_path(id), record_data, decode_record)
+    if isinstance(record, Record) and record.submission_id != id:
+        record = Unreadable("it is the record of another submission")
+    if state_data is None:
+        return StoredStatus(record, ControllerState()) if isinstance(record, Record) else None
+
+    state = decode_file(state_path(id), state_data, decode_state)
+    if isinstance(state, Unreadable):
+        message = (
+            f"{state_path(id)} on the status branch cannot be read: {state}. Until that is mended, {id} stays as it is "
+            "and no weights are deleted. Revert the commit that changed the file, or delete the file to drop its pin."
+        )
+        return _placeholder(id, "state", message, ControllerState(), timestamp())
+    if isinstance(record, Record):
+        return StoredStatus(record, state)
+    if record_data is None and state.version == NO_FILE and not state.promotion:
+        return None  # someone has tidied away the record of a deleted submission
+    message = f"{record_path(id)} on the status branch cannot be read: {record}. The loop writes it anew."
+    return _placeholder(id, "record", message, state, timestamp())
+
+
+def _placeholder(
+    id: str, part: Literal["record", "state"], message: str, state: ControllerState, timestamp: str
+) -> StoredStatus:
+    record = Record(
+        submission_id=id,
+        status="failed" if part == "state" else "pending",
+        stage="validate",
+        reason="StatusUnreadable" if part == "state" else "RecordUnreadable",
+        message=message,
+        source_commit="",
+        timestamp=timestamp,
+    )
+    return StoredStatus(record, state, damage=Damage(part, message))

@@ -1,0 +1,118 @@
+"""A world in which every job, server and gate succeeds, for the forecast to act on."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import assert_never
+
+from reconciler.core.digests import artifact_key
+from reconciler.core.types.actions import (
+    Action,
+    Delete,
+    Promote,
+    RestartWorkload,
+    StartOperation,
+    StartWorkload,
+    UpdateWorkload,
+)
+from reconciler.core.types.artifact import Manifest, Model
+from reconciler.core.types.desired import Desired
+from reconciler.core.types.plans import JobPlan, ResolvePlan, WorkloadPlan
+from reconciler.core.types.refs import AddressRef, ArtifactRef, OperationRef, WorkloadRef
+from reconciler.core.types.state import StoredStatus
+from reconciler.core.types.world import Address, Operation, Promotion, Run, Workload, World
+from reconciler.faults import Failure
+from reconciler.spec.submission import Submission
+
+Resolve = Callable[[Submission], Model | Failure]
+_RESULTS = {"score": {"score": 1, "standard_error": 0, "samples": 0}, "profile": {"latencies": [], "best": None}}
+
+
+@dataclass(frozen=True)
+class State:
+    """What is live, and what the status branch holds."""
+
+    world: World = field(default_factory=World)
+    entries: Mapping[str, StoredStatus] = field(default_factory=dict)
+
+    def promotion(self, id: str) -> Promotion | None:
+        address = self.world.addresses.get(id)
+        return address.promotion if address else None
+
+
+class IdealWorld:
+    """Stands in for the backend, the store, the tasks and the status branch. Only `resolve` can fail."""
+
+    def __init__(self, desired: Desired, start: State, resolve: Resolve) -> None:
+        self._desired, self._resolve = desired, resolve
+        self.entries, world = dict(start.entries), start.world
+        self._operations, self._workloads = dict(world.operations), dict(world.workloads)
+        self._addresses, self._artifacts = dict(world.addresses), dict(world.artifacts)
+        self.world = World(self._operations, self._workloads, self._addresses, self._artifacts, world.unreadable)
+
+    def packing(self) -> Iterator[tuple[str, str, Manifest]]:
+        """Each submission that is at the pack stage, with the key and the manifest that it waits for."""
+        for id, entry in self.entries.items():
+            submission, pin = self._desired.submissions.get(id), entry.state.pin
+            if submission and pin and (entry.record.status, entry.record.stage) == ("pending", "pack"):
+                quantization = submission.quantization
+                key = artifact_key(pin.model, quantization, self._desired.settings)
+                yield id, key, Manifest(pin.model, quantization, ())
+
+    def apply(self, action: Action, now: float) -> None:
+        match action:
+            case StartOperation():
+                self._operations[action.ref] = self._started(action, now)
+            case StartWorkload(plan):
+                self._workloads[plan.name] = _workload(plan, Run("done", now, now))
+            case UpdateWorkload(plan):
+                self._workloads[plan.name] = _workload(plan, self._workloads[plan.name].run)
+            case Promote(promotion):
+                self._addresses[promotion.submission.id] = Address(promotion, None, promotion.plan.address)
+            case RestartWorkload(ref) | Delete(ref):
+                self._delete(ref)
+            case _:
+                assert_never(action)
+
+    def finish_runs(self, now: float) -> bool:
+        """Lets whatever is under way end well, and says whether anything was."""
+        jobs = {ref: job for ref, job in self._operations.items() if job.run.is_live}
+        workloads = {name: workload for name, workload in self._workloads.items() if workload.run.is_live}
+        wanted, done = {key: manifest for _, key, manifest in self.packing()} if jobs else {}, Run("done", now, now)
+        for ref, job in jobs.items():
+            if job.run.phase == "stopping" or (ref.kind == "pack" and ref.key not in wanted):
+                del self._operations[ref]
+                continue
+            self._operations[ref] = replace(job, run=done, result=_RESULTS.get(ref.kind))
+            if ref.kind == "pack":
+                self._artifacts[ref.key] = wanted[ref.key]
+        for name, workload in workloads.items():
+            if workload.run.phase == "running":
+                self._workloads[name] = replace(workload, run=done)
+            else:
+                del self._workloads[name]
+        return bool(jobs or workloads)
+
+    def _started(self, action: StartOperation, now: float) -> Operation:
+        plan, owner = action.plan, action.owner
+        if isinstance(plan, JobPlan):
+            return Operation(Run("running", now), owner, plan_digest=plan.digest, gpus=plan.gpus)
+        found = self._resolve(self._desired.submissions[owner]) if isinstance(plan, ResolvePlan) else None
+        if isinstance(found, Failure):
+            return Operation(Run("failed", now, now, action.attempt, found), owner)
+        return Operation(Run("done", now, now), owner, found)
+
+    def _delete(self, ref: AddressRef | OperationRef | WorkloadRef | ArtifactRef) -> None:
+        match ref:
+            case AddressRef(id):
+                self._addresses.pop(id, None)
+            case OperationRef():
+                self._operations.pop(ref, None)
+            case WorkloadRef(name):
+                self._workloads.pop(name, None)
+            case ArtifactRef(key):
+                self._artifacts.pop(key, None)
+
+
+def _workload(plan: WorkloadPlan, run: Run) -> Workload:
+    url = f"http://{plan.name}"
+    return Workload(run, plan.owner, plan.artifact, plan.pin, url, plan.manifest, plan.gpus, role=plan.role)

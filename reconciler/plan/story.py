@@ -1,0 +1,118 @@
+"""Tells the decisions of a forecast as the steps that `plan` shows for each submission."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from reconciler.core.decide import Decision
+from reconciler.core.types.actions import Action, Delete, Promote, StartOperation, StartWorkload, UpdateWorkload
+from reconciler.core.types.desired import Desired
+from reconciler.core.types.plans import CheckPlan, WorkloadPlan
+from reconciler.core.types.refs import AddressRef, ArtifactRef, OperationRef, WorkloadRef
+from reconciler.core.types.world import World
+from reconciler.plan.ideal import IdealWorld, State
+
+
+@dataclass(frozen=True)
+class Step:
+    """One thing that the loop would do. `kind` is one stable word, and `text` says it to a person."""
+
+    kind: str
+    text: str
+
+
+class Story:
+    """Collects the `steps` by submission, one decision after another."""
+
+    def __init__(self, desired: Desired, start: State) -> None:
+        self._desired, self._start = desired, start
+        self.steps: dict[str, list[Step]] = {}
+        self._packers: dict[str, str] = {}
+        self._holders: defaultdict[str, set[str]] = defaultdict(set)
+        for id in start.entries.keys() | start.world.addresses.keys():
+            for key in filter(None, self._weights(id)):
+                self._holders[key].add(id)
+
+    def note(self, decision: Decision, ideal: IdealWorld) -> None:
+        world = ideal.world
+        for id, entry in decision.entries.items():
+            if entry.record.reason.startswith("WaitingFor"):
+                self._add(id, "queue", entry.record.message.removesuffix(".").replace("Waiting", "wait", 1))
+            if entry.state.scored and entry.state.scored != (
+                id in self._start.entries and self._start.entries[id].state.scored
+            ):
+                self._add(id, "score", "score the safety of its replies")
+            new, old = entry.record.artifact, id in self._start.entries and self._start.entries[id].record.artifact
+            if new and new.published and not (old and (old.key, old.published) == (new.key, new.published)):
+                self._add(id, "publish", f"publish the weights as {new.published}")
+        jobs = world.operations.keys() | {each.ref for each in decision.actions if isinstance(each, StartOperation)}
+        for id, key, manifest in ideal.packing() if jobs else ():
+            if OperationRef("pack", key) in jobs and self._packers.setdefault(key, id) == id:
+                self._add(id, "pack", f"pack {manifest.model.repo} (quantization: {manifest.quantization})")
+        for action in decision.actions:
+            self._action(action, world)
+
+    def _action(self, action: Action, world: World) -> None:
+        match action:
+            case StartWorkload(plan) if plan.role == "profiling":
+                self._add(plan.owner, "profile", "profile a temporary copy of the service")
+            case StartWorkload(plan):
+                self._service(plan)
+            case UpdateWorkload(plan):
+                self._add(plan.owner, "update", "update the service in place")
+            case StartOperation(CheckPlan(), id):
+                self._under_way(id, world)
+                if self._start.promotion(id) and not self._has(id, "start", "restart"):
+                    self._add(id, "regate", "gate again on the running service")
+                else:
+                    self._add(id, "gate", "run the gates")
+            case Promote(ref=AddressRef(id)):
+                self._add(
+                    id, "promote", "send it traffic" if self._has(id, "start", "restart") else "update its address"
+                )
+            case Delete(AddressRef(id)):
+                self._add(id, "withdraw", "remove its address")
+            case Delete(WorkloadRef(name)) if world.workloads[name].role == "serving":
+                id = world.workloads[name].owner
+                self._add(id, "stop", "stop the old service" if id in world.addresses else "stop the service")
+            case Delete(ArtifactRef(key)):
+                for id in self._holders.get(key) or ("",):
+                    self._add(id, "free", f"delete the weights {key}")
+
+    def _under_way(self, id: str, world: World) -> None:
+        """A new service that was started before the forecast began is still a part of the change."""
+        if not self._has(id, "start", "restart"):
+            old = self._start.promotion(id)
+            names = (name for name, service in world.workloads.items() if service.owner == id)
+            if old is None or any(name != old.plan.name for name in names):
+                self._add(id, "restart" if old else "start", "go on with the new service that has been started")
+
+    def _service(self, plan: WorkloadPlan) -> None:
+        id, key = plan.owner, plan.artifact
+        current, previous = self._weights(id)
+        if self._packers.get(key) != id:
+            others = [self._packers[key]] if key in self._packers else sorted(self._holders[key])
+            whose = f"the weights of {others[0]}" if others else "weights that are in the store"
+            whose = "its weights" if key == current else "its previous weights" if key == previous else whose
+            self._add(id, "reuse", f"reuse {whose}")
+        old, submission = self._start.promotion(id), self._desired.submissions.get(id)
+        if old is None or old.plan.name == plan.name or old.plan.name not in self._start.world.workloads:
+            self._add(id, "start", "start a service")
+        elif submission and submission.serving.rollout == "replace":
+            self._add(id, "restart", "start a new service in place of the old, with downtime")
+        else:
+            self._add(id, "restart", "start a new service beside the old")
+
+    def _weights(self, id: str) -> tuple[str | None, str | None]:
+        """The current and the previous artifact at the start."""
+        if promotion := self._start.promotion(id):
+            return promotion.plan.artifact, promotion.previous_artifact
+        if entry := self._start.entries.get(id):
+            return entry.record.artifact.key if entry.record.artifact else None, entry.state.previous_artifact
+        return None, None
+
+    def _has(self, id: str, *kinds: str) -> bool:
+        return any(step.kind in kinds for step in self.steps.get(id, ()))
+
+    def _add(self, id: str, kind: str, text: str) -> None:
+        if (step := Step(kind, text)) not in self.steps.setdefault(id, []):
+            self.steps[id].append(step)
