@@ -10,10 +10,10 @@ from reconciler.backends.kubernetes.rendering.planner import KubernetesPlanner
 from reconciler.core.digests import artifact_key
 from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest, Model
 from reconciler.core.types.plans import Pin
-from reconciler.stored.v1.codec import dump_yaml
 from reconciler.sizing.shape import ModelShape
 from reconciler.spec.defaults import build_settings, build_submission
 from reconciler.store.s3.bucket import in_parallel
+from reconciler.stored.v1.codec import dump_yaml
 from reconciler.stored.v1.manifest import encode_manifest
 
 BUCKET, NAME = "models", "bench"

@@ -11,9 +11,8 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from reconciler.core.types.state import ControllerState
-from reconciler.core.types.state import StoredStatus
 from reconciler.core.types.record import Record, ServingRevision, StoredArtifact, dump_yaml
+from reconciler.core.types.state import ControllerState, StoredStatus
 from reconciler.git.plumbing.remote import Remote
 from reconciler.git.repository import Repository
 from reconciler.git.status.history import commit_message

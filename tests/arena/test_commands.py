@@ -12,9 +12,8 @@ from reconciler.arena.writing import write_csv
 from reconciler.cli import app
 from reconciler.cli.context import Context
 from reconciler.cli.fleet import find_state_dir
-from reconciler.core.types.state import Rated
-from reconciler.core.types.state import Served
 from reconciler.core.types.standing import Figures
+from reconciler.core.types.state import Rated, Served
 from reconciler.faults import CannotRun
 from reconciler.spec.defaults import build_settings
 from tests.gateway.dashboard.stage import Stage, entry_of

@@ -4,10 +4,8 @@ from dataclasses import replace
 import pytest
 
 from reconciler.core.arena.tracking import served_by
-from reconciler.core.types.state import ArenaState
-from reconciler.core.types.state import ControllerState
-from reconciler.core.types.state import StoredStatus
 from reconciler.core.types.record import Record
+from reconciler.core.types.state import ArenaState, ControllerState, StoredStatus
 from reconciler.spec.defaults import build_settings
 from tests.arena.votes import votes
 from tests.gateway.site import promotion_of

@@ -12,6 +12,7 @@ from reconciler.controller.platform import Platform, connect
 from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.digests import artifact_key, digest
 from reconciler.core.types.plans import Pin
+from reconciler.core.types.refs import OperationRef
 from reconciler.core.types.world import Attempt, Promotion
 from reconciler.faults import Failure
 from reconciler.git.plumbing.remote import Remote
@@ -44,7 +45,7 @@ class Subject:
         return until(look)
 
     def job(self, model=None):
-        return self.backend.planner.job(model or self.model, "none", artifact_key(model or self.model, "none"))
+        return self.backend.planner.pack_job(model or self.model, "none", artifact_key(model or self.model, "none"))
 
     def service(self, **fields):
         submission = build_submission("a_", {"model_repo": self.model.repo} | fields)
@@ -77,7 +78,7 @@ def subject(request, tmp_path, model_folders):
 
 def test_deleting_what_is_not_there_succeeds(subject):
     subject.backend.observe()
-    subject.backend.delete_job("a" * 24)
+    subject.backend.delete_job(OperationRef("pack", "a" * 24))
     subject.backend.delete_workload("a-1")
     subject.backend.withdraw("a")
     live = subject.backend.observe()
@@ -87,39 +88,39 @@ def test_deleting_what_is_not_there_succeeds(subject):
 def test_a_job_reports_its_own_failure_and_a_new_try_takes_its_place(subject):
     plan = subject.job(replace(subject.model, repo="acme/gone"))
     for attempt in (Attempt(), Attempt(retries=1, outages=2)):
-        subject.backend.start_job(plan, attempt)
-        subject.wait(lambda live: live.jobs[plan.artifact].run.phase == "failed")
+        subject.backend.start_job(plan, "a_", attempt)
+        subject.wait(lambda live: live.jobs[plan.ref].run.phase == "failed")
         subject.reconnect()
-        run = subject.backend.observe().jobs[plan.artifact].run
+        run = subject.backend.observe().jobs[plan.ref].run
         assert (run.attempt, run.failure.kind, run.failure.reason) == (attempt, "terminal", "ModelNotFound")
         assert run.ended >= run.started
-    subject.wait(lambda live: not live.jobs or subject.backend.delete_job(plan.artifact))
+    subject.wait(lambda live: not live.jobs or subject.backend.delete_job(plan.ref))
 
 
 def test_a_model_is_packed_served_promoted_adopted_and_removed(subject):
     job, (submission, plan) = subject.job(), subject.service()
-    subject.backend.start_job(job, Attempt())
-    subject.wait(lambda live: live.jobs[job.artifact].run.phase == "done")
-    assert subject.backend.observe().jobs[job.artifact].plan_digest == digest(job)
-    assert subject.store.list()[job.artifact].model.commit == subject.model.commit
+    subject.backend.start_job(job, "a_", Attempt())
+    subject.wait(lambda live: live.jobs[job.ref].run.phase == "done")
+    assert subject.backend.observe().jobs[job.ref].plan_digest == job.digest
+    assert subject.store.list()[job.ref.key].model.commit == subject.model.commit
 
     subject.backend.start_workload(plan, Attempt())
     assert subject.backend.observe().workloads[plan.name].run.phase == "running"
     subject.wait(lambda live: live.workloads[plan.name].run.phase == "done")
-    promotion = Promotion(submission, plan, "gate", STRESS, {"pack": 1.5}, None, "b" * 24)
+    promotion = Promotion(submission, plan, "gate", {"stress": STRESS}, {"pack": 1.5}, None, "b" * 24)
     subject.backend.promote(promotion)
 
     subject.reconnect()
     live = subject.backend.observe()
     service, address = live.workloads[plan.name], live.addresses["a_"]
-    assert (service.submission_id, service.artifact, service.pin, service.gpus) == ("a_", job.artifact, plan.pin, 1)
+    assert (service.owner, service.artifact, service.pin, service.gpus) == ("a_", job.ref.key, plan.pin, 1)
     assert subject.backend.planner.is_applied(plan.manifest, service.live)
     assert not subject.backend.planner.is_applied(subject.service(redeploy=1)[1].manifest, service.live)
     assert digest(address.promotion) == digest(promotion)
     if subject.real:
         for url in {service.url, address.url or service.url}:
             assert httpx.get(f"{url}/v1/models").json()["data"][0]["id"] == "a_"
-        assert any("storing" in log for log in subject.backend.logs("a_", [job.artifact], 10).values())
+        assert any("storing" in log for log in subject.backend.logs("a_", job.ref.key, 10).values())
 
     other = subject.connect("other").backend
     assert other.observe().workloads == other.observe().addresses == other.observe().jobs == {}
@@ -129,5 +130,5 @@ def test_a_model_is_packed_served_promoted_adopted_and_removed(subject):
 
     subject.backend.withdraw("a_")
     subject.wait(lambda live: not live.workloads or subject.backend.delete_workload(plan.name))
-    subject.wait(lambda live: not live.jobs or subject.backend.delete_job(job.artifact))
+    subject.wait(lambda live: not live.jobs or subject.backend.delete_job(job.ref))
     assert subject.backend.observe().addresses == {}

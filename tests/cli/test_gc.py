@@ -6,8 +6,7 @@ from typer.testing import CliRunner
 from reconciler.cli import app
 from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest, Model
-from reconciler.core.types.state import ControllerState
-from reconciler.core.types.state import StoredStatus
+from reconciler.core.types.state import ControllerState, StoredStatus
 from reconciler.faults import CannotRun, Outage, Terminal
 from reconciler.git.plumbing.remote import Remote
 from reconciler.git.repository import Repository

@@ -106,7 +106,7 @@ def test_the_loser_is_stopped_then_torn_down_and_a_redeploy_gives_it_a_new_trial
     assert not retired(fleet)
     fleet.vote({"a>c": 1})
     assert (retired(fleet), fleet.standing("c"), fleet.record("c").num_battles) == ({"c"}, RETIRED, 21)
-    assert {service.submission_id for service in fleet.live.workloads.values()} == {"a", "b"}
+    assert {service.owner for service in fleet.live.workloads.values()} == {"a", "b"}
     said = " ".join(fleet.git("log", "-1", "--format=%B", "status").split())
     assert said.startswith("c: inactive (RetiredByBattles) c: Retired after 21 battles (after_battles: 21). At ")
     assert "behind 2 of those serving (keep_best: 2). Its weights are kept. To revive it, set redeploy: 1." in said

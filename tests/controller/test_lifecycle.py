@@ -183,7 +183,7 @@ def test_a_newer_version_pre_empts_a_stuck_one(deployed, stage):
     stuck = {*deployed.live.jobs, *deployed.live.workloads, *deployed.tasks.observe()}
     deployed.backend.job_fate = lambda plan: HANGS if "--quantization=fp8" in plan.manifest["args"] else None
     deployed.backend.workload_fate = lambda plan: HANGS if plan.name in stuck else None
-    deployed.tasks.gate_fate = lambda action: HANGS if action.subject in stuck else None
+    deployed.tasks.gate_fate = lambda plan: HANGS if plan.ref in stuck else None
     deployed.spend(10)
     assert deployed.record().reason == stage
 
@@ -200,7 +200,7 @@ def test_records_come_back_from_what_is_live(deployed):
     deployed.git("branch", "-D", "status")
 
     assert deployed.settle() == Counter(record=1)
-    assert (deployed.record().serving, deployed.record().stress) == (before.serving, before.stress)
+    assert (deployed.record().serving, deployed.record().gates) == (before.serving, before.gates)
 
 
 def test_a_submission_that_does_not_suit_its_model_fails_before_any_work_and_the_old_one_serves_on(deployed):

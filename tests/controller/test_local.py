@@ -65,7 +65,9 @@ def test_the_real_model_is_packed_in_fp8_served_gated_and_torn_down(rig):
     rig.settle()
 
     record = rig.record()
-    assert (record.status, record.model_size, record.stress.failed) == ("deployed", "135M", 0), record.message
+    assert (record.status, record.model_size, record.gates["stress"]["failed"]) == ("deployed", "135M", 0), (
+        record.message
+    )
     assert record.artifact.bytes < 0.7 * 2 * record.model_num_parameters
     assert "Paris" in ask(record.serving, "London is the capital of England. The capital of France is")
 
@@ -93,7 +95,7 @@ def test_updates_cost_what_they_must_and_a_failed_one_leaves_the_old_answering(r
     requests = len(hub.requests)
     rig.submit("a", redeploy=1)
     effects = rig.settle()
-    assert (effects["start_job"], effects["start_workload"], rig.record().stress.failed) == (0, 1, 0)
+    assert (effects["start_job"], effects["start_workload"], rig.record().gates["stress"]["failed"]) == (0, 1, 0)
     assert rig.record().serving.name != first.name
     assert sum(size for _, _, size in hub.requests[requests:]) < (tiny_model / "model.safetensors").stat().st_size
 

@@ -11,7 +11,7 @@ BEST_OF = {"reward_model": "judge", "generation_params": {"best_of": 4}}
 DIED = Failure("retry", "JobDied", "It was killed.")
 
 
-def errands(rig, command, fate):
+def auxiliary_jobs(rig, command, fate):
     """Ends each job of that command by `fate(try)`, and returns the list of their arguments."""
     seen = []
 
@@ -23,6 +23,10 @@ def errands(rig, command, fate):
 
     rig.backend.job_fate = job_fate
     return seen
+
+
+def _baseline_of(plan):
+    return {plan.candidate.submission.id: plan.candidate.baseline} if plan.gate == "fidelity" else {}
 
 
 @pytest.fixture
@@ -53,7 +57,7 @@ def test_a_submission_waits_for_its_reward_model_which_stays_while_it_is_in_use(
 
 def test_a_baseline_that_is_on_its_way_is_waited_for_but_not_in_a_circle(rig):
     baselines = {}
-    rig.tasks.gate_fate = lambda gate: baselines.update({gate.submission.id: gate.baseline})
+    rig.tasks.gate_fate = lambda gate: baselines.update(_baseline_of(gate))
     for id, other in ("ab", "bc", "cb"):
         rig.submit(id, gates={"fidelity": {"baseline": other}})
     rig.settle()
@@ -74,7 +78,7 @@ def test_the_old_service_drains_unless_it_is_idle_and_so_does_the_last(deployed)
 
 
 def test_with_no_threshold_the_score_follows_deployment_and_its_failure_gives_no_score(judged):
-    errands(judged, "score", lambda _: DIED)
+    auxiliary_jobs(judged, "score", lambda _: DIED)
     judged.submit("a")
     judged.settle()
     record = judged.record()
@@ -84,7 +88,7 @@ def test_with_no_threshold_the_score_follows_deployment_and_its_failure_gives_no
         "JobDied: It was killed.",
     )
 
-    seen = errands(judged, "score", lambda _: None)
+    seen = auxiliary_jobs(judged, "score", lambda _: None)
     judged.submit("a", redeploy=1)
     judged.settle()
     judged.submit("a", redeploy=1, serving={"args": {"seed": 1}})
@@ -112,7 +116,7 @@ def test_with_a_threshold_the_score_is_a_gate(judged):
 
 
 def test_a_profile_runs_on_a_copy_resumes_after_a_crash_and_removes_the_copy(rig):
-    seen = errands(rig, "profile", lambda number: DIED if number == 1 else None)
+    seen = auxiliary_jobs(rig, "profile", lambda number: DIED if number == 1 else None)
     rig.backend.report = lambda plan: {"result": RESULTS["profile"]} if len(seen) > 1 else {"checkpoint": [1, 5]}
     rig.submit("a", profile=True)
     rig.run_until(lambda _: seen)
@@ -129,8 +133,8 @@ def test_a_profile_runs_on_a_copy_resumes_after_a_crash_and_removes_the_copy(rig
 
 @pytest.mark.parametrize("end", ["the job fails", "the copy dies", "profile is taken out", "an update", "suspend"])
 def test_however_a_profile_ends_the_copy_goes_and_the_model_serves(rig, end):
-    seen = errands(rig, "profile", lambda _: DIED if end == "the job fails" else HANGS)
-    rig.backend.workload_fate = lambda plan: DIED if end == "the copy dies" and plan.pin.redeploy < 0 else None
+    seen = auxiliary_jobs(rig, "profile", lambda _: DIED if end == "the job fails" else HANGS)
+    rig.backend.workload_fate = lambda plan: DIED if end == "the copy dies" and plan.role == "profiling" else None
     rig.submit("a", profile=True)
     if end in ("profile is taken out", "an update", "suspend"):
         rig.run_until(lambda _: seen)
@@ -145,9 +149,9 @@ def test_however_a_profile_ends_the_copy_goes_and_the_model_serves(rig, end):
 
 def test_a_profile_takes_only_spare_gpus_and_no_slot_of_a_rollout(make_rig):
     rig = make_rig(gpu_budget=3, loop={"max_rollouts": 1, "max_jobs": 1})
-    errands(rig, "profile", lambda _: HANGS)
+    auxiliary_jobs(rig, "profile", lambda _: HANGS)
     rig.submit("a", profile=True)
-    rig.run_until(lambda _: any(key.endswith("-profile") for key in rig.live.jobs))
+    rig.run_until(lambda _: any(ref.kind == "profile" for ref in rig.live.jobs))
     rig.submit("b", model_repo="acme/other")
     rig.reach("Deployed", "b")
 
@@ -157,20 +161,20 @@ def test_a_profile_takes_only_spare_gpus_and_no_slot_of_a_rollout(make_rig):
 
 
 def test_a_gate_waits_for_a_baseline_that_is_being_restarted(deployed):
-    baselines = []
-    deployed.tasks.gate_fate = lambda gate: baselines.append(gate.baseline)
+    baselines = {}
+    deployed.tasks.gate_fate = lambda gate: baselines.update(_baseline_of(gate))
     deployed.submit("b", gates={"fidelity": {"baseline": "a"}})
     deployed.run_until(lambda _: len(deployed.live.workloads) == 2)
     del deployed.backend.workloads[deployed.record("a").serving.name]
     deployed.settle()
-    assert [baseline.submission.id for baseline in baselines] == ["a"]
+    assert baselines["b"].submission.id == "a"
 
 
 def test_a_safety_gate_sits_out_an_outage_and_its_failure_ends_with_more_time_and_not_with_a_restart_of_the_scorer(
     judged,
 ):
     judged.configure(loop={"backoff_seconds": 0, "deadline_seconds": {"measure": 3}})
-    errands(judged, "score", lambda number: Failure("outage", "ScorerUnavailable", "") if number < 13 else HANGS)
+    auxiliary_jobs(judged, "score", lambda number: Failure("outage", "ScorerUnavailable", "") if number < 13 else HANGS)
     judged.submit("a", gates={"safety": {"min_score": 0.8}})
     judged.settle()
     failed = judged.record()
@@ -178,13 +182,13 @@ def test_a_safety_gate_sits_out_an_outage_and_its_failure_ends_with_more_time_an
     judged.settle()
     assert (failed.reason, judged.record()) == ("DeadlineExceeded", failed)
 
-    errands(judged, "score", lambda _: None)
+    auxiliary_jobs(judged, "score", lambda _: None)
     judged.configure(loop={"deadline_seconds": {"measure": 30}})
     judged.settle()
     assert judged.standing() == ("deployed", "Deployed")
 
 
-def test_an_errand_that_cannot_be_planned_stops_nothing(rig):
+def test_an_auxiliary_job_that_cannot_be_planned_stops_nothing(rig):
     class Planner(type(rig.backend.planner)):
         def auxiliary_job(self, *_):
             raise Terminal("TemplateError", "No.")

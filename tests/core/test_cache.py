@@ -1,10 +1,10 @@
 """What `decide` carries over from the last pass saves time, and changes no decision."""
 
-import msgspec
 import pytest
 
 from reconciler.controller import controller
 from reconciler.core import decide as deciding
+from reconciler.stored.v1.state import decode_state, encode_state
 from tests.controller.rig import MemoryRig
 
 
@@ -17,12 +17,12 @@ def rig(tmp_path, monkeypatch):
         assert decision == anew
         return decision
 
-    def advance(draft, case, *rest, real=deciding.advance):
-        made.advanced.append(case.id)
-        return real(draft, case, *rest)
+    def step_submission(snapshot, held, subject, real=deciding.step_submission):
+        made.advanced.append(subject.id)
+        return real(snapshot, held, subject)
 
     monkeypatch.setattr(controller, "decide", both_ways)
-    monkeypatch.setattr(deciding, "advance", advance)
+    monkeypatch.setattr(deciding, "step_submission", step_submission)
     made = MemoryRig(tmp_path)
     made.advanced = []
     made.submit("a", "b")
@@ -32,10 +32,10 @@ def rig(tmp_path, monkeypatch):
 
 
 def test_a_plan_that_is_read_back_is_held_once(rig):
-    memory = rig.repository.status.entries["a"].state
-    again = msgspec.json.decode(msgspec.json.encode(memory), type=type(memory))
-    assert again == memory
-    assert again.promotion.plan is memory.promotion.plan
+    state = rig.repository.status.entries["a"].state
+    again = decode_state(encode_state(state))
+    assert again == state
+    assert again.promotion.plan is state.promotion.plan
 
 
 def test_only_what_changed_is_decided_again(rig):

@@ -5,16 +5,17 @@ from dataclasses import replace
 import pytest
 
 from reconciler.backends.local.planner import LocalPlanner
+from reconciler.checks.gates.stress.gate import StressCheck
 from reconciler.core.decide import decide
-from reconciler.core.digests import artifact_key, digest, gate_revision
+from reconciler.core.digests import artifact_key, gate_revision
 from reconciler.core.status.record import model_size
 from reconciler.core.types.artifact import Model
-from reconciler.core.types.state import ControllerState
 from reconciler.core.types.desired import Desired
-from reconciler.core.types.state import StoredStatus
 from reconciler.core.types.plans import Pin
 from reconciler.core.types.record import Record
-from reconciler.core.types.world import Address, Attempt, Job, Promotion, Run, Task, Workload, World
+from reconciler.core.types.refs import OperationRef
+from reconciler.core.types.state import ControllerState, StoredStatus
+from reconciler.core.types.world import Address, Attempt, Operation, Promotion, Run, Workload, World
 from reconciler.faults import Failure
 from reconciler.spec.defaults import build_settings, build_submission
 from reconciler.spec.fleet import Finding
@@ -24,6 +25,7 @@ NOW = 100_000.0
 PLANNER = LocalPlanner("test", "memory://{}".format)
 MODEL = Model("acme/tiny", "c" * 40, "LlamaForCausalLM", 1000)
 KEY = artifact_key(MODEL, "none")
+GATE = StressCheck()
 BROKEN, ABSENT = "broken", "absent"
 
 RUNNING = Run("running", NOW - 10)
@@ -51,13 +53,14 @@ def service(run, **fields):
 
 
 def job(run):
-    return {"jobs": {KEY: Job(run, digest(PLANNER.job(MODEL, "none", KEY)))}}
+    plan = PLANNER.pack_job(MODEL, "none", KEY)
+    return {"operations": {plan.ref: Operation(run, "a", plan_digest=plan.digest)}}
 
 
 def gating(run, services, **fields):
     """The world in which the gate that `decide` starts has come to `run`."""
     [start] = outcome(fields, services).actions
-    return services | {"tasks": {start.subject: Task(run, None if run.phase == "running" else STRESS)}}
+    return services | {"operations": {start.ref: Operation(run, "a", None if run.phase == "running" else STRESS)}}
 
 
 def outcome(file, world, pinned=True):
@@ -69,12 +72,20 @@ def outcome(file, world, pinned=True):
     )
     pin = Pin(MODEL, None, submissions["a"].redeploy if submissions else 0)
     entries = {"a": StoredStatus(record, ControllerState(pin=pin))} if pinned else {}
-    return decide(desired, World(**world), entries, NOW, PLANNER)
+    return decide(desired, World(**world), entries, NOW, PLANNER, [GATE])
+
+
+def name_of(action):
+    """Such as StartJob or DeleteTask."""
+    ref, name = action.ref, type(action).__name__
+    target = ("Task" if ref.is_task else "Job") if isinstance(ref, OperationRef) else type(ref).__name__[:-3]
+    return name.replace("Operation", target) + target * (name == "Delete")
 
 
 PACKED = {"artifacts": {KEY: manifest_of(MODEL)}}
 READY = PACKED | {"workloads": service(DONE)}
-PROMOTION = Promotion(submission(), plan(), gate_revision(plan().hash, submission()), STRESS, {}, None, None)
+PASSED = gate_revision(plan().hash, submission(), {"stress": GATE.thresholds(submission())})
+PROMOTION = Promotion(submission(), plan(), PASSED, {"stress": STRESS}, {}, None, None)
 PROMOTED = PACKED | {"addresses": {"a": Address(PROMOTION)}}
 SERVING = PROMOTED | READY
 BESIDE = PROMOTED | {"workloads": service(DONE) | service(DONE, redeploy=1)}
@@ -101,35 +112,35 @@ TABLE = {
     "server died thrice": ({}, PACKED | {"workloads": service(DIED_THRICE)}, "DeleteWorkload", "failed Died"),
     "server overdue": ({}, PACKED | {"workloads": service(OVERDUE)}, "DeleteWorkload", "failed DeadlineExceeded"),
     "server blocked": ({}, PACKED | {"workloads": service(BLOCKED)}, "", "pending Unschedulable"),
-    "ready": ({}, READY, "StartGate", "pending Gating"),
+    "ready": ({}, READY, "StartTask", "pending Gating"),
     "gating": ({}, gating(RUNNING, READY), "", "pending Gating"),
-    "gate failed": ({}, gating(GATE_FAILED, READY), "DropTask DeleteWorkload", "failed TooSlow"),
+    "gate failed": ({}, gating(GATE_FAILED, READY), "DeleteTask DeleteWorkload", "failed TooSlow"),
     "gate passed": ({}, gating(DONE, READY), "Promote", None),
     "gate passed on a process that was replaced": (
         {},
         gating(DONE, READY) | {"workloads": service(replace(DONE, started=NOW - 6))},
-        "StartGate DropTask",
+        "StartTask DeleteTask",
         "pending Gating",
     ),
     "serving": ({}, SERVING, "", "deployed Deployed"),
     "after a reboot": ({}, PROMOTED, "StartWorkload", "pending Restarting"),
     "promoted and dead": ({}, PROMOTED | {"workloads": service(DIED_THRICE)}, "", "failed Died"),
     "renamed for display": ({"model_name": "New"}, SERVING, "Promote", None),
-    "new sampling": (WARMER, SERVING, "StartGate", "pending Gating"),
-    "new sampling failed": (WARMER, gating(GATE_FAILED, SERVING, **WARMER), "DropTask", "failed TooSlow"),
+    "new sampling": (WARMER, SERVING, "StartTask", "pending Gating"),
+    "new sampling failed": (WARMER, gating(GATE_FAILED, SERVING, **WARMER), "DeleteTask", "failed TooSlow"),
     "redeploy beside a ready one": (AGAIN, SERVING, "StartWorkload", "pending Starting"),
     "redeploy passed": (AGAIN, gating(DONE, BESIDE, **AGAIN), "Promote", None),
-    "redeploy failed": (AGAIN, gating(GATE_FAILED, BESIDE, **AGAIN), "DropTask DeleteWorkload", "failed TooSlow"),
+    "redeploy failed": (AGAIN, gating(GATE_FAILED, BESIDE, **AGAIN), "DeleteTask DeleteWorkload", "failed TooSlow"),
     "redeploy reverted": ({}, BESIDE, "DeleteWorkload", "deployed Deployed"),
     "replace": (AGAIN | {"serving": {"rollout": "replace"}}, SERVING, "DeleteWorkload", "pending Starting"),
     "broken": (BROKEN, SERVING, "", "failed InvalidSubmission"),
     "broken after a reboot": (BROKEN, PROMOTED, "StartWorkload", "failed InvalidSubmission"),
-    "inactive, with an address": ({"state": "inactive"}, SERVING, "Withdraw", "pending Stopping"),
+    "inactive, with an address": ({"state": "inactive"}, SERVING, "DeleteAddress", "pending Stopping"),
     "inactive, withdrawn": ({"state": "inactive"}, READY, "DeleteWorkload", "pending Stopping"),
     "inactive, stopped": ({"state": "inactive"}, PACKED, "", "inactive Inactive"),
     "inactive, never packed": ({"state": "inactive"}, job(RUNNING), "DeleteJob", "inactive Inactive"),
     "torndown, stopped": ({"state": "torndown"}, PACKED, "DeleteArtifact", "torndown TornDown"),
-    "deleted, with an address": (ABSENT, SERVING, "Withdraw", "pending Stopping"),
+    "deleted, with an address": (ABSENT, SERVING, "DeleteAddress", "pending Stopping"),
     "deleted while packing": (ABSENT, job(RUNNING) | {"artifacts": {KEY: None}}, "DeleteJob", "torndown FileDeleted"),
     "deleted, all gone": (ABSENT, {}, "", "torndown FileDeleted"),
 }
@@ -139,14 +150,14 @@ TABLE = {
 def test_the_lifecycle(file, world, actions, record):
     decision = outcome(file, world)
 
-    assert " ".join(type(action).__name__ for action in decision.actions) == actions
+    assert " ".join(name_of(action) for action in decision.actions) == actions
     entry = decision.entries.get("a")
     assert (entry and f"{entry.record.status} {entry.record.reason}") == record
 
 
 def test_a_resolved_pin_is_recorded_before_any_work_starts():
     [resolve] = outcome({}, {}, pinned=False).actions
-    decision = outcome({}, {"tasks": {resolve.subject: Task(DONE, MODEL)}}, pinned=False)
+    decision = outcome({}, {"operations": {resolve.ref: Operation(DONE, "a", MODEL)}}, pinned=False)
 
     assert (decision.actions, decision.entries["a"].record.revision) == ((), MODEL.commit)
 

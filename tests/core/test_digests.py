@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reconciler.backends.local.planner import LocalPlanner
+from reconciler.checks.gates.registry import GATES
 from reconciler.core.digests import arena_revision, artifact_key, gate_revision
 from reconciler.core.names import MAX_WORKLOAD_NAME, workload_name
 from reconciler.core.types.artifact import Model
@@ -21,7 +22,12 @@ def digests(model=MODEL, **fields):
     submission = build_submission("a", {"model_repo": model.repo} | fields)
     key = artifact_key(model, submission.quantization)
     plan = LocalPlanner("fleet", str).workload(submission, Pin(model, None, submission.redeploy), key)
-    return {"artifact": key, "service": plan.hash, "name": plan.name, "gate": gate_revision(plan.hash, submission)}
+    return {
+        "artifact": key,
+        "service": plan.hash,
+        "name": plan.name,
+        "gate": gate_revision(plan.hash, submission, {gate.name: gate.thresholds(submission) for gate in GATES}),
+    }
 
 
 def test_the_digests_are_what_they_have_always_been():

@@ -2,23 +2,25 @@
 
 import subprocess
 from contextlib import closing, contextmanager
+from dataclasses import asdict
 from urllib.parse import urlsplit
 
 import httpx
 import openai
 
 from reconciler.backends.local import files
+from reconciler.checks.gates.stress.verdict import Stress
 from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.digests import digest
 from reconciler.core.types.artifact import Model
 from reconciler.core.types.plans import Pin, WorkloadPlan
-from reconciler.checks.gates.stress.verdict import Stress
 from reconciler.core.types.world import Promotion
 from reconciler.gateway.app import serving_in_thread
 from reconciler.gateway.guard import Limits
 from reconciler.gateway.routing.table import RouteTable
 from reconciler.git.plumbing.remote import Remote
 from reconciler.spec.defaults import build_submission
+from reconciler.stored.v1.promotion import store_promotion
 
 FORMATTED = {"formatter": {"truncate_by_message": False}}
 
@@ -27,7 +29,9 @@ def promotion_of(id, service, **fields):
     pin = Pin(Model("acme/tiny", "0" * 40, None, 1), None, 0)
     plan = WorkloadPlan(service, "1", id, pin, digest(id)[:24], 0, {}, {}, None)
     submission = build_submission(id, {"model_repo": "acme/tiny"} | fields)
-    return Promotion(submission, plan, digest(fields), Stress(1, 0, {}, None, 1, 0, 0), {}, None, None)
+    return Promotion(
+        submission, plan, digest(fields), {"stress": asdict(Stress(1, 0, {}, None, 1, 0, 0))}, {}, None, None
+    )
 
 
 class Site:
@@ -52,7 +56,7 @@ class Site:
             artifact.mkdir(parents=True, exist_ok=True)
             (artifact / "tokenizer.json").write_bytes(tokenizer.read_bytes())
         files.write(self.home.live / "services" / promotion.plan.name / "spec.json", {"port": port})
-        files.write(self.home.live / "addresses" / f"{id}.json", promotion)
+        files.write(self.home.live / "addresses" / f"{id}.json", store_promotion(promotion))
 
     @contextmanager
     def gateway(self, **limits):

@@ -15,6 +15,7 @@ from reconciler.core.names import address_name
 from reconciler.faults import Outage
 from reconciler.store.reading import read_file
 from reconciler.store.s3.prefix import Prefix
+from reconciler.stored.v1.promotion import store_promotion
 from tests.cli.user import until
 from tests.gateway.site import Site, promotion_of
 
@@ -24,7 +25,11 @@ INSTALL = Path(__file__).parents[2] / "manifests/install/gateway"
 def address(id, service, name=None):
     metadata = {"name": name or address_name("test", id), "labels": {labels.FLEET: "test"}}
     document = {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": [{"port": 80}]}}
-    return json.dumps(labels.annotated(document, {labels.SUBMISSION: id, labels.PROMOTION: promotion_of(id, service)}))
+    return json.dumps(
+        labels.annotated(
+            document, {labels.SUBMISSION: id, labels.PROMOTION: store_promotion(promotion_of(id, service))}
+        )
+    )
 
 
 @pytest.fixture

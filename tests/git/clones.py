@@ -4,9 +4,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from reconciler.core.types.state import ControllerState
-from reconciler.core.types.state import StoredStatus
 from reconciler.core.types.record import Record
+from reconciler.core.types.state import ControllerState, StoredStatus
 
 MODEL = "model_repo: owner/name\n"
 

@@ -66,13 +66,33 @@ def test_a_status_branch_that_is_checked_out_is_left_alone(clone, fetched, polic
         pytest.param("format: 1", "#" * 5_000_000, id="huge"),
     ],
 )
-def test_a_damaged_record_counts_as_missing_and_is_written_anew(clone, fetched, old, new):
-    fetched(clone).record(entries("a", "b"))
+def test_a_damaged_record_is_reported_and_its_state_is_kept(clone, fetched, old, new):
+    fetched(clone).record(entries("a", "b", version="kept"))
     edit_status(clone, "status/a.yaml", lambda text: text.replace(old, new))
     repository = fetched(clone)
-    assert repository.status.entries == entries("b")
-    repository.record(entries("a"))
-    assert repository.status.entries == entries("a", "b")
+    damaged = repository.status.entries["a"]
+    assert (damaged.record.reason, damaged.state.version) == ("RecordUnreadable", "kept")
+    assert "status/a.yaml" in damaged.damage.message
+    repository.record(entries("a", version="kept"))
+    assert repository.status.entries == entries("a", "b", version="kept")
+
+
+@pytest.mark.parametrize(("old", "new"), [("{", "<"), ('"pin"', '"Pin"'), ('"since": 0.0', '"since": "now"')])
+def test_a_damaged_state_never_reads_as_empty(clone, fetched, old, new):
+    fetched(clone).record(entries("a"))
+    edit_status(clone, "status/loop/a.json", lambda text: text.replace(old, new))
+    entry = fetched(clone).status.entries["a"]
+    assert (entry.has_unreadable_state, entry.record.reason) == (True, "StatusUnreadable")
+
+
+@pytest.mark.parametrize(("version", "left"), [("kept", {"a"}), ("absent", set())])
+def test_a_deleted_record_is_missed_unless_its_submission_is_gone_too(clone, fetched, version, left):
+    fetched(clone).record(entries("a", version=version))
+    clone.git("switch", "status")
+    clone.git("rm", "status/a.yaml")
+    clone.git("commit", "-m", "Tidy up")
+    clone.git("switch", "main")
+    assert fetched(clone).status.entries.keys() == left
 
 
 @pytest.mark.parametrize("path", ["status/a.yaml", "status/loop/a.json"])

@@ -5,11 +5,11 @@ import pytest
 
 from reconciler.core.placement import Placement
 from reconciler.core.types import actions
-from reconciler.core.types.world import World
 from reconciler.git.plumbing.mirror import Mirror
 from reconciler.git.plumbing.remote import Remote
 from reconciler.git.status.branch import StatusBranch
 from reconciler.plan import forecast
+from reconciler.plan.ideal import State
 from reconciler.plan.outlook import against_base
 from reconciler.plan.report import report
 from tests.cli.user import User
@@ -152,7 +152,7 @@ def test_a_forecast_from_any_live_state_ends_where_the_loop_does(deployed, reaso
     else:
         rig.reach(reason)
     live, entries = rig.live, rig.repository.status.entries
-    start = forecast.State(World(live.jobs, live.workloads, live.addresses, dict(rig.store.list())), entries)
+    start = State(live.with_artifacts(rig.store.list()), entries)
     desired = rig.repository.desired({"a"}, False)
     result = forecast.forecast(desired, start, rig.backend.planner, None, rig.clock.now)
     rig.settle()

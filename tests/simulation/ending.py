@@ -4,6 +4,11 @@ from tests.controller.memory import HANGS
 from tests.simulation.world import DOOMED, SETTINGS
 
 MAX_PASSES = 150
+_AWAITED = {
+    "WaitingForRewardModel": lambda submission, settings: submission.reward_model,
+    "WaitingForScorer": lambda submission, settings: settings.safety.scorer,
+    "WaitingForBaseline": lambda submission, settings: submission.gates.fidelity.baseline,
+}
 
 
 def converge(sim):
@@ -11,7 +16,7 @@ def converge(sim):
     sim.calm()
     settings = sim.remote.tip.fleet.settings
     if settings is None or settings.suspend or SETTINGS not in sim.remote.tip.files:
-        sim.configure(suspend=False)
+        sim.configure(suspend=False, **{} if settings else {"safety": {"scorer": None}})
     if sim.remote.tip.fleet.settings.arena.retire.is_on:
         sim.configure(arena={"retire": {"after_days": None}})
     settle(sim)
@@ -67,6 +72,9 @@ def _check(sim):
         retired = entry.state.arena and entry.state.arena.retired
         if id in fleet.broken:
             assert (record.status, record.stage) == ("failed", "validate"), f"an invalid file passed: {record}"
+        elif record.reason == "InUse":
+            users = (address.promotion.submission.reward_model for address in live.addresses.values())
+            assert id in users, f"kept for nobody: {record}"
         elif submission is None or submission.state != "active" or retired:
             state = submission.state if submission else "torndown"
             if submission and retired and state != "torndown":
@@ -81,6 +89,9 @@ def _check(sim):
             assert not _doom(submission), f"deployed what cannot work: {record}"
             assert promotion.submission == submission, f"serves another version: {record}"
             assert record.serving, f"deployed and not serving: {record}"
+        elif record.reason in _AWAITED:
+            peer = entries[_AWAITED[record.reason](submission, fleet.settings)].record
+            assert not peer.serving, f"waits for a peer that serves: {record}"
         elif record.status == "pending":
             assert record.reason == "OverGpuBudget", f"left pending: {record}"
             need = (submission.serving.gpu_count or 1) * submission.serving.max_replicas

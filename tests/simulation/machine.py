@@ -2,11 +2,14 @@
 
 import sys
 from collections import Counter
+from unittest.mock import patch
 
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 from hypothesis.strategies import sampled_from
 
+from reconciler.controller import controller
+from reconciler.core.decide import decide
 from tests.simulation.ending import converge, settle
 from tests.simulation.world import DOOMED, SETTINGS, SYSTEMS, Simulation, path_of
 
@@ -23,6 +26,7 @@ EDITS = [
     {"profile": True},
     {"generation_params": {"temperature": 0.5}},
     *({"gates": {"stress": {"max_p50_seconds": limit}}} for limit in (0.1, None)),
+    *({"gates": {"fidelity": {"baseline": id}}} for id in ("a", "b")),
     *({"serving": {"gpu_count": count}} for count in (2, 1)),
     *({"serving": {"max_replicas": count}} for count in (2, 1)),
     *({"serving": {"rollout": kind}} for kind in ("replace", "surge")),
@@ -35,8 +39,15 @@ SETTINGS_EDITS = [
     {"loop": {"retries": 0}},
     {"loop": {"drain_seconds": 12}},
     {"defaults": {"redeploy": 3}},
+    {"models": {"publish_to": "ours"}},
     {"arena": {"retire": {"after_days": 0.0001, "teardown_after_days": 0.01, "keep_best": 0}}},
     {"arena": {"retire": {"after_days": 0.0001, "keep_best": 1}}},
+]
+JUDGE = "j"
+NEEDS_A_JUDGE = [
+    {"reward_model": JUDGE, "generation_params": {"best_of": 2}},
+    {"gates": {"safety": {"min_score": 0.8}}},
+    {},
 ]
 SPELLS = [*SYSTEMS, "hub", "database", "slow", "stale fetch", "stale observe", "stale list"]
 SPELLS += [f"dying {stage}" for stage in ("resolve", "pack", "deploy", "gate")]
@@ -73,6 +84,19 @@ class Fleet(RuleBasedStateMachine):
     @rule(id=IDS, fields=sampled_from(STATES), passes=PASSES)
     def change_state(self, id, fields, passes):
         self.sim.edit(id, **fields)
+        self.sim.step(passes)
+
+    @rule(id=IDS, fields=sampled_from(NEEDS_A_JUDGE), judge=sampled_from([{}, *STATES]), passes=PASSES)
+    def bring_in_a_judge(self, id, fields, judge, passes):
+        """A classifier that is the fleet's scorer, and perhaps a reward model."""
+        self.sim.edit(JUDGE, model_repo="acme/judge", task="classify", **judge)
+        self.sim.configure(safety={"scorer": JUDGE})
+        self.sim.edit(id, **fields)
+        self.sim.step(passes)
+
+    @rule(id=IDS, part=sampled_from(["record", "record", "state", None]), passes=PASSES)
+    def damage_or_mend_status(self, id, part, passes):
+        self.sim.remote.damage(id, part) if part else self.sim.remote.mend()
         self.sim.step(passes)
 
     @rule(id=IDS, how=sampled_from(["delete", "break", "rename", "delete all"]), passes=PASSES)
@@ -140,6 +164,14 @@ class Fleet(RuleBasedStateMachine):
             self.totals.update(histories=1, passes=self.sim.passes, effects=self.sim.counts.total())
 
 
+def decide_both_ways(*arguments):
+    """The cache is the last argument."""
+    decision = decide(*arguments)
+    if arguments[-1].steps:
+        assert decision == decide(*arguments[:-1]), "the cache changed a decision"
+    return decision
+
+
 def simulate(histories, number, shrink=True):
     """Runs at least so many histories from the seed `number` and returns the totals, or raises at a violation."""
     Fleet.totals = Counter()
@@ -156,5 +188,6 @@ def simulate(histories, number, shrink=True):
             report_multiple_bugs=False,
             suppress_health_check=list(HealthCheck),
         )
-        run_state_machine_as_test(seed(f"{number}/{left}")(lambda: Fleet()), settings=options)
+        with patch.object(controller, "decide", decide_both_ways):
+            run_state_machine_as_test(seed(f"{number}/{left}")(lambda: Fleet()), settings=options)
     return Fleet.totals

@@ -7,8 +7,11 @@ from reconciler.core.placement import Placement
 from reconciler.core.types.desired import Desired
 from reconciler.faults import Terminal
 from reconciler.git.status.branch import Status
+from reconciler.git.status.entries import decode_entry
 from reconciler.spec.fleet import File
 from reconciler.spec.loading.loader import load_fleet
+from reconciler.stored.v1.record import encode_record
+from reconciler.stored.v1.state import encode_state
 from reconciler.stored.v1.submission import version_of
 from tests.controller.memory import commit_of
 
@@ -55,6 +58,7 @@ class MemoryRemote:
 
     def __init__(self):
         self.tip, self.status, self.lagging = None, NO_STATUS, False
+        self._intact = {}
         self._pushes, self._tip_before, self._status_before = 0, None, NO_STATUS
 
     def commit(self, files, rewind=0):
@@ -76,6 +80,21 @@ class MemoryRemote:
 
     def lose_status(self):
         self._status_before, self.status = self.status, NO_STATUS
+
+    def damage(self, id, part):
+        """Someone edits a record or a state by hand, so that it can no longer be decoded."""
+        if (entry := self.status.entries.get(id)) and not entry.damage:
+            files = {"record": encode_record(entry.record), "state": encode_state(entry.state)} | {part: b"<"}
+            self._intact[id] = entry
+            self.push_status(
+                {id: decode_entry(id, *files.values(), lambda: entry.record.timestamp)}, self.status.placement
+            )
+
+    def mend(self):
+        """Someone reverts the edits of the states, which the loop cannot write anew."""
+        entries = self.status.entries
+        if intact := {id: self._intact[id] for id, entry in entries.items() if entry.has_unreadable_state}:
+            self.push_status(intact, self.status.placement)
 
     def refs(self):
         return (self._tip_before, self._status_before) if self.lagging else (self.tip, self.status)
@@ -103,7 +122,9 @@ class MemoryRepository:
         commit, fleet, settings, entries = self._commit, self.fleet, self.settings, self.status.entries
         ids = fleet.submissions.keys() | fleet.broken.keys() | entries.keys() | live
         versions = {id: commit.version(id) for id in ids}
-        sources = {id: e.record.source_commit for id, e in entries.items() if e.state.version == versions[id]}
+        sources = {
+            id: e.record.source_commit for id, e in entries.items() if e.state.version == versions[id] and not e.damage
+        }
         sources |= {id: commit.last_change(id) for id in ids - sources.keys()}
         released = ids if allow_prune else ()
         if not allow_prune and (allow := settings.prune.allow):

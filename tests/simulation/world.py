@@ -64,7 +64,9 @@ class Simulation(MemoryRig):
         self.gpu_budget = gpu_budget
         self.backend.planner = ClusterPlanner("test", self.store.uri, self.backend.planner.settings)
         self.tasks.resolve_fate = lambda plan: self._fate("resolve", plan.repo)
-        self.backend.job_fate = lambda plan: self._fate("pack", plan.manifest["args"][1])
+        self.backend.job_fate = lambda plan: self._fate(
+            "pack" if plan.ref.artifact else "gate", plan.manifest["args"][1]
+        )
         self.backend.workload_fate = lambda plan: self._fate("deploy", plan.pin.model.repo)
         self.tasks.gate_fate = lambda plan: self._fate("gate", plan.candidate.submission.model_repo)
         self.probes.answers = lambda name: name not in self.sick
@@ -107,6 +109,7 @@ class Simulation(MemoryRig):
         return decision if passes else None
 
     def calm(self):
+        self.remote.mend()
         self.spells, self.sick, self.kill_after, self.lost_reply = {}, set(), None, None
 
     def perform(self, name, method, *arguments):

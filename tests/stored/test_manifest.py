@@ -1,11 +1,11 @@
 """Format 1 of an artifact's manifest."""
 
-from reconciler.stored import NewerFormat, Unreadable
 import json
 
 import pytest
 
 from reconciler.core.types.artifact import MANIFEST_NAME
+from reconciler.stored import NewerFormat, Unreadable
 from reconciler.stored.v1.manifest import decode_manifest, encode_manifest
 from tests.stored.release import FORMAT1
 

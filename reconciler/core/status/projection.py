@@ -23,14 +23,18 @@ def changed_status(snapshot: Snapshot, subject: Subject, step: Step) -> StoredSt
     rendered = _rendered(subject, step, ready)
     state = _state(snapshot, subject, step, ready, digest(rendered) if rendered else None)
     record = record_of(snapshot, subject, step, ready, state)
-    if old and state == old.state:
-        # A message may quote a log that has grown. Only the findings in a file are worth a commit of their own.
-        message = record.message if record.stage == "validate" else old.record.message
-        if replace(record, timestamp=old.record.timestamp, timings=old.record.timings, message=message) == old.record:
-            return None
+    if old and state == old.state and not _is_news(record, old.record):
+        return None
     if old and _standing(record) == _standing(old.record):
         record = replace(record, timestamp=old.record.timestamp)  # new figures are no transition
     return StoredStatus(record, state, rendered)
+
+
+def _is_news(new: Record, old: Record) -> bool:
+    """Whether a record is worth a commit. A log tail that has grown is not, nor is one of several gates that passed."""
+    message = new.message if new.stage == "validate" else old.message
+    gates = old.gates if new.status == "pending" else new.gates
+    return replace(new, timestamp=old.timestamp, timings=old.timings, message=message, gates=gates) != old
 
 
 def _standing(record: Record) -> tuple[object, ...]:

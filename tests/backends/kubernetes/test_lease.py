@@ -4,6 +4,7 @@ import pytest
 
 from reconciler.backends.kubernetes.client.api import Api
 from reconciler.backends.kubernetes.client.lease import Lease, Timing
+from reconciler.core.types.actions import StartOperation
 from reconciler.faults import Outage
 from tests.cluster.processes import until
 
@@ -54,5 +55,5 @@ def test_a_leader_stops_between_two_effects_once_it_has_lost(rig):
     rig.run_pass()
     rig.controller.leadership = LosesAfterOneEffect()
     decision = rig.run_pass()
-    assert [type(action).__name__ for action in decision.actions].count("StartJob") == 2
+    assert sum(isinstance(action, StartOperation) and action.ref.kind == "pack" for action in decision.actions) == 2
     assert [method for method, _ in rig.writes] == ["start_job"]

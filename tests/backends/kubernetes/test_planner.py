@@ -11,9 +11,10 @@ from reconciler.backends.kubernetes.rendering.templates import TemplateError
 from reconciler.core import names
 from reconciler.core.types.artifact import Model
 from reconciler.core.types.plans import Pin
-from reconciler.stored.v1.codec import dump_yaml
+from reconciler.core.types.refs import OperationRef
 from reconciler.spec.defaults import build_settings, build_submission
 from reconciler.spec.fleet import File
+from reconciler.stored.v1.codec import dump_yaml
 from tests.sizing.test_fit import MISTRAL
 
 MODEL, KEY = Model("acme/tiny", "c" * 40, None, 0), "a" * 24
@@ -76,7 +77,9 @@ def test_a_job_takes_a_gpu_when_it_needs_one_or_is_told_to_and_its_credentials_b
     ],
 )
 def test_a_job_gets_only_the_secrets_that_it_uses(command, secrets):
-    job = planner(secrets={"s3": "s3-keys", "hub": "hub-token"}).auxiliary_job(KEY, MODEL, KEY, command.split())
+    job = planner(secrets={"s3": "s3-keys", "hub": "hub-token"}).auxiliary_job(
+        OperationRef(command.split()[0], KEY), MODEL, KEY, command.split()
+    )
     assert set(re.findall("s3-keys|hub-token", str(job.manifest))) == secrets
 
 

@@ -77,7 +77,7 @@ def test_a_death_is_told_with_the_log_of_that_try_alone(backend, serve, end, wor
     assert (failure.kind, failure.reason) == ("retry", "ServerDied")
     assert words in failure.message
     assert "The log ends:\n  no memory" in failure.message
-    assert backend.logs("a", [], 10)["service a-1"].startswith("before\nno memory")
+    assert backend.logs("a", None, 10)["service a-1"].startswith("before\nno memory")
 
 
 @pytest.mark.parametrize("foreseen", [True, False])

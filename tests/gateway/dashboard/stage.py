@@ -7,10 +7,8 @@ from uuid import uuid4
 from reconciler.arena.access import Arena
 from reconciler.arena.votes import Vote
 from reconciler.core.arena.tracking import revision_of
-from reconciler.core.types.state import ArenaState
-from reconciler.core.types.state import ControllerState
-from reconciler.core.types.state import StoredStatus
 from reconciler.core.types.record import Record
+from reconciler.core.types.state import ArenaState, ControllerState, StoredStatus
 from tests.gateway.site import FORMATTED, Site, promotion_of
 
 REASONS = {"deployed": "Deployed", "inactive": "Inactive", "torndown": "TornDown"}

@@ -1,14 +1,15 @@
 """The pages, in a real browser."""
 
 import re
+from dataclasses import asdict
 
 import pytest
 from playwright.sync_api import expect
 
 from reconciler.arena.access import Arena, NoDatabase
 from reconciler.backends.local.backend import stop_all
-from reconciler.core.types.measures import Latency
 from reconciler.checks.gates.stress.verdict import Stress
+from reconciler.core.types.measures import Latency
 from tests.gateway.dashboard.stage import Stage, entry_of
 from tests.gateway.scripted import Scripted
 from tests.gateway.site import FORMATTED
@@ -21,7 +22,7 @@ kubernetes: {gpus: [{name: NVIDIA L4, price_per_hour: 0.5}]}
 arena: {eligibility: {min_battles: 20}}
 """
 MEASURED = {
-    "stress": Stress(30, 0, {"50": 0.5, "90": 0.8, "99": 1.25}, 0.6, 1, 4, 0),
+    "gates": {"stress": asdict(Stress(30, 0, {"50": 0.5, "90": 0.8, "99": 1.25}, 0.6, 1, 4, 0))},
     "latencies": (Latency(1, 2.0, 0.5, 0.5, 0.6), Latency(8, 6.5, 1.2, 1.2, 1.5)),
     "best_throughput": 6.5,
     "timings": {"pack": 125, "deploy": 30, "gate": 4},

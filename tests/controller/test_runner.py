@@ -1,4 +1,4 @@
-"""The driver, the ledger and the metrics, over real git and in-memory adapters."""
+"""The runner, the status writer and the metrics, over real git and in-memory adapters."""
 
 import json
 import re
@@ -8,13 +8,12 @@ from pathlib import Path
 import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
-from reconciler.controller.unattended import UnattendedController
 
 from reconciler.cli.running.json_log import JsonLog
+from reconciler.controller.controller import Controller
 from reconciler.controller.endpoints.metrics import Metrics
 from reconciler.controller.notifier import Notifier
 from reconciler.controller.runner import Runner, Signals
-from reconciler.controller.status_writer import StatusWriter
 from reconciler.faults import Failure, Outage
 from reconciler.notify.outbox import Outbox, Pace
 
@@ -30,9 +29,8 @@ class Loop(Signals):
         self.rig, self.told, self.turns = rig, [], 0
         rig.writes, rig.seen, rig.read_failed = [], {}, False
         plain, log = rig.controller, JsonLog()
-        self.ledger = StatusWriter(plain.repository)
-        self.ledger.listeners += [self.told.extend, log.committed]
-        controller = UnattendedController(self.ledger, plain.connect, rig.tasks, rig.clock, probes=rig.probes)
+        controller = Controller(plain.repository, plain.connect, rig.tasks, rig.clock, probes=rig.probes)
+        controller.status_writer.listeners += [self.told.extend, log.committed]
         self.runner = Runner(controller, self, log, Notifier(rig.repository, lambda _: "test", log.warn))
         self.metrics = self.runner.meter = Metrics(controller, self.runner.notifier)
 
