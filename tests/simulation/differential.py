@@ -8,6 +8,7 @@ import json
 import re
 import subprocess
 import sys
+import tempfile
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -21,15 +22,18 @@ from reconciler.core.digests import digest
 from reconciler.core.types import actions
 from reconciler.core.types.plans import CheckPlan, JobPlan
 from reconciler.core.types.refs import AddressRef, ArtifactRef, OperationRef, WorkloadRef
+from reconciler.core.types.world import Attempt
 from reconciler.stored.v1.jobs import job_key
 from reconciler.stored.v1.promotion import store_pin, store_plan, store_promotion
 from reconciler.stored.v1.record import store_record
 from reconciler.stored.v1.state import encode_state
 from tests.controller.memory import FIDELITY, STRESS
+from tests.simulation import machine
 
 RELEASE = "adefae8"
 # By our reference to a task: the release's key for it, and the gate's name.
 KEYS = {}
+PEERS = ("WaitingForBaseline", "WaitingForScorer", "WaitingForRewardModel")
 plain = lambda value: msgspec.json.decode(msgspec.json.encode(value))  # noqa: E731
 
 
@@ -44,7 +48,17 @@ def load_release(folder):
     sys.path.insert(0, folder)
     names = {}
     modules = [f"core.{path.stem}" for path in (package / "core").glob("[a-z]*.py")]
-    for module in (*modules, "spec.fleet", "spec.settings", "spec.submission", "backends.local.planner"):
+    for module in (
+        *modules,
+        "spec.fleet",
+        "spec.measures",
+        "spec.record",
+        "spec.artifact",
+        "spec.stress",
+        "spec.settings",
+        "spec.submission",
+        "backends.local.planner",
+    ):
         names |= vars(importlib.import_module(f"released.{module}"))
     return SimpleNamespace(**names)
 
@@ -203,7 +217,8 @@ class Differential:
 
 
 def _text(value):
-    return json.dumps(plain(value), sort_keys=True)
+    """Less the gate stage's seconds, which the one task that stands for two here cannot give."""
+    return re.sub(r'(, )?"gate": [\d.]+', "", json.dumps(plain(value), sort_keys=True)).replace("{, ", "{")
 
 
 def _fields(id, record, state):
@@ -223,8 +238,83 @@ def _resolve_key(id, inputs):
     return key
 
 
+def _record(case, id):
+    entry = case.new.entries.get(id) or case.entries.get(id)
+    return entry.record if entry else SimpleNamespace(reason="", status="", stage="", message="")
+
+
+def _held(case):
+    entries = (*case.entries.values(), *case.new.entries.values())
+    return {key for entry in entries for key in entry.state.held_artifacts}
+
+
+def _about(each):
+    """The submission that an action or a field is about, where its name tells."""
+    return each[1].split("/")[1] if "/" in each[1] else each[1].partition("-")[0]
+
+
+def _their_reason(case, id):
+    entry = case.old.entries.get(id) or case.entries.get(id)
+    return entry and entry.record.reason
+
+
+def _is_between_gates(case, id):
+    first = (task for ref, task in case.world.operations.items() if ref.is_task and KEYS[ref][1] == "fidelity")
+    passed = [task for task in first if task.owner == id and task.run.phase == "done"]
+    overdue = _their_reason(case, id) == "DeadlineExceeded"
+    return any(overdue or task.run.attempt != Attempt() for task in passed) and _record(case, id).stage == "gate"
+
+
+def _shares_a_new_job(case, id):
+    packs = any(each[0] == "StartJob" and "-" not in each[1] for each in case.ours)
+    waits = _their_reason(case, id) in ("WaitingForJobSlot", "WaitingForGpus", "OverGpuBudget")
+    return packs and waits and _record(case, id).stage == "pack"
+
+
+def _has_a_peer_with_no_address(case, id):
+    submission = case.desired.submissions.get(id)
+    peers = (submission.reward_model, submission.gates.fidelity.baseline) if submission else ()
+    return any(
+        peer in case.entries and case.entries[peer].state.promotion and peer not in case.world.addresses
+        for peer in (*peers, case.desired.settings.safety.scorer)
+    )
+
+
+# Each says whether it accounts for one action or field, which only we have (`ours`) or only the release has.
+DIFFERENCES = {
+    "a pending record shows the gates that have passed": lambda case, each, ours: (
+        each[0] in ("record.fidelity", "record.stress")
+        and (_record(case, each[1]).status, _record(case, each[1]).stage) == ("pending", "gate")
+    ),
+    "artifacts that a lost record may have named are held": lambda case, each, ours: (
+        each[0] == "state.held_artifacts" or (not ours and each[0] == "DeleteArtifact" and each[1] in _held(case))
+    ),
+    "a wait for a suspended peer says so": lambda case, each, ours: (
+        each[0] == "record.message" and _record(case, each[1]).reason in PEERS
+    ),
+    "a peer that is down is waited for with no workload": lambda case, each, ours: (
+        _record(case, _about(each)).reason in ("WaitingForBaseline", "WaitingForScorer")
+    ),
+    "each gate has its own deadline and tries": lambda case, each, ours: _is_between_gates(case, _about(each)),
+    "a job that several need is claimed once": lambda case, each, ours: _shares_a_new_job(case, _about(each)),
+    "a peer whose address is being mended is not waited for": lambda case, each, ours: _has_a_peer_with_no_address(
+        case, _about(each)
+    ),
+}
+
+
 def explain(case):
-    ours, theirs = case.ours - case.theirs, case.theirs - case.ours
+    ours, theirs, found = case.ours - case.theirs, case.theirs - case.ours, []
+    for name, covers in DIFFERENCES.items():
+        left = (
+            {each for each in ours if not covers(case, each, True)},
+            {each for each in theirs if not covers(case, each, False)},
+        )
+        found += [name] * (left != (ours, theirs))
+        ours, theirs = left
+    if not (ours or theirs):
+        return "; ".join(found)
+    case.ours, case.theirs = ours, theirs
     reasons = lambda view: sorted({each[2] for each in view if each[0] == "record.reason"})  # noqa: E731
     names = lambda view: sorted({each[0] for each in view})  # noqa: E731
     if reasons(ours) or reasons(theirs):
