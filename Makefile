@@ -41,7 +41,7 @@ test-vllm: setup .tools/vllm/installed
 	touch $@
 
 bench: setup
-	set -e; for name in $(or $(ONLY),validate pack history fleet gateway profile arena); do $(BIN)/python -m benchmarks.$$name; done
+	set -e; for name in $(or $(ONLY),validate pack history passes fleet gateway profile arena); do $(BIN)/python -m benchmarks.$$name; done
 
 lint: setup
 	$(BIN)/ruff check .

@@ -49,7 +49,7 @@ class Subject:
 
     def service(self, **fields):
         submission = build_submission("a_", {"model_repo": self.model.repo} | fields)
-        return submission, self.backend.planner.workload(submission, Pin(self.model, None, 0), self.job().artifact)
+        return submission, self.backend.planner.workload(submission, Pin(self.model, None, 0), self.job().ref.key)
 
 
 @pytest.fixture(params=["memory", "local", pytest.param("kubernetes", marks=pytest.mark.cluster)])

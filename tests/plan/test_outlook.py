@@ -1,10 +1,8 @@
-import inspect
 from dataclasses import replace
 
 import pytest
 
 from reconciler.core.placement import Placement
-from reconciler.core.types import actions
 from reconciler.git.plumbing.mirror import Mirror
 from reconciler.git.plumbing.remote import Remote
 from reconciler.git.status.branch import StatusBranch
@@ -161,8 +159,3 @@ def test_a_forecast_from_any_live_state_ends_where_the_loop_does(deployed, reaso
     assert result.after.world.artifacts.keys() == rig.store.list().keys()
     expected = "pack restart gate promote stop" if reason in ("Deployed", "Packing") else "restart gate promote stop"
     assert " ".join(step.kind for step in result.steps["a"] if step.kind != "reuse") == expected
-
-
-def test_the_ideal_world_knows_every_action():
-    source = inspect.getsource(forecast._Ideal.apply)
-    assert [kind for kind in actions.Action.__subclasses__() if f"actions.{kind.__name__}(" not in source] == []

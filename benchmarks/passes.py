@@ -1,0 +1,75 @@
+"""How the controller's own work grows with a fleet, with no cluster: a first `sync`, and a converged pass."""
+
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+from reconciler.backends.provider import Platform
+from reconciler.controller.controller import Controller
+from reconciler.git.plumbing.remote import Remote
+from reconciler.git.repository import Repository
+from tests.controller.memory import Clock, MemoryBackend, MemoryStore, MemoryTasks
+from tests.hub.folders import write_model
+
+ROUNDS = 15
+
+
+def make_fleet(folder, count, settings, submission):
+    (folder / "submissions").mkdir(parents=True)
+    (folder / "reconciler.yaml").write_text(settings)
+    for number in range(count):
+        (folder / f"submissions/chat{number}.yaml").write_text(submission.format(number))
+    git = ["git", "-c", "user.name=author", "-c", "user.email=author@example.org"]
+    for arguments in (["init", "--initial-branch=main"], ["add", "--all"], ["commit", "--message=Add the fleet"]):
+        subprocess.run([*git, *arguments], cwd=folder, check=True, capture_output=True)
+
+
+def first_sync(folder, count):
+    """Seconds of CPU, git's included. Each submission is inactive, and has a model folder of its own to resolve."""
+    for number in range(count):
+        write_model(folder / f"models/acme/chat{number}")
+    settings = f"models: {{folders: [{folder / 'models'}]}}\n"
+    make_fleet(folder / "fleet", count, settings, "model_repo: acme/chat{}\nstate: inactive\n")
+    command = [sys.executable, "-m", "reconciler", "-C", folder / "fleet", "--state-dir", folder / "state", "sync"]
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run(command, check=True, capture_output=True)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+def converged_pass(folder, count):
+    """Seconds of CPU, over real git and the tests' backend in memory. Each submission is deployed."""
+    settings = f"loop: {{max_jobs: {count}, max_rollouts: {count}}}\n"
+    make_fleet(folder / "fleet", count, settings, "model_repo: acme/chat{}\n")
+    clock, store = Clock(), MemoryStore()
+    backend, tasks = MemoryBackend(store, clock), MemoryTasks(clock)
+    with closing(Repository(folder / "mirror.git", Remote(str(folder / "fleet")))) as repository:
+        controller = Controller(repository, lambda _: Platform(backend, store), tasks, clock)
+        controller.fetch()
+        while not controller.run_pass().converged:
+            clock.now += 1
+            backend.tick()
+            tasks.tick()
+        assert [entry.record.status for entry in repository.status.entries.values()] == ["deployed"] * count
+        seconds = []
+        for _ in range(ROUNDS):
+            began = time.process_time()
+            assert controller.run_pass().converged
+            seconds.append(time.process_time() - began)
+    return statistics.median(seconds)
+
+
+def main():
+    print("| Seconds of CPU | Submissions | | Ten times as many | Growth |\n|---|---|---|---|---|")
+    for name, measure, count in (("A first `sync`", first_sync, 100), ("A converged pass", converged_pass, 1000)):
+        with tempfile.TemporaryDirectory(prefix="reconciler-bench-") as scratch:
+            small, large = (measure(Path(scratch, str(size)), size) for size in (count, 10 * count))
+        print(f"| {name} | {count:,} | {small:.3g} | {large:.3g} | {large / small:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
