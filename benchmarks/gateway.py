@@ -18,7 +18,7 @@ import httpx
 from aiohttp import web
 
 from reconciler.prompts import render
-from reconciler.prompts.body import Chat, Said
+from reconciler.prompts.body import Chat, ChatMessage
 from reconciler.prompts.tokenizer import Tokenizer
 from tests.cli.user import until
 from tests.gateway.site import FORMATTED, Site, promotion_of
@@ -61,7 +61,7 @@ def conversations(tokens: int, tokenizer: Tokenizer) -> list[tuple[bytes, bytes]
             text = " ".join(" ".join(chance.choices(words, cum_weights=weights, k=10)) + mark for mark in ",.?")
             if (used := used + tokenizer.size(f"User: {text}\n", False)) > tokens:
                 break
-            chat.messages.append(Said(("user", "assistant")[len(chat.messages) % 2], text))
+            chat.messages.append(ChatMessage(("user", "assistant")[len(chat.messages) % 2], text))
         messages = [{"role": said.role, "content": said.text} for said in chat.messages]
         prompt = render(chat.conversation(with_system=True), formatter)
         pair = ({"model": "a", "memory": PROSE, "messages": messages}, {"model": "a", "prompt": prompt})

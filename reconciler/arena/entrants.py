@@ -15,11 +15,11 @@ from reconciler.spec.submission import GenerationParams
 class Entrant:
     """A submission as the leaderboard sees it.
 
-    `breach` is an eligibility rule that the submission breaks. `fights` says that it takes part in battles, and so is
+    `violation` is an eligibility rule that it breaks. `fights` says that it takes part in battles, and so is
     listed even before its first.
     """
 
-    breach: str | None
+    violation: str | None
     status: str | None = None
     fights: bool = False
     revision: str = UNKNOWN
@@ -31,9 +31,9 @@ def entrants(entries: Mapping[str, StoredStatus], rules: Eligibility) -> dict[st
     return {id: _entrant(entry, rules) for id, entry in entries.items()}
 
 
-def stranger(rules: Eligibility) -> Entrant:
+def unknown_entrant(rules: Eligibility) -> Entrant:
     """The entrant for a submission that has no stored status and appears only in imported votes."""
-    return Entrant(_breach(rules, None, None))
+    return Entrant(_violation(rules, None, None))
 
 
 def described(entry: StoredStatus) -> Served | Record:
@@ -43,14 +43,16 @@ def described(entry: StoredStatus) -> Served | Record:
 
 def _entrant(entry: StoredStatus, rules: Eligibility) -> Entrant:
     record, promotion, arena, model = entry.record, entry.state.promotion, entry.state.arena, described(entry)
-    breach = _breach(rules, model, model if isinstance(model, Served) else model.generation_params)
+    violation = _violation(rules, model, model if isinstance(model, Served) else model.generation_params)
     if arena is None:
-        return Entrant(breach, record.status)
+        return Entrant(violation, record.status)
     fights = promotion is not None and promotion.submission.task == "generate"
-    return Entrant(breach, record.status, fights, arena.revision, arena.first_revision, arena.counted_from)
+    return Entrant(violation, record.status, fights, arena.revision, arena.first_revision, arena.counted_from)
 
 
-def _breach(rules: Eligibility, model: Served | Record | None, params: Served | GenerationParams | None) -> str | None:
+def _violation(
+    rules: Eligibility, model: Served | Record | None, params: Served | GenerationParams | None
+) -> str | None:
     for name in ("max_input_tokens", "max_output_tokens", "best_of"):
         if (wanted := getattr(rules, name)) is not None and getattr(params, name, None) != wanted:
             return f"{name}!={wanted}" if params else name + NOT_KNOWN

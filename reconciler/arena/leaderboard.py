@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from reconciler.arena.entrants import Entrant, stranger
+from reconciler.arena.entrants import Entrant, unknown_entrant
 from reconciler.arena.ratings import Group, fit
 from reconciler.arena.standings import ineligible, unrated
 from reconciler.arena.tally import Tally
@@ -42,7 +42,7 @@ class Leaderboard:
     def standings(self, entrants: Mapping[str, Entrant], settings: ArenaSettings) -> list[Standing]:
         """The rows of the submissions that have had a battle: the main group first, and in each the best first."""
         latest = dict(self._players.keys())
-        known = {id: entrants.get(id) or stranger(settings.eligibility) for id in latest}
+        known = {id: entrants.get(id) or unknown_entrant(settings.eligibility) for id in latest}
         current = {id: known[id].revision or revision for id, revision in latest.items()}
         shown = {self._players[each]: each for each in current.items() if each in self._players}
         groups = [rows for group in self._fit.groups if (rows := list(self._rows(group, shown, known, settings)))]

@@ -8,7 +8,7 @@ from reconciler.spec.settings import ArenaSettings
 def ineligible(entrant: Entrant, battles: int, settings: ArenaSettings) -> str | None:
     """Why a submission with this many battles gets no rank, or None if it is eligible."""
     least = max(settings.eligibility.min_battles, 1)
-    return entrant.breach or (f"{TOO_FEW}{least}" if battles < least else None)
+    return entrant.violation or (f"{TOO_FEW}{least}" if battles < least else None)
 
 
 def unrated(id: str, entrant: Entrant, settings: ArenaSettings) -> Standing:

@@ -35,13 +35,13 @@ def read_fleet(
     In a clone that no controller has run on, the records are read from the clone's origin. If the origin has none
     either, a caller with data `to_keep` gets the clone, since that is what a plain `sync` will run.
     """
-    home = find_last_state_dir(context, repo)
-    with closing(home.open_repository(branch)) as repository:
+    state_dir = find_last_state_dir(context, repo)
+    with closing(state_dir.open_repository(branch)) as repository:
         repository.fetch()
-        clone = home.remote.path if not repo and not repository.status.commit else None
+        clone = state_dir.remote.path if not repo and not repository.status.commit else None
         origin = Checkout.find(clone).origin if clone else None
         if clone is None or origin is None:
-            yield home, repository
+            yield state_dir, repository
             return
         with read_fleet(Context(clone, context.state_dir), origin, branch) as found:
-            yield (home, repository) if to_keep and not found[1].status.commit else found
+            yield (state_dir, repository) if to_keep and not found[1].status.commit else found

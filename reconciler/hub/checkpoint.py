@@ -9,7 +9,7 @@ from reconciler.core.types.artifact import Model
 from reconciler.hub.contents import Contents, examine
 from reconciler.hub.shards import Header, read_header
 from reconciler.hub.source import Source
-from reconciler.sizing.shape import anatomy_of
+from reconciler.sizing.shape import shape_of
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,6 @@ def open_checkpoint(source: Source, commit: Callable[[Contents], str], parameter
         headers = dict(zip(contents.shards, pool.map(partial(read_header, source), contents.shards), strict=True))
     tensors = {name: tensor for header in headers.values() for name, tensor in header.tensors.items()}
     parameters = parameters or sum(tensor.values for header in headers.values() for tensor in header.tensors.values())
-    anatomy = anatomy_of(contents.config, tensors, has_chat_template=contents.has_chat_template)
-    model = Model(source.repo, commit(contents), contents.architecture, parameters, anatomy)
+    shape = shape_of(contents.config, tensors, has_chat_template=contents.has_chat_template)
+    model = Model(source.repo, commit(contents), contents.architecture, parameters, shape)
     return Checkpoint(model, contents, headers, source)

@@ -30,10 +30,10 @@ def check_installed(quantization: Quantization) -> None:
 
 def check_recipe(checkpoint: Checkpoint, quantization: Quantization, calibration: str | None) -> None:
     """Rejects a quantization that the headers alone rule out, so it can be called before any weights are fetched."""
-    anatomy = checkpoint.model.anatomy
-    if anatomy and not anatomy.linear_values:
+    shape = checkpoint.model.shape
+    if shape and not shape.linear_values:
         raise _nothing_quantized(checkpoint, quantization)
-    if quantization.startswith("int4") and not (anatomy and anatomy.group_size):
+    if quantization.startswith("int4") and not (shape and shape.group_size):
         raise Terminal(
             "NoGroupSize",
             f"{quantization} needs the width of every linear layer to be a multiple of {min(GROUP_SIZES)}, "
@@ -94,8 +94,8 @@ def _recipe(checkpoint: Checkpoint, quantization: Quantization) -> Any:
     from llmcompressor.modifiers.quantization import QuantizationModifier
 
     scheme = preset_name_to_scheme(_SCHEMES[quantization], ["Linear"])
-    if scheme.weights.group_size and (anatomy := checkpoint.model.anatomy):
-        scheme.weights.group_size = anatomy.group_size
+    if scheme.weights.group_size and (shape := checkpoint.model.shape):
+        scheme.weights.group_size = shape.group_size
     modifier = GPTQModifier if quantization == "int4-gptq" else QuantizationModifier
     return modifier(config_groups={"group_0": scheme}, ignore=[*NEVER_QUANTIZED])
 
@@ -108,8 +108,8 @@ def _calibration_data(checkpoint: Checkpoint, folder: Path, text: str) -> dict[s
     from torch.utils.data import DataLoader
     from transformers import AutoTokenizer
 
-    anatomy = checkpoint.model.anatomy
-    length = min(_SAMPLE_TOKENS, (anatomy and anatomy.context) or _SAMPLE_TOKENS)
+    shape = checkpoint.model.shape
+    length = min(_SAMPLE_TOKENS, (shape and shape.context) or _SAMPLE_TOKENS)
     try:
         tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
         rows = tokenizer(passages(text, length * _CHARACTERS_PER_TOKEN), truncation=True, max_length=length).input_ids

@@ -136,7 +136,7 @@ class _Job:
         checkpoint = replace(self.checkpoint, model=self.model())
         paths = self._fetch()
         with TemporaryDirectory(prefix="reconciler-pack-") as folder:
-            if shape := checkpoint.model.anatomy:
+            if shape := checkpoint.model.shape:
                 require_room(Path(folder), packed_bytes(shape, self.quantization))
             config = Path(folder, "source.json")
             config.write_bytes(transfer.clean_config(paths[CONFIG].read_bytes()))

@@ -196,4 +196,4 @@ def _assumed(fleet: Fleet, state: State) -> int:
     """How many services have GPUs that were chosen with no look at their model."""
     assert fleet.settings is not None
     promotions = filter(None, map(state.promotion, fleet.submissions))
-    return sum(not p.plan.pin.model.anatomy and len(candidates(p.submission, fleet.settings)) > 1 for p in promotions)
+    return sum(not p.plan.pin.model.shape and len(candidates(p.submission, fleet.settings)) > 1 for p in promotions)

@@ -14,7 +14,7 @@ class Part(Struct):
     text: str
 
 
-class Said(Struct):
+class ChatMessage(Struct):
     """One message in OpenAI's format."""
 
     role: Literal["system", "developer", "user", "assistant"]
@@ -28,7 +28,7 @@ class Said(Struct):
 class Chat(Struct, kw_only=True):
     """A conversation as a client sends it."""
 
-    messages: list[Said]
+    messages: list[ChatMessage]
     bot_name: str | None = None
     user_name: str | None = None
     memory: str | None = None

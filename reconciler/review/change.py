@@ -43,8 +43,8 @@ class Change:
             # A change that only raises a limit, for a submission that is waiting for it, passes.
             waited = id in self._before.broken and file.path in self._untouched
             if self.settings and self._differs(fleet, id) and not waited:
-                breaches = limit_breaches(fleet.submissions[id], self.settings)
-                yield from place((breach.of_base() for breach in breaches), file)
+                violations = limit_breaches(fleet.submissions[id], self.settings)
+                yield from place((violation.of_base() for violation in violations), file)
         yield from self._of_others(fleet, chosen)
 
     def excuse(self, finding: Finding) -> Finding | None:

@@ -12,7 +12,7 @@ from reconciler.faults import Outage, Terminal
 from reconciler.spec.fleet import File, Finding, Fleet, printable
 from reconciler.spec.loading.loader import place
 from reconciler.spec.loading.review import active
-from reconciler.spec.loading.rules import Breach
+from reconciler.spec.loading.rules import Violation
 from reconciler.spec.settings import Settings
 
 _Name = tuple[str, str | None]
@@ -42,13 +42,13 @@ class ModelCheck:
             match found[submission.model_repo, submission.revision]:
                 case Terminal() as fault:
                     blamed = "revision" if fault.reason in ("RevisionNotFound", "ModelChanged") else "model_repo"
-                    yield from place([Breach(((blamed,),), printable(fault.message))], file)
+                    yield from place([Violation(((blamed,),), printable(fault.message))], file)
                 case Model() as model:
-                    breaches = list(objections(submission, model, settings))
-                    if self.base and not any(breach.severity == "error" for breach in breaches):
+                    violations = list(objections(submission, model, settings))
+                    if self.base and not any(violation.severity == "error" for violation in violations):
                         limited = objections(submission, model, replace(settings, limits=self.base.limits))
-                        breaches += (breach.of_base() for breach in limited if breach.severity == "error")
-                    yield from place(breaches, file)
+                        violations += (violation.of_base() for violation in limited if violation.severity == "error")
+                    yield from place(violations, file)
 
     def _resolve(self, name: _Name, folders: list[Path]) -> Model | Terminal | None:
         try:

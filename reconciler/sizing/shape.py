@@ -41,7 +41,7 @@ class ModelShape:
     multimodal: bool
 
 
-def anatomy_of(config: Config, tensors: Mapping[str, Tensor], *, has_chat_template: bool) -> ModelShape:
+def shape_of(config: Config, tensors: Mapping[str, Tensor], *, has_chat_template: bool) -> ModelShape:
     """Derives a model's shape from its `config.json` and its safetensors headers."""
     text = next((config[key] for key in ("text_config", "llm_config") if isinstance(config.get(key), dict)), config)
     linear = [tensor for name, tensor in tensors.items() if is_linear(name, tensor)]

@@ -51,14 +51,14 @@ class Receipt:
     etag: str | None = None
 
 
-def foresee(file: NewFile, receipt: Receipt | None) -> ArtifactFile | None:
+def known_in_advance(file: NewFile, receipt: Receipt | None) -> ArtifactFile | None:
     """The size and hash that writing `file` would give, or None if only writing it would tell."""
     if file.sha256 and (sha256 := file.sha256()):
         return ArtifactFile(file.path, file.size, sha256)
     return receipt.file if receipt and receipt.origin == file.origin() else None
 
 
-class Drawing:
+class HashingReader:
     """One read of a file's content, hashed on the way. Close `chunks` when done."""
 
     def __init__(self, file: NewFile) -> None:

@@ -12,7 +12,7 @@ import msgspec
 from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest
 from reconciler.faults import Retry, Terminal
 from reconciler.store import layout, space
-from reconciler.store.delivery import Delivery, Drawing, NewFile, Receipt, foresee
+from reconciler.store.delivery import Delivery, HashingReader, NewFile, Receipt, known_in_advance
 from reconciler.store.folder import using_store
 from reconciler.store.folder_listing import read_manifest
 from reconciler.store.layout import DRAFT_NAME, Draft
@@ -132,12 +132,12 @@ class FolderArtifact:
             or path.resolve() != self._folder.resolve() / file.path
         ):
             return None
-        if not (foreseen := foresee(file, receipt)) or not layout.holds(self._folder, foreseen):
+        if not (known := known_in_advance(file, receipt)) or not layout.holds(self._folder, known):
             return None
         # A killed job wrote this file and may not have flushed it. After a power cut, the manifest must not outlive a
         # file that it lists.
         _flush(path)
-        return foreseen
+        return known
 
     def _read_draft(self) -> Draft:
         draft = layout.decode_draft(self._draft.read_bytes()) if self._draft.exists() else None
@@ -166,10 +166,10 @@ class FolderArtifact:
 
 def _store(file: NewFile, target: Path) -> ArtifactFile:
     target.parent.mkdir(parents=True, exist_ok=True)
-    drawing, flushed = Drawing(file), 0
-    with closing(drawing.chunks), target.open("wb") as output, ThreadPoolExecutor(1) as disk:
+    reader, flushed = HashingReader(file), 0
+    with closing(reader.chunks), target.open("wb") as output, ThreadPoolExecutor(1) as disk:
         flushing = disk.submit(lambda: None)
-        for chunk in drawing.chunks:
+        for chunk in reader.chunks:
             output.write(chunk)
             # Flushing along the way keeps the disk from starting its work only after the last chunk.
             if flushing.done() and output.tell() - flushed >= _FLUSH_BYTES:
@@ -178,7 +178,7 @@ def _store(file: NewFile, target: Path) -> ArtifactFile:
         flushing.result()
         output.flush()
         os.fsync(output.fileno())
-    return drawing.result()
+    return reader.result()
 
 
 def _flush(path: Path) -> None:

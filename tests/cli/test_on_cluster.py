@@ -63,7 +63,7 @@ def test_a_push_ends_in_a_gated_fp8_service_and_a_deletion_leaves_nothing(site, 
     config = json.load(site.minio.client().get_object(Bucket=site.bucket, Key=f"{key}/config.json")["Body"])
     assert config["quantization_config"]["format"] == "float-quantized"
     weights = site.minio.client().head_object(Bucket=site.bucket, Key=f"{key}/model.safetensors")["ContentLength"]
-    assert packed_bytes(hub.resolve(SMOL, None, []).anatomy, "fp8") == pytest.approx(weights, rel=0.02)
+    assert packed_bytes(hub.resolve(SMOL, None, []).shape, "fp8") == pytest.approx(weights, rel=0.02)
     [service] = site.list("InferenceService")
     assert service["metadata"]["name"] == record["serving"]["name"]
     question = {"role": "user", "content": "What is the capital of France?"}

@@ -47,7 +47,7 @@ def download(revision):
 
 def test_the_real_model_resolves():
     model = resolve(SMOL, None, [])
-    assert replace(model, anatomy=None) == Model(SMOL, pin(SMOL, "main", []), "LlamaForCausalLM", 134_515_008)
+    assert replace(model, shape=None) == Model(SMOL, pin(SMOL, "main", []), "LlamaForCausalLM", 134_515_008)
 
 
 def test_a_folder_is_resolved_without_the_hub_client_or_torch(tmp_path):
@@ -175,7 +175,7 @@ def test_offline_mode_uses_a_whole_cached_model_and_no_less(hub, tmp_path, monke
     commit = hub.publish("acme/m", write_model(tmp_path / "m"))
     paths = download(None)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    assert replace(resolve("acme/m", None, []), anatomy=None) == Model("acme/m", commit, "LlamaForCausalLM", 1000)
+    assert replace(resolve("acme/m", None, []), shape=None) == Model("acme/m", commit, "LlamaForCausalLM", 1000)
     assert fault_of(Outage, resolve, "acme/other", None, []).reason == "HubOffline"
     paths["model.safetensors"].unlink()
     assert fault_of(Outage, resolve, "acme/m", None, []).reason == "HubOffline"

@@ -59,8 +59,8 @@ def refusal(folder, mode, text=PROSE):
     return caught.value
 
 
-def anatomy(folder):
-    return open_folder(folder, "a/b", None).model.anatomy
+def shape_from(folder):
+    return open_folder(folder, "a/b", None).model.shape
 
 
 def weights(folder):
@@ -78,8 +78,8 @@ def test_smollm2_keeps_its_english_has_the_foretold_size_and_passes_the_gate(tmp
     for name in ("config.json", "generation_config.json", "model.safetensors", *TOKENIZER_FILES):
         (source / name).symlink_to(smol_file(name))
     packed = source if mode == "none" else quantize(source, tmp_path / "out", mode)
-    assert anatomy(packed).quantized == mode
-    assert packed_bytes(anatomy(source), mode) == pytest.approx(anatomy(packed).stored_bytes, rel=0.02)
+    assert shape_from(packed).quantized == mode
+    assert packed_bytes(shape_from(source), mode) == pytest.approx(shape_from(packed).stored_bytes, rel=0.02)
 
     model = load(packed)
     assert model.network.model.layers[0].mlp.up_proj.weight.dtype == torch.float32
@@ -123,7 +123,7 @@ def test_the_projections_of_the_language_model_are_quantized_and_nothing_else(tm
     assert {name for name, tensor in after.items() if tensor.dtype == dtype} == {name + stored for name in projections}
     assert set(after) == set(before) - projections | {name + suffix for name in projections for suffix in added}
     assert all(torch.equal(before[name], after[name]) for name in set(before) - projections)
-    assert packed_bytes(anatomy(source), mode) == pytest.approx(anatomy(packed).stored_bytes, rel=0.02)
+    assert packed_bytes(shape_from(source), mode) == pytest.approx(shape_from(packed).stored_bytes, rel=0.02)
 
 
 @pytest.mark.parametrize(
@@ -208,7 +208,7 @@ def test_a_recipe_that_would_quantize_nothing_is_an_error(tmp_path, mode):
 
 def test_layers_that_only_look_linear_are_found_out_after_loading(tmp_path):
     source = save(tmp_path / "m", "OpenAIGPTLMHeadModel", n_layer=1, n_embd=32, n_head=2, vocab_size=64)
-    assert anatomy(source).linear_values
+    assert shape_from(source).linear_values
     assert refusal(source, "int8").reason == "NothingQuantized"
 
 

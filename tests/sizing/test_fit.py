@@ -10,7 +10,7 @@ from reconciler.core.rollout.suitability import objections
 from reconciler.core.types.artifact import Model
 from reconciler.sizing.fit import choose_gpus, packed_bytes, what_would_fit
 from reconciler.sizing.layers import Tensor
-from reconciler.sizing.shape import anatomy_of
+from reconciler.sizing.shape import shape_of
 from reconciler.spec.defaults import build_settings, build_submission
 
 
@@ -39,15 +39,15 @@ def decoder(c, experts=0, attends=lambda layer: True, prefix="model"):
     return shapes
 
 
-def anatomy(c, shapes):
+def shape_from(c, shapes):
     tensors = {f"{name}.weight": Tensor("BF16", shape, (0, 0)) for name, shape in shapes.items()}
     tensors = {name: replace(tensor, data_offsets=(0, 2 * tensor.values)) for name, tensor in tensors.items()}
-    return anatomy_of({"architectures": ["SomeForCausalLM"]} | c, tensors, has_chat_template=True)
+    return shape_of({"architectures": ["SomeForCausalLM"]} | c, tensors, has_chat_template=True)
 
 
 MISTRAL_CONFIG = config(5120, 32768, 40, 32, 8, 131072)
-MISTRAL = anatomy(MISTRAL_CONFIG, decoder(MISTRAL_CONFIG))
-MIXTRAL = anatomy(c := config(4096, 14336, 32, 32, 8, 32000), decoder(c, experts=8))
+MISTRAL = shape_from(MISTRAL_CONFIG, decoder(MISTRAL_CONFIG))
+MIXTRAL = shape_from(c := config(4096, 14336, 32, 32, 8, 32000), decoder(c, experts=8))
 L40S = ["NVIDIA L40S"]
 
 
@@ -74,8 +74,8 @@ def test_a_24b_mistral_fits_one_l40s_in_fp8_and_not_in_bf16():
     assert round(packed_bytes(MISTRAL, "fp8") / 1e9, 1) == 24.9
     assert choice(MISTRAL, L40S, quantization="fp8") == ("NVIDIA L40S", 1)
     assert choice(MISTRAL, L40S) == choice(MISTRAL, [{"name": "NVIDIA L40S", "memory_gib": 48}]) == ("NVIDIA L40S", 2)
-    [breach] = found(MISTRAL, fleet(L40S), serving={"gpu_count": 1})
-    assert breach.message == (
+    [violation] = found(MISTRAL, fleet(L40S), serving={"gpu_count": 1})
+    assert violation.message == (
         "the model does not fit: on one NVIDIA L40S it needs 46.1 GiB (43.9 of weights, 0.2 of KV cache, "
         "2.0 of overhead), and vLLM may use 40.5; it fits in fp8, or on 2 GPUs"
     )
@@ -91,13 +91,13 @@ def test_a_multimodal_hybrid_caches_only_its_attention_layers_and_keeps_its_visi
     text = config(5120, 17408, 64, 24, 4, 248320, head_dim=256, full_attention_interval=4)
     shapes = decoder(text, attends=lambda layer: layer % 4 == 3, prefix="model.language_model")
     tower = {"model.visual.blocks.0.attn.k_proj": (1152, 1152)}
-    whole, bare = (anatomy({"text_config": text, "vision_config": {}}, s) for s in (shapes | tower, shapes))
-    assert whole.kv_values == anatomy({"text_config": text}, {}).kv_values == 2 * 16 * 4 * 256
+    whole, bare = (shape_from({"text_config": text, "vision_config": {}}, s) for s in (shapes | tower, shapes))
+    assert whole.kv_values == shape_from({"text_config": text}, {}).kv_values == 2 * 16 * 4 * 256
     assert (whole.multimodal, whole.context, whole.linear_values) == (True, 32768, bare.linear_values)
 
 
 def test_latent_attention_is_not_split():
-    latent = anatomy(config(7168, 0, 61, 128, 128, 0, kv_lora_rank=512, qk_rope_head_dim=64), {})
+    latent = shape_from(config(7168, 0, 61, 128, 128, 0, kv_lora_rank=512, qk_rope_head_dim=64), {})
     assert (latent.kv_heads, latent.kv_values) == (1, 61 * 576)
 
 
@@ -122,13 +122,13 @@ def test_prices_decide_if_every_kind_has_one():
     ],
 )
 def test_what_does_not_fit_says_why_and_what_would(gpus, fields, words):
-    [breach] = found(MISTRAL, fleet(gpus), **fields)
-    assert (breach.reason, words in breach.message) == ("DoesNotFit", True), breach.message
+    [violation] = found(MISTRAL, fleet(gpus), **fields)
+    assert (violation.reason, words in violation.message) == ("DoesNotFit", True), violation.message
 
 
 def test_no_other_gpu_is_suggested_where_the_fleet_lists_none():
-    [breach] = found(MISTRAL, fleet([]), serving={"gpu": "L40S", "gpu_count": 1})
-    assert breach.message.endswith("; it fits in fp8, or on 2 GPUs")
+    [violation] = found(MISTRAL, fleet([]), serving={"gpu": "L40S", "gpu_count": 1})
+    assert violation.message.endswith("; it fits in fp8, or on 2 GPUs")
 
 
 def test_int4_is_suggested_only_for_layers_that_divide_into_its_groups():
@@ -138,8 +138,8 @@ def test_int4_is_suggested_only_for_layers_that_divide_into_its_groups():
 
 
 def test_the_choice_keeps_to_the_fleets_limit():
-    [breach] = found(MISTRAL, fleet(L40S, limits={"max_gpus": 2}), serving={"max_replicas": 2})
-    assert breach.message.endswith("it fits in fp8, or on 2 GPUs, if the fleet's limits.max_gpus is raised")
+    [violation] = found(MISTRAL, fleet(L40S, limits={"max_gpus": 2}), serving={"max_replicas": 2})
+    assert violation.message.endswith("it fits in fp8, or on 2 GPUs, if the fleet's limits.max_gpus is raised")
 
 
 @pytest.mark.parametrize(
@@ -155,13 +155,13 @@ def test_the_choice_keeps_to_the_fleets_limit():
     ],
 )
 def test_a_submission_must_suit_its_model(changes, fields, reason, field):
-    [breach] = found(replace(MISTRAL, **changes), fleet([]), **fields)
-    assert (breach.reason, breach.fields[0][-1]) == (reason, field)
+    [violation] = found(replace(MISTRAL, **changes), fleet([]), **fields)
+    assert (violation.reason, violation.fields[0][-1]) == (reason, field)
 
 
 def test_fp8_on_an_older_card_is_a_warning_and_a_large_model_can_be_over_the_limit():
-    breaches = found(MISTRAL, fleet(["A100"], limits={"max_parameters": 10**10}), quantization="fp8")
-    assert [(breach.severity, breach.fields[0][0]) for breach in breaches] == [
+    violations = found(MISTRAL, fleet(["A100"], limits={"max_parameters": 10**10}), quantization="fp8")
+    assert [(violation.severity, violation.fields[0][0]) for violation in violations] == [
         ("error", "model_repo"),
         ("warning", "quantization"),
     ]
@@ -176,7 +176,7 @@ def test_fp8_on_an_older_card_is_a_warning_and_a_large_model_can_be_over_the_lim
     ],
 )
 def test_the_context_follows_rope_scaling(rope, context):
-    assert anatomy(MISTRAL_CONFIG | {"rope_scaling": rope}, {}).context == context
+    assert shape_from(MISTRAL_CONFIG | {"rope_scaling": rope}, {}).context == context
 
 
 KEYS = st.sampled_from([*MISTRAL_CONFIG, "text_config", "layer_types", "rope_scaling", "factor", "architectures"])
@@ -189,4 +189,4 @@ JSON = st.recursive(
 
 @given(st.dictionaries(KEYS, JSON, max_size=5))
 def test_any_config_gets_a_verdict(c):
-    assert all(breach.message.isprintable() for breach in found(anatomy(c, {"a": (4, 4)}), fleet(L40S)))
+    assert all(violation.message.isprintable() for violation in found(shape_from(c, {"a": (4, 4)}), fleet(L40S)))

@@ -107,8 +107,8 @@ def open_arena(context: Context, repo: str | None, branch: str | None) -> Iterat
     from reconciler.controller.platform import arena_of
 
     with (
-        read_fleet(context, repo, branch, to_keep=True) as (home, repository),
-        closing(arena_of(home)) as arena,
+        read_fleet(context, repo, branch, to_keep=True) as (state_dir, repository),
+        closing(arena_of(state_dir)) as arena,
     ):
         settings = repository.settings
         if not provider_for(settings.backend).shares_disk and isinstance(place := arena.place(settings), Path):

@@ -37,7 +37,7 @@ def status(
 
     now = datetime.now(UTC)
     moment = now if at is None else parse_time("--at", at, now)
-    with read_fleet(ctx.obj, repo, branch) as (home, repository):
+    with read_fleet(ctx.obj, repo, branch) as (state_dir, repository):
         if at is not None:
             _print_past(repository, id, moment, format)
             return
@@ -61,13 +61,13 @@ def status(
         print(f"note: the loop has not yet seen the latest commit of {some(unseen)}", file=sys.stderr)
     if (backend := placement.backend if isinstance(placement, Placement) else DEFAULT_BACKEND) not in PROVIDERS:
         return
-    down = provider_for(backend).not_running(home, [r.serving.name for r in records if r.serving])
+    down = provider_for(backend).not_running(state_dir, [r.serving.name for r in records if r.serving])
     stopped = [r.submission_id for r in records if r.serving and r.serving.name in down]
-    if stopped and home.live.exists():
+    if stopped and state_dir.live.exists():
         print(f"note: not running now: {some(stopped)}. `reconciler sync` starts it again.", file=sys.stderr)
-    elif stopped and home.remote.path:
+    elif stopped and state_dir.remote.path:
         print(
-            f"note: nothing runs from the state folder {home.path}. "
+            f"note: nothing runs from the state folder {state_dir.path}. "
             "Unless the fleet uses another --state-dir, `reconciler sync` starts it again.",
             file=sys.stderr,
         )
@@ -122,12 +122,12 @@ def logs(
     from reconciler.controller.platform import connect
     from reconciler.core.digests import artifact_key
 
-    with read_fleet(ctx.obj, repo, branch) as (home, repository):
+    with read_fleet(ctx.obj, repo, branch) as (state_dir, repository):
         require_record(id, repository)
         entry, fleet = repository.status.entries[id], replace(repository.fleet, settings=repository.settings)
     pin, quantization = entry.state.pin, entry.record.quantization
     key = artifact_key(pin.model, quantization, fleet.settings) if pin and quantization else None
-    with closing(connect(home, fleet).backend) as backend:
+    with closing(connect(state_dir, fleet).backend) as backend:
         found = backend.logs(id, key, tail)
     if found:
         print("\n\n".join(plain(f"==> {title} <==\n{text}") for title, text in found.items()))

@@ -28,7 +28,7 @@ def verify(
     from reconciler.store.protocol import KEY
     from reconciler.streams import amount
 
-    with read_fleet(ctx.obj, repo, branch) as (home, repository):
+    with read_fleet(ctx.obj, repo, branch) as (state_dir, repository):
         require_record(id, repository)
         record, settings = repository.status.entries[id].record, repository.settings
     if record.artifact is None or not KEY.fullmatch(record.artifact.key):
@@ -37,8 +37,8 @@ def verify(
         raise CannotRun("The fleet's settings do not say where its store is. Run `reconciler validate`.")
     # The record's own URL is not used: the advice below deletes this location, so it must be a key of the fleet's
     # store.
-    url = store_of(home, settings).uri(record.artifact.key)
-    if url != record.artifact.uri and not store.is_s3(url) and not home.locate(url).exists():
+    url = store_of(state_dir, settings).uri(record.artifact.key)
+    if url != record.artifact.uri and not store.is_s3(url) and not state_dir.locate(url).exists():
         raise CannotRun(
             f"The artifact of {id} is in {plain(record.artifact.uri)}, which is not in the store of this state folder. "
             "Run this where the loop runs, with its --state-dir."

@@ -20,12 +20,12 @@ def doctor(ctx: typer.Context, repo: Repo = None, branch: Branch = None, format:
     from reconciler.controller.doctor import examine
     from reconciler.git.clone.worktree import Checkout
 
-    home = find_state_dir(ctx.obj, repo)
+    state_dir = find_state_dir(ctx.obj, repo)
     if repo is None and (paths := Checkout.find(ctx.obj.directory).uncommitted()):
         note = f"warning: doctor reads commits, and these changes are uncommitted: {some(paths)}"
         print(plain(note), file=sys.stderr)
     checks = []
-    for check in examine(home, branch):
+    for check in examine(state_dir, branch):
         checks.append(check)
         if format == "text":
             status = "FAIL" if check.status == "fail" else check.status

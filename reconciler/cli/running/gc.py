@@ -26,8 +26,8 @@ def gc(
     from reconciler.streams import amount
 
     orphans: list[Orphan] = []
-    with read_fleet(ctx.obj, repo, branch) as (home, repository):
-        for key, manifest in (find_orphans if dry_run else delete_orphans)(home, repository):
+    with read_fleet(ctx.obj, repo, branch) as (state_dir, repository):
+        for key, manifest in (find_orphans if dry_run else delete_orphans)(state_dir, repository):
             orphans.append((key, manifest))
             if not dry_run:  # printed at once, since deleting the next one may fail
                 print(f"deleted {key}", file=sys.stderr)

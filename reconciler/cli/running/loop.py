@@ -49,12 +49,12 @@ def run(
         host, _, port = (listen or ":0").rpartition(":")
         if not (port.isdecimal() and int(port) < 2**16):
             raise CannotRun(f'--listen takes HOST:PORT or :PORT, not "{listen}"')
-        home = find_state_dir(ctx.obj, repo)
+        state_dir = find_state_dir(ctx.obj, repo)
         with (
-            open_loop(home, branch, reporter) as runner,
+            open_loop(state_dir, branch, reporter) as runner,
             listening(runner, host, int(port)) if listen else nullcontext(),
         ):
-            reporter.tell(f"Following {home.remote}. Ctrl-C stops.")
+            reporter.tell(f"Following {state_dir.remote}. Ctrl-C stops.")
             runner.run()
     reporter.tell(f"Stopped. {_LEFT_RUNNING}")
 
@@ -66,12 +66,12 @@ def down(ctx: typer.Context, repo: Repo = None) -> None:
     from reconciler.cli.fleet import find_last_state_dir, find_state_dir
     from reconciler.git.clone.worktree import Checkout
 
-    home = find_last_state_dir(ctx.obj, repo)
-    clone = home.remote.path if repo is None and not home.live.exists() else None
+    state_dir = find_last_state_dir(ctx.obj, repo)
+    clone = state_dir.remote.path if repo is None and not state_dir.live.exists() else None
     if clone and (origin := Checkout.find(clone).origin):  # as for `status`, an unused clone stands for its origin
-        home = find_state_dir(Context(clone, ctx.obj.state_dir), origin)
-    with home.lock(), home.repository_lock():
-        count = stop_all(home.live)
+        state_dir = find_state_dir(Context(clone, ctx.obj.state_dir), origin)
+    with state_dir.lock(), state_dir.repository_lock():
+        count = stop_all(state_dir.live)
     print(f"Stopped {count} process{'es' * (count > 1)}." if count else "Nothing was running.")
 
 
@@ -92,10 +92,10 @@ def converge(
     from reconciler.git.clone.worktree import Checkout
 
     with reporting(explain=False, as_json=as_json) as reporter:
-        home = find_state_dir(context, repo)
+        state_dir = find_state_dir(context, repo)
         if repo is None and (paths := Checkout.find(context.directory).uncommitted()):
             reporter.tell(f"warning: sync reads commits, and these changes are uncommitted: {some(paths)}", "warning")
-        with open_loop(home, branch, reporter) as runner:
+        with open_loop(state_dir, branch, reporter) as runner:
             runner.sync(timeout, allow_prune)
     if runner.signals.stopped:
         reporter.tell(f"Interrupted. {_LEFT_RUNNING}")

@@ -54,7 +54,7 @@ def chat(
 
     import httpx2
 
-    from reconciler.prompts.body import Said
+    from reconciler.prompts.body import ChatMessage
 
     history = _read(conversation, b'{"messages": []}')
     key, is_remote = os.environ.get("RECONCILER_API_KEY", "").strip(), url is not None
@@ -75,8 +75,8 @@ def chat(
             stack.enter_context(client)
             _check(client.get("/v1/models/" + _quoted(id)))
             for line in _lines(history.user_name or "You"):
-                history.messages.append(Said("user", line))
-                history.messages.append(Said("assistant", _print_reply(client, id, history)))
+                history.messages.append(ChatMessage("user", line))
+                history.messages.append(ChatMessage("assistant", _print_reply(client, id, history)))
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise CannotRun(f"cannot talk to the gateway at {url}: {error}") from None
 

@@ -6,7 +6,7 @@ from reconciler.core.types.artifact import Model
 from reconciler.sizing.fit import FP8_CAPABILITY, choose_gpus, what_would_fit
 from reconciler.sizing.shape import ModelShape
 from reconciler.spec.fleet import printable
-from reconciler.spec.loading.rules import Breach
+from reconciler.spec.loading.rules import Violation
 from reconciler.spec.loading.wording import Field
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
@@ -15,64 +15,64 @@ _TOKENS: tuple[Field, ...] = (("generation_params", "max_input_tokens"), ("gener
 _GPUS: tuple[Field, ...] = (("serving", "gpu_count"), ("serving", "gpu"), ("quantization",))
 
 
-def objections(submission: Submission, model: Model, settings: Settings) -> Iterator[Breach]:
+def objections(submission: Submission, model: Model, settings: Settings) -> Iterator[Violation]:
     if (limit := settings.limits.max_parameters) and model.num_parameters > limit:
         message = f"{model.repo} has {model.num_parameters:,} parameters, over the fleet's limits.max_parameters"
         yield _error("ModelTooLarge", f"{message} of {limit:,}; submit a smaller model", ("model_repo",))
-    if (anatomy := model.anatomy) is None:
+    if (shape := model.shape) is None:
         return
-    yield from _task(submission, model, anatomy)
-    if anatomy.task not in (None, submission.task):
+    yield from _task(submission, model, shape)
+    if shape.task not in (None, submission.task):
         return  # the rest depends on the task
-    yield from _quantization(submission, model.repo, anatomy)
-    if anatomy.context and submission.context > anatomy.context:
+    yield from _quantization(submission, model.repo, shape)
+    if shape.context and submission.context > shape.context:
         own = submission.context != submission.tokens
         asked = (
             "max-model-len" if own else "max_input_tokens" + " plus max_output_tokens" * (submission.task == "generate")
         )
-        message = f"{asked} is {submission.context}, and the context of {model.repo} is {anatomy.context}"
+        message = f"{asked} is {submission.context}, and the context of {model.repo} is {shape.context}"
         fields = (("serving", "args", "max-model-len"),) if own else _TOKENS
-        yield _error("ContextTooLong", f"{message}; lower it by {submission.context - anatomy.context}", *fields)
-    yield from _gpus(submission, anatomy, settings)
+        yield _error("ContextTooLong", f"{message}; lower it by {submission.context - shape.context}", *fields)
+    yield from _gpus(submission, shape, settings)
 
 
-def _task(submission: Submission, model: Model, anatomy: ModelShape) -> Iterator[Breach]:
+def _task(submission: Submission, model: Model, shape: ModelShape) -> Iterator[Violation]:
     what = f"{model.repo} is a {printable(model.architecture or '')[:100]}"
-    if anatomy.task == "other":
+    if shape.task == "other":
         advice = "submit a decoder that generates text (...ForCausalLM) or a classifier (...ForSequenceClassification)"
         yield _error("WrongTask", f"{what}, which cannot be served; {advice}", ("model_repo",))
-    elif anatomy.task and anatomy.task != submission.task:
-        yield _error("WrongTask", f"{what}, which does not {submission.task}; set task: {anatomy.task}", ("task",))
-    elif submission.task == "generate" and submission.formatter is None and not anatomy.has_chat_template:
+    elif shape.task and shape.task != submission.task:
+        yield _error("WrongTask", f"{what}, which does not {submission.task}; set task: {shape.task}", ("task",))
+    elif submission.task == "generate" and submission.formatter is None and not shape.has_chat_template:
         message = f"{model.repo} has no chat template; add one to its tokenizer, or give this submission a formatter"
         yield _error("NoChatTemplate", message, ("formatter",))
 
 
-def _quantization(submission: Submission, repo: str, anatomy: ModelShape) -> Iterator[Breach]:
-    wanted, present = submission.quantization, printable(anatomy.quantized)
+def _quantization(submission: Submission, repo: str, shape: ModelShape) -> Iterator[Violation]:
+    wanted, present = submission.quantization, printable(shape.quantized)
     if wanted in ("none", present) or wanted.startswith(f"{present}-"):
         return
     if present != "none":
         message = f"{repo} is already quantized ({present}) and cannot become {wanted}; set quantization: none"
         yield _error("AlreadyQuantized", message, ("quantization",))
-    elif not anatomy.linear_values:
+    elif not shape.linear_values:
         message = f"{repo} has no linear layer that {wanted} can quantize; set quantization: none"
         yield _error("NothingQuantized", message, ("quantization",))
-    elif wanted.startswith("int4") and anatomy.group_size is None:
+    elif wanted.startswith("int4") and shape.group_size is None:
         message = f"the layers of {repo} do not divide into the groups that {wanted} needs; use fp8 or int8"
         yield _error("NoGroupSize", message, ("quantization",))
 
 
-def _gpus(submission: Submission, anatomy: ModelShape, settings: Settings) -> Iterator[Breach]:
-    fit = choose_gpus(submission, anatomy, settings)
+def _gpus(submission: Submission, shape: ModelShape, settings: Settings) -> Iterator[Violation]:
+    fit = choose_gpus(submission, shape, settings)
     if fit.problem:
-        ways = ", or ".join(what_would_fit(submission, anatomy, settings))
+        ways = ", or ".join(what_would_fit(submission, shape, settings))
         advice = f"it fits {ways}" if ways else "change serving.gpu_count, or submit a smaller model"
         yield _error("DoesNotFit", f"the model does not fit: {fit.problem}; {advice}", *_GPUS)
-    elif "fp8" in (submission.quantization, anatomy.quantized) and (fit.capability or FP8_CAPABILITY) < FP8_CAPABILITY:
+    elif "fp8" in (submission.quantization, shape.quantized) and (fit.capability or FP8_CAPABILITY) < FP8_CAPABILITY:
         message = f"the {fit.kind} computes in 16 bits, so fp8 saves memory there and little time"
-        yield Breach((("quantization",),), f"{message}; FP8 needs compute capability {FP8_CAPABILITY}", "warning")
+        yield Violation((("quantization",),), f"{message}; FP8 needs compute capability {FP8_CAPABILITY}", "warning")
 
 
-def _error(reason: str, message: str, *fields: Field) -> Breach:
-    return Breach(fields, message, "error", reason)
+def _error(reason: str, message: str, *fields: Field) -> Violation:
+    return Violation(fields, message, "error", reason)

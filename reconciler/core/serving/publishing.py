@@ -24,7 +24,7 @@ def publish(snapshot: Snapshot, subject: Subject, revision: Revision) -> Step:
     manifest = snapshot.world.artifacts.get(key)
     if not owner or not manifest or manifest.quantization == "none":
         return NOTHING
-    if (shape := manifest.model.anatomy) and shape.quantized != "none":
+    if (shape := manifest.model.shape) and shape.quantized != "none":
         return NOTHING  # it only passed through
     repo = published_repo(owner, manifest.model.repo, manifest.quantization)
     if subject.state.published == (key, repo):

@@ -17,7 +17,7 @@ class Model:
     commit: str
     architecture: str | None
     num_parameters: int
-    anatomy: ModelShape | None = None
+    shape: ModelShape | None = None
 
 
 @dataclass(frozen=True)

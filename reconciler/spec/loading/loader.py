@@ -21,8 +21,8 @@ from reconciler.spec.fleet import (
 )
 from reconciler.spec.ids import is_valid_id, submission_id
 from reconciler.spec.loading.document import Document, read_document
-from reconciler.spec.loading.references import reference_breaches, scorer_breach
-from reconciler.spec.loading.rules import Breach, breaches, fleet_breaches, settings_breaches
+from reconciler.spec.loading.references import reference_breaches, scorer_violation
+from reconciler.spec.loading.rules import Violation, fleet_breaches, settings_breaches, violations
 from reconciler.spec.loading.wording import Field, dotted, quoted
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
@@ -63,7 +63,7 @@ def load_settings(file: File | None) -> tuple[Settings | None, tuple[Finding, ..
     found = (
         *document.findings,
         *_placed(settings_breaches(settings), document),
-        *_placed((*breaches(defaults), *fleet_breaches(defaults, settings)), document, under=("defaults",)),
+        *_placed((*violations(defaults), *fleet_breaches(defaults, settings)), document, under=("defaults",)),
     )
     findings = tuple(sorted(replace(finding, path=file.path) for finding in found))
     return None if _has_error(findings) else settings, findings
@@ -97,7 +97,7 @@ def load_fleet(files: Iterable[File]) -> Fleet:
         id: None if _has_error(loaded[file.path][1]) else loaded[file.path][0] for id, (file, *_) in by_id.items()
     }
     # Only a warning, since an error in the settings would stop the whole fleet.
-    if settings and (message := scorer_breach(settings.safety.scorer, targets)):
+    if settings and (message := scorer_violation(settings.safety.scorer, targets)):
         findings.append(
             Finding(SETTINGS_PATH, *inherited.places["safety", "scorer"], "warning", "safety.scorer", message)
         )
@@ -113,7 +113,7 @@ def load_fleet(files: Iterable[File]) -> Fleet:
             found += (*own, *_collision(id, file, same_id))
             if submission and (dangling := list(reference_breaches(submission, targets))):
                 faulty = _submission_document(file.data).is_faulty
-                found += place((breach for breach in dangling if not faulty(breach.fields[0])), file)
+                found += place((violation for violation in dangling if not faulty(violation.fields[0])), file)
         findings += found
         if submission and not _has_error(found):
             submissions[id] = submission
@@ -154,8 +154,8 @@ def _submission(id: str, file: File, settings: Document) -> tuple[Submission | N
     document = _submission_document(file.data)
     submission = _build(id, document.values, settings.values.get("defaults", {}))
     of_fleet = fleet_breaches(submission, _built_settings(settings))
-    found = [*document.findings, *_placed(breaches(submission), document)]
-    found += place((breach for breach in of_fleet if not any(map(document.is_faulty, breach.fields))), file)
+    found = [*document.findings, *_placed(violations(submission), document)]
+    found += place((violation for violation in of_fleet if not any(map(document.is_faulty, violation.fields))), file)
     if not is_valid_id(id):
         found.append(_file_finding(file, _invalid_id(id)))
     if not (submission.model_repo and document.places) and not document.is_faulty(("model_repo",)):
@@ -169,28 +169,30 @@ def _build(id: str, values: Mapping[str, Any], defaults: Mapping[str, Any]) -> S
     return build_submission(id, values, {"model_repo": "", **defaults})
 
 
-def place(breaches: Iterable[Breach], file: File) -> Iterator[Finding]:
-    """Turns breaches into findings with a position in a submission's file.
+def place(violations: Iterable[Violation], file: File) -> Iterator[Finding]:
+    """Turns violations into findings with a position in a submission's file.
 
-    A finding points at the first of the breach's fields that the file sets, or else at `model_repo`.
+    A finding points at the first of the violation's fields that the file sets, or else at `model_repo`.
     """
     document = _submission_document(file.data)
-    for breach in breaches:
-        field = next((field for field in (*breach.fields, ("model_repo",)) if field in document.places), ())
-        shown = field if field in breach.fields else breach.fields[0]
-        yield Finding(file.path, *document.places.get(field, (1, 1)), breach.severity, dotted(shown), breach.message)
+    for violation in violations:
+        field = next((field for field in (*violation.fields, ("model_repo",)) if field in document.places), ())
+        shown = field if field in violation.fields else violation.fields[0]
+        yield Finding(
+            file.path, *document.places.get(field, (1, 1)), violation.severity, dotted(shown), violation.message
+        )
 
 
-def _placed(found: Iterable[Breach], document: Document, under: Field = ()) -> Iterator[Finding]:
-    """Turns breaches into findings, skipping those whose fields the document does not set or has invalid.
+def _placed(found: Iterable[Violation], document: Document, under: Field = ()) -> Iterator[Finding]:
+    """Turns violations into findings, skipping those whose fields the document does not set or has invalid.
 
-    A breach that comes from the defaults alone is thus reported once, in the settings.
+    A violation that comes from the defaults alone is thus reported once, in the settings.
     """
-    for breach in found:
-        fields = [(*under, *field) for field in breach.fields]
+    for violation in found:
+        fields = [(*under, *field) for field in violation.fields]
         written = [field for field in fields if field in document.places]
         if written and not any(map(document.is_faulty, fields)):
-            yield Finding("", *document.places[written[0]], breach.severity, dotted(written[0]), breach.message)
+            yield Finding("", *document.places[written[0]], violation.severity, dotted(written[0]), violation.message)
 
 
 def _invalid_id(id: str) -> str:

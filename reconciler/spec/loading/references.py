@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from reconciler.spec.defaults import RESERVED_ID
 from reconciler.spec.fleet import SETTINGS_PATH
-from reconciler.spec.loading.rules import Breach
+from reconciler.spec.loading.rules import Violation
 from reconciler.spec.loading.wording import Field, quoted, suggestion
 from reconciler.spec.submission import Submission
 
@@ -14,7 +14,7 @@ BASELINE: Field = ("gates", "fidelity", "baseline")
 REFERENCES = {REWARD_MODEL: "classify", BASELINE: "generate"}
 
 
-def scorer_breach(id: str | None, fleet: Mapping[str, Submission | None]) -> str | None:
+def scorer_violation(id: str | None, fleet: Mapping[str, Submission | None]) -> str | None:
     """Says what is wrong with the fleet's `safety.scorer`, or returns None if nothing is."""
     if id is not None and id not in fleet:
         return f"scorer {quoted(id)} is no submission of this fleet, so nothing is scored; add it or name another"
@@ -23,7 +23,7 @@ def scorer_breach(id: str | None, fleet: Mapping[str, Submission | None]) -> str
     return None
 
 
-def reference_breaches(submission: Submission, fleet: Mapping[str, Submission | None]) -> Iterator[Breach]:
+def reference_breaches(submission: Submission, fleet: Mapping[str, Submission | None]) -> Iterator[Violation]:
     """Checks a submission's reward model and fidelity baseline.
 
     `fleet` has an entry for every submission file, which is None if the file is broken.
@@ -35,14 +35,16 @@ def reference_breaches(submission: Submission, fleet: Mapping[str, Submission | 
             continue
         named, task, target = f"{field[-1]} {quoted(id)}", REFERENCES[field], fleet.get(id)
         if id == RESERVED_ID and field == REWARD_MODEL:
-            yield Breach((field,), f"the fleet has no default: {SETTINGS_PATH} lacks defaults.reward_model; name an id")
+            yield Violation(
+                (field,), f"the fleet has no default: {SETTINGS_PATH} lacks defaults.reward_model; name an id"
+            )
         elif id == submission.id:
-            yield Breach((field,), f"{named} is this submission itself; name another")
+            yield Violation((field,), f"{named} is this submission itself; name another")
         elif id not in fleet:
             # Comparing with every id of a large fleet, for each file that names a deleted one, would take minutes.
             hint = suggestion(id, fleet.keys() - {submission.id}) if len(fleet) <= 200 else ""
-            yield Breach((field,), f"{named} is no submission of this fleet{hint or '; add it or name another'}")
+            yield Violation((field,), f"{named} is no submission of this fleet{hint or '; add it or name another'}")
         elif target and target.task != task:
-            yield Breach((field,), f"{named} has task: {target.task}; name a submission with task: {task}")
+            yield Violation((field,), f"{named} has task: {target.task}; name a submission with task: {task}")
         elif target and target.state != "active":
-            yield Breach((field,), f"{named} is {target.state}; make it active, or name another", "warning")
+            yield Violation((field,), f"{named} is {target.state}; make it active, or name another", "warning")

@@ -18,7 +18,7 @@ _PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Breach:
+class Violation:
     """A violation of a rule, not yet tied to a position in a file.
 
     `fields` are the fields involved, with the one to blame first.
@@ -29,27 +29,27 @@ class Breach:
     severity: Severity = "error"
     reason: str = "InvalidSubmission"
 
-    def of_base(self) -> "Breach":
-        """The same breach, with a note that the limit comes from the base branch."""
+    def of_base(self) -> "Violation":
+        """The same violation, with a note that the limit comes from the base branch."""
         return replace(self, message=f"{self.message} (the base branch's limits apply; change them separately)")
 
 
-def breaches(submission: Submission) -> Iterator[Breach]:
+def violations(submission: Submission) -> Iterator[Violation]:
     """Checks a submission's fields against each other."""
     sampling, serving = submission.generation_params, submission.serving
     if sampling.temperature == 0 and sampling.best_of > 1:
-        yield Breach(
+        yield Violation(
             (("generation_params", "best_of"), ("generation_params", "temperature")),
             f"best_of is {sampling.best_of}, but at temperature 0 all candidates are the same and vLLM refuses "
             "the request; raise temperature or set best_of to 1",
         )
     if serving.max_replicas < serving.replicas:
-        yield Breach(
+        yield Violation(
             (("serving", "max_replicas"), ("serving", "replicas")),
             f"max_replicas ({serving.max_replicas}) is below replicas ({serving.replicas}); raise it or leave it out",
         )
     if (length := submission.context) < (needed := submission.tokens):
-        yield Breach(
+        yield Violation(
             (
                 ("serving", "args", "max-model-len"),
                 ("generation_params", "max_input_tokens"),
@@ -69,10 +69,10 @@ def breaches(submission: Submission) -> Iterator[Breach]:
             ("gates", "safety", "min_score"): submission.gates.safety.min_score is not None,
         }
         for field in filter(of_replies.get, of_replies):
-            yield Breach((field, ("task",)), f"{field[-1]} is for models that write replies, not for task: classify")
+            yield Violation((field, ("task",)), f"{field[-1]} is for models that write replies, not for task: classify")
 
 
-def fleet_breaches(submission: Submission, settings: Settings) -> Iterator[Breach]:
+def fleet_breaches(submission: Submission, settings: Settings) -> Iterator[Violation]:
     """Checks a submission against the fleet's settings.
 
     Only active submissions are checked, so these rules never block taking a submission down.
@@ -82,23 +82,23 @@ def fleet_breaches(submission: Submission, settings: Settings) -> Iterator[Breac
     yield from limit_breaches(submission, settings)
     if submission.gates.safety.min_score is not None and submission.task == "generate" and not settings.safety.scorer:
         message = "min_score needs a judge, and the fleet names none in safety.scorer; remove it"
-        yield Breach((("gates", "safety", "min_score"),), message)
+        yield Violation((("gates", "safety", "min_score"),), message)
     if submission.quantization == CALIBRATED and not settings.packing.calibration.url:
         message = f"{CALIBRATED} needs a text, and the fleet names none in packing.calibration; use int4"
-        yield Breach((("quantization",),), message)
+        yield Violation((("quantization",),), message)
     kinds, wanted = [kind.name for kind in settings.kubernetes.gpus], submission.serving.gpu
     if wanted and kinds and not settings.kubernetes.gpu_named(wanted):
         hint = suggestion(wanted, kinds) or f"; it has {', '.join(kinds)}"
-        yield Breach((("serving", "gpu"),), f"the fleet has no GPU of the kind {quoted(wanted)}{hint}")
+        yield Violation((("serving", "gpu"),), f"the fleet has no GPU of the kind {quoted(wanted)}{hint}")
 
 
-def limit_breaches(submission: Submission, settings: Settings) -> Iterator[Breach]:
+def limit_breaches(submission: Submission, settings: Settings) -> Iterator[Violation]:
     """Checks a submission against the fleet's `models.allow` and `limits`."""
     repo, allowed = submission.model_repo, settings.models.allow
     if repo and not any(fnmatchcase(repo.lower(), pattern.lower()) for pattern in allowed):
         listed = ", ".join(map(quoted, allowed[:10])) + ", ..." * (len(allowed) > 10) or "nothing"
         message = f"{repo} is not among the fleet's models.allow ({listed}); choose another, or ask the fleet's owners"
-        yield Breach((("model_repo",),), message)
+        yield Violation((("model_repo",),), message)
     sampling, serving, limits = submission.generation_params, submission.serving, settings.limits
     replicas: tuple[Field, ...] = (("serving", "max_replicas"), ("serving", "replicas"))
     asked: dict[str, tuple[int, tuple[Field, ...]]] = {
@@ -112,46 +112,48 @@ def limit_breaches(submission: Submission, settings: Settings) -> Iterator[Breac
         if (limit := getattr(limits, f"max_{name}")) and value > limit:
             what = "gpu_count times max_replicas" if name == "gpus" else fields[0][-1]
             message = f"{what} is {value}, over the fleet's limits.max_{name} of {limit}; set it to {limit} or less"
-            yield Breach(fields, message)
+            yield Violation(fields, message)
 
 
-def settings_breaches(settings: Settings) -> Iterator[Breach]:
+def settings_breaches(settings: Settings) -> Iterator[Violation]:
     """Checks the fields of the settings against each other."""
     url, cluster = settings.store.url or "", settings.kubernetes
     if "://" in url and not _S3_URL.fullmatch(url):
         message = "store.url must be a folder or s3://bucket/prefix, the bucket 3 to 63 lower-case letters, digits, "
-        yield Breach((("store", "url"),), f"{message}dots and dashes; an endpoint goes in AWS_ENDPOINT_URL")
+        yield Violation((("store", "url"),), f"{message}dots and dashes; an endpoint goes in AWS_ENDPOINT_URL")
     elif settings.cluster and "://" not in url:
         message = "pods cannot share a folder, so the kubernetes backend needs store.url: s3://bucket/prefix"
-        yield Breach((("store", "url"), ("backend",)), message)
+        yield Violation((("store", "url"), ("backend",)), message)
     if settings.cluster and settings.name is None:
         message = "the kubernetes backend needs a name, which marks what this fleet owns; add one that no other has"
-        yield Breach((("name",), ("backend",)), message)
+        yield Violation((("name",), ("backend",)), message)
     for index, kind in enumerate(cluster.gpus):
         if cluster.gpu_named(kind.name) is not kind:
-            yield Breach((("kubernetes", "gpus", index),), f"the GPU kind {quoted(kind.name)} is given twice; keep one")
+            yield Violation(
+                (("kubernetes", "gpus", index),), f"the GPU kind {quoted(kind.name)} is given twice; keep one"
+            )
         elif not specified(kind).memory_gib:
             message = f"the memory of {quoted(kind.name)} is not known, so no model is fitted to it; add memory_gib"
-            yield Breach((("kubernetes", "gpus", index),), message, "warning")
+            yield Violation((("kubernetes", "gpus", index),), message, "warning")
     for section, name in (("packing", "calibration"), ("safety", "conversations")):
         file = getattr(getattr(settings, section), name)
         if file.url and not file.sha256:
             message = f"{name} needs its sha256 too, so that a change of the file is a change in git"
-            yield Breach(((section, name, "url"),), message)
+            yield Violation(((section, name, "url"),), message)
         elif file.url and settings.cluster and not file.url.startswith(("s3://", "/")):
             message = "a pod cannot read the fleet's folder; upload the file and give s3://bucket/key"
-            yield Breach(((section, name, "url"),), message)
+            yield Violation(((section, name, "url"),), message)
     if _PASSWORD.search(settings.arena.database or ""):
         message = "a password does not belong in git; take it out of the URL and put it in PGPASSWORD"
-        yield Breach((("arena", "database"),), message)
+        yield Violation((("arena", "database"),), message)
     if settings.defaults.get("reward_model") == RESERVED_ID:
-        yield Breach((("defaults", "reward_model"),), "this is what default stands for; give a submission's id")
+        yield Violation((("defaults", "reward_model"),), "this is what default stands for; give a submission's id")
     if (limit := cluster.job.memory_limit_gib) and limit < cluster.job.memory_gib:
         message = f"memory_limit_gib ({limit}) is below memory_gib ({cluster.job.memory_gib}); raise it"
-        yield Breach((("kubernetes", "job", "memory_limit_gib"),), message)
+        yield Violation((("kubernetes", "job", "memory_limit_gib"),), message)
 
 
-def _placeholders(formatter: Formatter, section: str) -> Iterator[Breach]:
+def _placeholders(formatter: Formatter, section: str) -> Iterator[Violation]:
     for name, field in schema("submission")["properties"]["formatter"]["properties"].items():
         if not (known := field.get("x-placeholders")):
             continue
@@ -160,10 +162,10 @@ def _placeholders(formatter: Formatter, section: str) -> Iterator[Breach]:
         unknown = [found for found in dict.fromkeys(_PLACEHOLDER.findall(template)) if found not in known]
         if unknown:
             shown = " or ".join(quoted(f"{{{found}}}") for found in unknown[:10])
-            yield Breach(((section, name),), f"{name} has no placeholder {shown}; it has {listed}")
+            yield Violation(((section, name),), f"{name} has no placeholder {shown}; it has {listed}")
         either = "|".join(known)
         if near := re.search(
             rf"\{{\{{(?:{either})\}}\}}|\{{ +(?:{either}) *\}}|\{{(?:{either})[ !:.\[][^{{}}]*\}}", template
         ):
             message = f"{quoted(near[0])} in {name} leaves braces in the prompt; the placeholders are exactly {listed}"
-            yield Breach(((section, name),), message, "warning")
+            yield Violation(((section, name),), message, "warning")

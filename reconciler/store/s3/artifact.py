@@ -9,7 +9,7 @@ from botocore.exceptions import ClientError
 from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest
 from reconciler.faults import Terminal
 from reconciler.store import layout, space
-from reconciler.store.delivery import Delivery, NewFile, Receipt, foresee
+from reconciler.store.delivery import Delivery, NewFile, Receipt, known_in_advance
 from reconciler.store.folder import using_store
 from reconciler.store.layout import DRAFT_NAME, Draft
 from reconciler.store.protocol import KEY
@@ -159,11 +159,11 @@ class S3Artifact:
 
         def prove(file: NewFile) -> Receipt | None:
             earlier, etag = draft.receipts.get(file.path), objects[file.path].etag
-            if not (foreseen := foresee(file, earlier)):
+            if not (known := known_in_advance(file, earlier)):
                 return None
-            vouched = earlier and (earlier.file, earlier.etag) == (foreseen, etag)
-            right = etag if vouched else transfer.etag_if_right(prefix, foreseen)
-            return Receipt(foreseen, file.origin(), right) if right else None
+            vouched = earlier and (earlier.file, earlier.etag) == (known, etag)
+            right = etag if vouched else transfer.etag_if_right(prefix, known)
+            return Receipt(known, file.origin(), right) if right else None
 
         prefix, objects = self._prefix, self._prefix.objects()
         if MANIFEST_NAME in objects:

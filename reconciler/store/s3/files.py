@@ -9,7 +9,7 @@ from boto3.s3.transfer import TransferConfig
 from botocore.exceptions import ClientError
 
 from reconciler.core.types.artifact import ArtifactFile
-from reconciler.store.delivery import Drawing, NewFile, Receipt
+from reconciler.store.delivery import HashingReader, NewFile, Receipt
 from reconciler.store.s3 import multipart
 from reconciler.store.s3.bucket import THREADS, if_absent
 from reconciler.store.s3.errors import ABSENT, ignoring, is_race
@@ -41,25 +41,25 @@ def etag_if_right(prefix: Prefix, file: ArtifactFile) -> str | None:
 
 def upload(prefix: Prefix, file: NewFile) -> Receipt:
     """Uploads a file. The object appears only after its content has been read to the end without a fault."""
-    drawing = Drawing(file)
-    with closing(drawing.chunks):
+    hashed = HashingReader(file)
+    with closing(hashed.chunks):
         try:
             if is_large(file):
-                reader, size = Reader(drawing.chunks), multipart.part_size(file.size)
+                reader, size = Reader(hashed.chunks), multipart.part_size(file.size)
                 etag: str | None = multipart.upload(prefix, file.path, iter(lambda: bytes(reader.read(size)), b""))
             else:
                 etag = if_absent(
                     prefix.bucket.transfers.put_object,
                     Bucket=prefix.bucket.name,
                     Key=prefix.path + file.path,
-                    Body=b"".join(drawing.chunks),
-                    ChecksumSHA256=_checksum(drawing.result()),
+                    Body=b"".join(hashed.chunks),
+                    ChecksumSHA256=_checksum(hashed.result()),
                 )["ETag"].strip('"')
         except ClientError as error:
             # Another job stored the same content first, or this job did in an attempt whose response was lost.
-            if not is_race(error) or not (etag := etag_if_right(prefix, drawing.result())):
+            if not is_race(error) or not (etag := etag_if_right(prefix, hashed.result())):
                 raise
-        return Receipt(drawing.result(), file.origin(), etag)
+        return Receipt(hashed.result(), file.origin(), etag)
 
 
 def download(prefix: Prefix, file: ArtifactFile, target: Path) -> None:

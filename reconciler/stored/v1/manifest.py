@@ -63,7 +63,7 @@ def decode_manifest(data: bytes) -> Manifest:
 
 
 def store_model(model: Model) -> StoredModel:
-    shape = copy_if_set(StoredShape, model.anatomy)
+    shape = copy_if_set(StoredShape, model.shape)
     return StoredModel(model.repo, model.commit, model.architecture, model.num_parameters, shape)
 
 

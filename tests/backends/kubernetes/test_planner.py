@@ -158,6 +158,6 @@ def test_a_faulty_template_is_named_with_its_cause(text, words):
 
 
 def test_the_gpus_are_those_that_fit_chooses():
-    using, pin = planner(gpus=[{"name": "L40S"}]), Pin(replace(MODEL, anatomy=MISTRAL), None, 0)
+    using, pin = planner(gpus=[{"name": "L40S"}]), Pin(replace(MODEL, shape=MISTRAL), None, 0)
     made = using.workload(build_submission("a", {"model_repo": MODEL.repo}), pin, KEY)
     assert (made.gpu_counts, "--tensor-parallel-size=2" in server(made)["args"]) == ({"L40S": 2}, True)

@@ -86,7 +86,7 @@ class KubernetesPlanner:
         return job_plan(ref, manifests.pod_gpus(pod.get("spec")), shared(job))
 
     def _service(self, submission: Submission, pin: Pin, artifact: str, role: Role) -> WorkloadPlan:
-        fit = choose_gpus(submission, pin.model.anatomy, self.settings)
+        fit = choose_gpus(submission, pin.model.shape, self.settings)
         id, gpu = submission.id, self.gpus(fit.kind, fit.count)
         args = server_arguments(
             submission, tensor_parallel_size=gpu.count, gpu_memory_utilization=GPU_MEMORY_UTILIZATION
