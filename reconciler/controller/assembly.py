@@ -24,10 +24,7 @@ def open_loop(state_dir: StateDirectory, branch: str | None, observer: Observer)
         state_dir.claim(settings)
         records = (entry.record for entry in repository.status.entries.values())
         provider_for(settings.backend).adopt(state_dir, records, observer.warn)
-        platform = connect(state_dir, fleet)
-        if platform.follow:
-            platform.follow(signals.debouncer.wake)
-        return platform
+        return connect(state_dir, fleet)
 
     def check_lock() -> None:
         if election.needs_state_dir:
@@ -49,6 +46,7 @@ def open_loop(state_dir: StateDirectory, branch: str | None, observer: Observer)
             claim_and_connect,
             tasks,
             stopping=lambda: signals.stopped,
+            wake=signals.debouncer.wake,
             leadership=election,
             probes=probes,
             ratings=ThreadRatings(arena, signals.wake, observer.warn),

@@ -30,13 +30,14 @@ from reconciler.spec.fleet import Fleet
 
 @dataclass
 class Controller:
-    """Runs passes over one fleet. The `Runner` says when. `world` is what the last pass saw."""
+    """Runs passes over one fleet. The `Runner` says when, and `wake` asks it for one. `world` is what the last saw."""
 
     repository: Repository
     connect: Callable[[Fleet], Platform]
     tasks: Tasks
     clock: Callable[[], float] = time.time
     stopping: Callable[[], bool] = lambda: False
+    wake: Callable[[], None] = lambda: None
     leadership: Leadership = field(default_factory=Unopposed)
     probes: Probes = field(default_factory=NoProbes)
     ratings: Ratings = field(default_factory=NoRatings)
@@ -118,6 +119,8 @@ class Controller:
         if self._connected is None or self._connected[0] != inputs:
             self._disconnect()
             self._connected = inputs, self.connect(repository.fleet)
+            if follow := self._connected[1].follow:
+                follow(self.wake)
         return self._connected[1]
 
     def _observe(self, platform: Platform) -> World:

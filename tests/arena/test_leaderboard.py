@@ -18,7 +18,7 @@ def entry(id, revision="new", first="new", counted_from=0.0, measured=None, **fi
     promotion = promotion_of(id, id, **fields)
     served = replace(served_by(promotion, None), **measured or {})
     memory = ControllerState(
-        promotion=promotion, career=ArenaState(revision, "", first, 0, 1.0, counted_from, served=served)
+        promotion=promotion, arena=ArenaState(revision, "", first, 0, 1.0, counted_from, served=served)
     )
     return StoredStatus(Record(submission_id=id, **plain), memory)
 

@@ -57,7 +57,7 @@ def test_a_commit_is_served_and_comes_back_after_down_and_after_its_state_folder
     assert user.git("status", "--porcelain") == ""
     logs = user("logs", ID, "--tail=1").stdout.splitlines()
     assert logs[::3] == [
-        f"==> job {record['artifact']['key']} <==",
+        f"==> pack job {record['artifact']['key']} <==",
         f"==> service {record['serving']['name']} <==",
     ]
     assert "/v1/completions" in logs[4]
@@ -200,7 +200,7 @@ def test_a_clone_reads_and_stops_the_fleet_that_runs_from_its_origin(user, model
         loop.wait_for("(Starting)")
         loop.end(signal.SIGTERM)
     assert user.records()[ID]["source_commit"] == user.git("rev-parse", "HEAD")
-    assert "==> job" in user("logs", ID).stdout
+    assert "==> pack job" in user("logs", ID).stdout
     assert user.git("branch", "--list", "status") == ""
     assert user("down").stdout.startswith("Stopped")
     assert not user.processes(ENGINE)

@@ -38,7 +38,7 @@ def test_a_new_file_goes_through_every_stage_and_each_is_a_commit(rig):
         "revision": record["revision"],
         "gate_revision": "",
     }
-    assert record["timings"] == {"resolve": 1, "pack": 1, "deploy": 1, "gate": 1}
+    assert record["timings"] == {"resolve": 1, "pack": 1, "deploy": 1, "gate": 2}  # fidelity and stress
     assert yaml.safe_load(rig.git("show", "status:status/rendered/a.yaml")) == service.live
 
 

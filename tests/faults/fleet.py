@@ -1,5 +1,6 @@
 """A fleet behind a git remote that can be stopped, worked through the real command."""
 
+import os
 import shutil
 import signal
 import socket
@@ -58,7 +59,8 @@ class Fleet:
 
     def configure(self, **given):
         settings = {
-            "name": "faults",
+            # A server's port follows from the fleet's name, and other test processes run fleets too.
+            "name": f"faults-{os.getpid()}",
             "backend": "local",
             "models": {"folders": [str(self.models)]},
             "loop": {"poll_seconds": 0.3, "backoff_seconds": 0.05, "retries": 0, "drain_seconds": 0},

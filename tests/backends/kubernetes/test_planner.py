@@ -60,9 +60,13 @@ def test_gpus_give_tensor_parallelism_node_selection_and_shared_memory():
 
 
 def test_a_job_takes_a_gpu_when_it_needs_one_or_is_told_to_and_its_credentials_by_reference():
-    job = planner(job={"gpu": True}, secrets={"s3": "keys", "hub": "token"}).job(MODEL, "fp8", KEY)
+    job = planner(job={"gpu": True}, secrets={"s3": "keys", "hub": "token"}).pack_job(MODEL, "fp8", KEY)
     [container] = job.manifest["spec"]["template"]["spec"]["containers"]
-    assert (job.gpus, PLAIN.job(MODEL, "fp8", KEY).gpus, planner().job(MODEL, "int4-gptq", KEY).gpus) == (1, 0, 1)
+    assert (job.gpus, PLAIN.pack_job(MODEL, "fp8", KEY).gpus, planner().pack_job(MODEL, "int4-gptq", KEY).gpus) == (
+        1,
+        0,
+        1,
+    )
     assert container["envFrom"] == [{"secretRef": {"name": "keys"}}]
     assert container["env"][-1]["valueFrom"] == {"secretKeyRef": {"name": "token", "key": "HF_TOKEN"}}
 

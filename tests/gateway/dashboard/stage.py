@@ -24,7 +24,7 @@ def entry_of(id, status="deployed", gpus=None, since=0.0, **fields):
         plan = replace(promotion.plan, gpus=sum(fields["gpu_counts"].values()), gpu_counts=fields["gpu_counts"])
         revision = revision_of(promotion, None)
         memory = ControllerState(
-            promotion=replace(promotion, plan=plan), career=ArenaState(revision, "", revision, 0, 1.0)
+            promotion=replace(promotion, plan=plan), arena=ArenaState(revision, "", revision, 0, 1.0)
         )
     return StoredStatus(Record(submission_id=id, status=status, **fields), memory)
 
