@@ -38,7 +38,7 @@ def open_loop(state_dir: StateDirectory, branch: str | None, observer: Observer)
         # Closed after the Lease is given up, so that a slow receiver does not delay the next leader.
         notifier = stack.enter_context(closing(Notifier(repository, state_dir.fleet_name, observer.warn)))
         tasks = ThreadTasks(signals.debouncer.wake)
-        election = stack.enter_context(closing(Election(state_dir, signals.wake)))
+        election = stack.enter_context(closing(Election(state_dir)))
         probes = stack.enter_context(closing(ThreadProbes(signals.wake)))
         arena = stack.enter_context(closing(arena_of(state_dir)))
         controller = Controller(

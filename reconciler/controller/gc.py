@@ -35,7 +35,7 @@ def delete_orphans(state_dir: StateDirectory, repository: Repository) -> Iterato
     """Gives each once it is gone. It leads the fleet meanwhile, as a loop would."""
     with ExitStack() as stack:
         stack.enter_context(state_dir.lock())
-        election = stack.enter_context(closing(Election(state_dir, lambda: None)))
+        election = stack.enter_context(closing(Election(state_dir)))
         _lead(election, _settings(repository))
         repository.fetch()  # the last leader may have written since
         _lead(election, settings := _settings(repository))

@@ -1,6 +1,5 @@
 """Leader election, which keeps two controllers from changing one fleet."""
 
-from collections.abc import Callable
 from typing import Protocol
 
 from reconciler.backends.provider import LeaderLock
@@ -23,9 +22,6 @@ class Leadership(Protocol):
         Returns whether it took over just now, in which case the last leader may have written since our fetch.
         """
 
-    def wake(self) -> None:
-        """Asks the loop that leads for a pass."""
-
 
 class Unopposed:
     """The leadership of a controller that has no rival, and so always leads."""
@@ -35,15 +31,12 @@ class Unopposed:
     def claim(self, settings: Settings) -> bool:
         return False
 
-    def wake(self) -> None:
-        pass
-
 
 class Election:
     """Leadership by the backend's leader lock. When the settings move the fleet, it takes the new place's lock."""
 
-    def __init__(self, state_dir: StateDirectory, wake: Callable[[], None]) -> None:
-        self._state_dir, self._wake = state_dir, wake
+    def __init__(self, state_dir: StateDirectory) -> None:
+        self._state_dir = state_dir
         self._placement: Placement | None = None
         self._lock: LeaderLock | None = None
 
@@ -63,9 +56,6 @@ class Election:
             self._lock = provider_for(settings.backend).leader_lock(self._state_dir, settings)
             self._placement = placement
         return self._lock.claim()
-
-    def wake(self) -> None:
-        self._wake()
 
     def close(self) -> None:
         lock, self._lock, self._placement = self._lock, None, None

@@ -13,7 +13,7 @@ from reconciler.core.pruning import prune
 from reconciler.core.rollout.lifecycle import step_submission
 from reconciler.core.snapshot import Snapshot
 from reconciler.core.status.projection import changed_status
-from reconciler.core.subjects import held_by_prune_guard, in_queue_order, live_ids
+from reconciler.core.subjects import held_by_prune_guard, in_queue_order, live_ids, subjects_of
 from reconciler.core.types.actions import Action
 from reconciler.core.types.desired import Desired
 from reconciler.core.types.plans import Planner
@@ -61,11 +61,11 @@ def decide(
     snapshot = replace(snapshot, desired=as_retired(desired, entries))
     live = live_ids(world, entries)
     held = held_by_prune_guard(snapshot, live)
-    subjects = in_queue_order(snapshot, live, held, arena)
+    subjects = subjects_of(snapshot, live, held, arena)
 
     # Step each submission that is not at rest, and admit what it asks for to the budget.
     at_rest = cache.still_valid(snapshot, subjects) if cache else {}
-    moving = [subject for subject in subjects if subject.id not in at_rest]
+    moving = in_queue_order((subject for subject in subjects if subject.id not in at_rest), now)
     steps = admit(Budget(snapshot, subjects, gpu_budget), moving, partial(step_submission, snapshot, held))
 
     # Delete what the fleet owns and no step needs.

@@ -90,7 +90,7 @@ class Snapshot:
         return failing > 3 and 2 * failing > len(self.world.probes)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Subject:
     """One submission in one pass: its file, its stored status, and what it owns.
 

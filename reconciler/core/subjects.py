@@ -1,7 +1,7 @@
 """Which submissions a pass steps, in which order, and which of them are taken down."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.state import ArenaState, StoredStatus
@@ -29,10 +29,8 @@ def held_by_prune_guard(snapshot: Snapshot, live: set[str]) -> set[str]:
     return fileless - desired.released if looks_like_an_accident else set()
 
 
-def in_queue_order(
-    snapshot: Snapshot, live: set[str], held: set[str], arena: Mapping[str, ArenaState]
-) -> list[Subject]:
-    """Every submission that has a file, a record or something live. Those that have waited longest come first."""
+def subjects_of(snapshot: Snapshot, live: set[str], held: set[str], arena: Mapping[str, ArenaState]) -> list[Subject]:
+    """Every submission that has a file, a record or something live."""
     desired, world = snapshot.desired, snapshot.world
     subjects = []
     for id in desired.submissions.keys() | desired.broken.keys() | snapshot.entries.keys() | live:
@@ -51,7 +49,12 @@ def in_queue_order(
             _is_leaving(snapshot, id, held),
         )
         subjects.append(subject)
-    return sorted(subjects, key=lambda subject: (_queued_at(subject, snapshot.now), subject.id))
+    return subjects
+
+
+def in_queue_order(subjects: Iterable[Subject], now: float) -> list[Subject]:
+    """Those that have waited longest come first."""
+    return sorted(subjects, key=lambda subject: (_queued_at(subject, now), subject.id))
 
 
 def _is_leaving(snapshot: Snapshot, id: str, held: set[str]) -> bool:

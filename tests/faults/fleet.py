@@ -13,6 +13,8 @@ import yaml
 from tests.cli.user import until
 from tests.cluster.processes import free_ports
 
+# A server's port follows from the fleet's name, and other test processes run fleets too.
+NAME = f"faults-{os.getpid()}"
 ROOT = Path(__file__).parents[2]
 
 
@@ -59,8 +61,7 @@ class Fleet:
 
     def configure(self, **given):
         settings = {
-            # A server's port follows from the fleet's name, and other test processes run fleets too.
-            "name": f"faults-{os.getpid()}",
+            "name": NAME,
             "backend": "local",
             "models": {"folders": [str(self.models)]},
             "loop": {"poll_seconds": 0.3, "backoff_seconds": 0.05, "retries": 0, "drain_seconds": 0},

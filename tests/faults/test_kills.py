@@ -1,6 +1,7 @@
 """One submission's whole life, under a loop that is killed in each stage."""
 
 from tests.cli.user import answers, until
+from tests.faults.fleet import NAME
 
 ROLLOUT = ("resolve", "start_job", "start_workload", "run_stress", "promote")
 TEARDOWN = ("withdraw", "delete_workload")
@@ -34,7 +35,7 @@ def test_a_local_loop_killed_in_each_stage_redoes_nothing_and_leaks_nothing(flee
         fleet.killed_at(work)
     fleet.sync()
     assert_it_ended_well(fleet)
-    for kind in ("live/jobs", "live/services", "live/addresses", "store/faults"):
+    for kind in ("live/jobs", "live/services", "live/addresses", f"store/{NAME}"):
         assert list(fleet.state.glob(f"reconciler/*/{kind}/*")) == []
     [job_log], [server_log] = (fleet.state.rglob(f"logs/{kind}/*") for kind in ("jobs", "services"))
     assert (job_log.read_text().count("resolving acme/tiny"), server_log.read_text().count("serving")) == (1, 1)
@@ -45,7 +46,7 @@ def test_a_controller_killed_in_each_stage_redoes_nothing_and_leaks_nothing(site
 
     def kill_at(work):
         fleet.killed_at(work)
-        site.patch("Lease", "reconciler-faults", {"spec": {"holderIdentity": ""}})
+        site.patch("Lease", f"reconciler-{NAME}", {"spec": {"holderIdentity": ""}})
 
     def addresses():
         return [s for s in site.list("Service") if "reconciler/promotion" in s["metadata"].get("annotations", {})]

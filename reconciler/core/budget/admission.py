@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from reconciler.core.budget.gpus import GpuLedger, is_going_away, is_paused
 from reconciler.core.snapshot import Snapshot, Subject
@@ -39,9 +40,17 @@ class Budget:
         # What is blocked holds no slot, or a few pods that no node can take would stop the whole fleet.
         self._job_slots = {ref for ref, job in jobs.items() if not job.run.blocked}
         self._granted_jobs: set[OperationRef] = set()
-        self._rollout_slots = _rolling_out(snapshot, subjects)
+        self._snapshot, self._subjects, self._gpu_budget = snapshot, subjects, gpu_budget
         self._profiling = sum(each.role == "profiling" and not each.run.blocked for each in workloads)
-        self._gpus = None if gpu_budget is None else GpuLedger(snapshot, subjects, gpu_budget)
+
+    # These two go through the whole fleet, and most passes claim nothing.
+    @cached_property
+    def _rollout_slots(self) -> set[str]:
+        return _rolling_out(self._snapshot, self._subjects)
+
+    @cached_property
+    def _gpus(self) -> GpuLedger | None:
+        return None if self._gpu_budget is None else GpuLedger(self._snapshot, self._subjects, self._gpu_budget)
 
     def claim(self, claim: Claim) -> Denial | None:
         """Grants the claim, or says why not."""

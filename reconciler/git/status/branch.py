@@ -66,7 +66,8 @@ class StatusBranch:
             status = self._status
             files["status/README.md"] = self._overview.render({**status.entries, **changed}).encode()
             try:
-                return self.read(self._mirror.push_commit(git.status_branch, status.commit, author, message, files))
+                commit = self._mirror.push_commit(git.status_branch, status.commit, author, message, files)
+                return self.read(commit, {files[record_path(id)]: entry.record for id, entry in changed.items()})
             except PushRejected:
                 if not tries_left or self.fetch(self._mirror.refs(), git.status_branch).commit == status.commit:
                     raise
@@ -74,8 +75,11 @@ class StatusBranch:
                     break  # the push went through, and its reply was lost
         return self._status
 
-    def read(self, commit: str | None) -> Status:
-        """Decodes only the entries that differ from those of the last read."""
+    def read(self, commit: str | None, written: Mapping[bytes | None, Record] | None = None) -> Status:
+        """Decodes only the entries that differ from those of the last read.
+
+        `written` are records by their YAML, which is slow to parse.
+        """
         if commit == self._status.commit:
             return self._status
         tree = self._mirror.tree(commit, "status") if commit else {}
@@ -88,7 +92,8 @@ class StatusBranch:
             batch = unread[start : start + BATCH]
             data = self._contents(blob for _, *blobs in batch for blob in blobs)
             for id, record, state in batch:
-                parsed[id, record, state] = decode_entry(id, data.get(record), data.get(state), timestamp)
+                known = (written or {}).get(data.get(record))
+                parsed[id, record, state] = decode_entry(id, known or data.get(record), data.get(state), timestamp)
         entries = {each[0]: entry for each in files if (entry := parsed[each])}
         self._status, self._parsed = Status(commit, entries, self._placement(tree.get(_PLACEMENT))), parsed
         return self._status

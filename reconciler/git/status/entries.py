@@ -33,12 +33,11 @@ def decode_file(path: str, data: bytes, decode: Callable[[bytes], T]) -> T | Unr
 
 
 def decode_entry(
-    id: str, record_data: bytes | None, state_data: bytes | None, timestamp: Callable[[], str]
+    id: str, record_data: Record | bytes | None, state_data: bytes | None, timestamp: Callable[[], str]
 ) -> StoredStatus | None:
     """None if the files are not those of a submission. `timestamp` dates the placeholder for a damaged record."""
-    record: Record | Unreadable = Unreadable("it is missing")
-    if record_data is not None:
-        record = decode_file(record_path(id), record_data, decode_record)
+    record = decode_file(record_path(id), record_data, decode_record) if isinstance(record_data, bytes) else record_data
+    record = record or Unreadable("it is missing")
     if isinstance(record, Record) and record.submission_id != id:
         record = Unreadable("it is the record of another submission")
     if state_data is None:
