@@ -108,7 +108,7 @@ def test_doctor_warns_of_lost_votes_and_a_row_describes_the_revision_that_is_rat
     stage, entry = Stage(tmp_path), entry_of("a", model_repo="acme/later", model_num_parameters=10**9, num_battles=50)
     figures = Figures(**dict.fromkeys(Figures.__annotations__) | {"num_battles": 50, "num_wins": 1})
     arena = replace(entry.state.arena, rated=Rated(figures, 0), served=Served("", "acme/tiny", 10**6, 1, 1, 1, 0.5))
-    stage.record(replace(entry, memory=replace(entry.state, arena=arena)))
+    stage.record(replace(entry, state=replace(entry.state, arena=arena)))
     stage.vote({("a", "b"): 1})
 
     def rows(command):

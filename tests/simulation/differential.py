@@ -266,7 +266,9 @@ def _is_between_gates(case, id):
 
 
 def _shares_a_new_job(case, id):
-    packs = any(each[0] == "StartJob" and "-" not in each[1] for each in case.ours)
+    weights = lambda record: (record.revision, record.quantization)  # noqa: E731
+    packing = [_record(case, other) for other in case.desired.submissions if _record(case, other).reason == "Packing"]
+    packs = _record(case, id) in packing and list(map(weights, packing)).count(weights(_record(case, id))) > 1
     waits = _their_reason(case, id) in ("WaitingForJobSlot", "WaitingForGpus", "OverGpuBudget")
     return packs and waits and _record(case, id).stage == "pack"
 
