@@ -13,8 +13,8 @@ from reconciler.core.types.plans import Pin
 from reconciler.sizing.shape import ModelShape
 from reconciler.spec.defaults import build_settings, build_submission
 from reconciler.store.s3.bucket import in_parallel
-from reconciler.stored.v1.codec import dump_yaml
 from reconciler.stored.v1.manifest import encode_manifest
+from reconciler.stored.v1.yaml_text import dump_yaml
 
 BUCKET, NAME = "models", "bench"
 FILES = ("config.json", "model.safetensors")

@@ -16,7 +16,7 @@ from reconciler.plan.ideal import State
 from reconciler.plan.outlook import Outlook
 from reconciler.plan.story import Step
 from reconciler.spec.fleet import SETTINGS_PATH, TEMPLATES_FOLDER
-from reconciler.stored.v1.codec import dump_yaml
+from reconciler.stored.v1.yaml_text import dump_yaml
 
 _HEADLINES = {"restart": "restart", "start": "start", "regate": "gate again", "update": "update", "promote": "update"}
 TROUBLE = ("invalid", "fail", "over budget", "hold", "queue")

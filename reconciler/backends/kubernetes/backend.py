@@ -52,6 +52,7 @@ class KubernetesBackend:
     def observe(self) -> Live:
         seen, before, last = take_inventory(self._objects), self._seen, self._live
         self._logs.forget_unused()
+        self._writer.begin_pass()
         addresses = {
             id: last.addresses[id] if self._is_same(before.addresses.get(id), service) else self._address(id, service)
             for id, service in seen.addresses.items()

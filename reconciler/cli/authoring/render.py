@@ -20,7 +20,7 @@ def render(
     from reconciler.spec.loading.folder import read_folder
     from reconciler.spec.loading.loader import load_fleet
     from reconciler.spec.loading.wording import suggestion
-    from reconciler.stored.v1.codec import dump_yaml
+    from reconciler.stored.v1.yaml_text import dump_yaml
 
     fleet = load_fleet(read_folder(ctx.obj.directory))
     known = fleet.submissions.keys() | fleet.broken.keys()

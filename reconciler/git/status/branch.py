@@ -15,9 +15,9 @@ from reconciler.git.status.history import commit_message, commit_timestamp, is_t
 from reconciler.git.status.overview import Overview
 from reconciler.spec.settings import GitSettings
 from reconciler.stored import Unreadable
-from reconciler.stored.v1.codec import dump_yaml
 from reconciler.stored.v1.record import encode_record
 from reconciler.stored.v1.state import decode_placement, encode_placement, encode_state
+from reconciler.stored.v1.yaml_text import dump_yaml
 
 PUSH_TRIES = 8
 MAX_RECORD_BYTES = 4 * 1024 * 1024

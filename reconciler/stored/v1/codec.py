@@ -1,6 +1,5 @@
 """Turns bytes into the shapes of format 1 and back."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -51,22 +50,6 @@ def _refuse_newer(written: _Versioned) -> None:
 
 def to_json_file(value: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(value)) + b"\n"
-
-
-class _Dumper(yaml.CSafeDumper):
-    """Also quotes what other YAML readers, Kubernetes' among them, take for a number or a boolean: 12e4, 0o7, y."""
-
-
-_Dumper.add_implicit_resolver(
-    "tag:yaml.org,2002:float",
-    re.compile(r"([yYnN]|[-+]?([\d_.]+([eE][-+]?\d+)?|0[oOxXbB]\w+))$"),
-    list("yYnN-+.0123456789"),
-)
-
-
-def dump_yaml(*documents: object) -> bytes:
-    plain = msgspec.json.decode(msgspec.json.encode(documents))
-    return yaml.dump_all(plain, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120).encode()
 
 
 def copy_as(kind: type[T], value: object, **replaced: object) -> T:

@@ -8,9 +8,10 @@ from msgspec import UNSET, Struct, UnsetType, field, structs
 
 from reconciler.core.types.plans import Document
 from reconciler.core.types.record import Record
-from reconciler.stored.v1.codec import FORMAT, copy_as, decoding, dump_yaml, from_yaml
+from reconciler.stored.v1.codec import FORMAT, copy_as, decoding, from_yaml
 from reconciler.stored.v1.promotion import StoredStress, load_gates, store_gates
 from reconciler.stored.v1.submission import load_fields, store_fields
+from reconciler.stored.v1.yaml_text import dump_yaml
 
 
 class StoredArtifactSummary(Struct, frozen=True):

@@ -14,7 +14,7 @@ from reconciler.core.types.plans import Pin
 from reconciler.core.types.refs import OperationRef
 from reconciler.spec.defaults import build_settings, build_submission
 from reconciler.spec.fleet import File
-from reconciler.stored.v1.codec import dump_yaml
+from reconciler.stored.v1.yaml_text import dump_yaml
 from tests.sizing.test_fit import MISTRAL
 
 MODEL, KEY = Model("acme/tiny", "c" * 40, None, 0), "a" * 24

@@ -1,6 +1,7 @@
 import httpx
 import pytest
 
+from reconciler.backends.kubernetes.client import writer
 from reconciler.faults import Outage
 from tests.cluster.processes import until
 from tests.cluster.scripts import Exits, Hangs
@@ -168,7 +169,9 @@ def test_what_is_not_ours_is_untouched(site, make_rig):
     assert not {name for *_, name in site.writes()[written:]} & {name for _, name in before}
 
 
-def test_a_strangers_object_of_the_same_name_is_not_overwritten(site, deployed):
+@pytest.mark.parametrize("gets", [20, 0], ids=["few new objects", "many"])
+def test_a_strangers_object_of_the_same_name_is_not_overwritten(site, deployed, monkeypatch, gets):
+    monkeypatch.setattr(writer, "MAX_GETS", gets)
     address = address_of(deployed)
     deployed.submit("a", state="inactive")
     deployed.settle()

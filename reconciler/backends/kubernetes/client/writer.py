@@ -1,11 +1,17 @@
 """Applies a fleet's manifests, without overwriting anyone else's object or fighting the server's own changes."""
 
+from collections import Counter
+from threading import Lock
+
 from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client.api import Api, Kind
 from reconciler.backends.kubernetes.labels import dig, name_of
 from reconciler.core.digests import digest
 from reconciler.core.types.plans import Document
 from reconciler.faults import Terminal
+
+# After so many new objects of a kind in one pass, one list of others' names is cheaper than a get for each.
+MAX_GETS = 20
 
 
 class Writer:
@@ -16,6 +22,10 @@ class Writer:
         self._fleet = fleet
         self._manager = f"reconciler-{fleet}"
         self._accepted: dict[str, tuple[str, Document]] = {}
+        self._gets, self._taken, self._listing = Counter[Kind](), dict[Kind, set[str]](), Lock()
+
+    def begin_pass(self) -> None:
+        self._gets, self._taken = Counter(), {}
 
     def apply(self, kind: Kind, manifest: Document, notes: dict[str, object], live: Document | None) -> Document:
         """Applies a manifest, and returns the object as the server accepted it.
@@ -23,7 +33,7 @@ class Writer:
         `notes` are extra annotations. `live` is the existing object, if it is known to be ours.
         """
         name = name_of(manifest)
-        if live is None and (live := self._api.get(kind, name)) and not self._was_ours(live):
+        if live is None and (live := self._existing(kind, name)) and not self._was_ours(live):
             raise Terminal(
                 "NameTaken",
                 f"The {manifest['kind']} {name} exists in {self._api.namespace} and is not this fleet's. "
@@ -57,6 +67,15 @@ class Writer:
 
     def forget(self, live: Document) -> None:
         self._accepted.pop(live["metadata"]["uid"], None)
+
+    def _existing(self, kind: Kind, name: str) -> Document | None:
+        """The object that has the name of a new one. Past `MAX_GETS`, one with the fleet's label is not found."""
+        with self._listing:
+            self._gets[kind] += 1
+            if self._gets[kind] > MAX_GETS and kind not in self._taken:
+                pages = self._api.pages(kind, labels=f"{labels.FLEET}!={self._fleet}")
+                self._taken[kind] = {name_of(item) for page in pages for item in page.get("items") or ()}
+        return self._api.get(kind, name) if name in self._taken.get(kind, {name}) else None
 
     def _was_ours(self, live: Document) -> bool:
         """Whether this fleet made the object, even if someone has since removed our label or annotations."""
