@@ -30,7 +30,7 @@ def make_fleet(folder, count, settings, submission):
 
 
 def first_sync(folder, count):
-    """Seconds of CPU, git's included. Each submission is inactive, and has a model folder of its own to resolve."""
+    """The CPU includes git's. Each submission is inactive, and has a model folder of its own to resolve."""
     for number in range(count):
         write_model(folder / f"models/acme/chat{number}")
     settings = f"models: {{folders: [{folder / 'models'}]}}\n"
@@ -38,11 +38,11 @@ def first_sync(folder, count):
     command = [sys.executable, "-m", "reconciler", "-C", folder / "fleet", "--state-dir", folder / "state", "sync"]
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     subprocess.run(command, check=True, capture_output=True)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    return {"A first `sync`, s of CPU": sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before}
 
 
 def converged_pass(folder, count):
-    """Seconds of CPU, over real git and the tests' backend in memory. Each submission is deployed."""
+    """Over real git and the tests' backend in memory. Each submission is deployed."""
     settings = f"loop: {{max_jobs: {count}, max_rollouts: {count}}}\n"
     make_fleet(folder / "fleet", count, settings, "model_repo: acme/chat{}\n")
     clock, store = Clock(), MemoryStore()
@@ -57,18 +57,22 @@ def converged_pass(folder, count):
         assert [entry.record.status for entry in repository.status.entries.values()] == ["deployed"] * count
         seconds = []
         for _ in range(ROUNDS):
-            began = time.process_time()
+            began = time.perf_counter()
+            controller.fetch()
+            fetched = time.perf_counter()
             assert controller.run_pass().converged
-            seconds.append(time.process_time() - began)
-    return statistics.median(seconds)
+            seconds.append((time.perf_counter() - began, time.perf_counter() - fetched))
+    whole, alone = map(statistics.median, zip(*seconds, strict=True))
+    return {"A converged pass with its fetch, s": whole, "The pass alone, s": alone}
 
 
 def main():
-    print("| Seconds of CPU | Submissions | | Ten times as many | Growth |\n|---|---|---|---|---|")
-    for name, measure, count in (("A first `sync`", first_sync, 100), ("A converged pass", converged_pass, 1000)):
+    print("| | Submissions | With those | With ten times as many | Growth |\n|---|---|---|---|---|")
+    for measure, count in ((first_sync, 100), (converged_pass, 1000)):
         with tempfile.TemporaryDirectory(prefix="reconciler-bench-") as scratch:
             small, large = (measure(Path(scratch, str(size)), size) for size in (count, 10 * count))
-        print(f"| {name} | {count:,} | {small:.3g} | {large:.3g} | {large / small:.1f} |", flush=True)
+        for name, first in small.items():
+            print(f"| {name} | {count:,} | {first:.3g} | {large[name]:.3g} | {large[name] / first:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,14 +2,14 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from reconciler.backends.provider import Platform
 from reconciler.checks.gates.registry import GATES
 from reconciler.controller.effects import ApplyErrors, carry_out
 from reconciler.controller.leadership import Leadership, Unopposed
-from reconciler.controller.observers.probes import NoProbes, Probes, targets_of
+from reconciler.controller.observers.probes import NoProbes, Probes, Target, targets_of
 from reconciler.controller.observers.ratings import NoRatings, Ratings
 from reconciler.controller.observers.tasks import Tasks
 from reconciler.controller.status_writer import StatusWriter
@@ -48,7 +48,8 @@ class Controller:
         self.status_writer = StatusWriter(self.repository)
         self._connected: tuple[object, Platform] | None = None
         self._apply_errors = ApplyErrors()
-        self._cache = StepCache()
+        self._decided: tuple[object, Decision | None] = None, None
+        self._probed: tuple[object, Mapping[str, Target]] = None, {}
         self._has_led = False
         self._unrecorded_restarts = Counter[Ref]()
 
@@ -133,19 +134,32 @@ class Controller:
             raise
         world = live.with_artifacts(platform.store.list())
         settings, entries = self.repository.settings, self.repository.status.entries
+        if (probed := (world.workloads, world.addresses, entries)) != self._probed[0]:
+            self._probed = probed, targets_of(world, entries)
         return replace(
             world,
             operations={**world.operations, **tasks},
             apply_errors=self._apply_errors.standing(self.repository.tip, self.clock()),
-            probes=self.probes.follow(targets_of(world, entries), settings.monitor),
+            probes=self.probes.follow(self._probed[1], settings.monitor),
             arena=self.ratings.follow(settings, entries),
         )
 
     def _decide(self, platform: Platform, allow_prune: bool) -> Decision:
         world, entries, planner = self.world, self.repository.status.entries, platform.backend.planner
-        desired = self.repository.desired(live_ids(world, entries), allow_prune)
-        decision = decide(desired, world, entries, self.clock(), planner, self.gates, platform.gpu_budget, self._cache)
-        self._cache = decision.cache
+        # Comparing what has not changed costs far less than going through the fleet.
+        untimed = replace(world, arena=world.arena and replace(world.arena, at=0))
+        inputs, (before, last) = (
+            (self.repository.tip, allow_prune, planner, self.gates, entries, untimed),
+            self._decided,
+        )
+        if last and last.timeless and inputs == before:
+            return last
+        cache, desired = (
+            last.cache if last else StepCache(),
+            self.repository.desired(live_ids(world, entries), allow_prune),
+        )
+        decision = decide(desired, world, entries, self.clock(), planner, self.gates, platform.gpu_budget, cache)
+        self._decided = inputs, decision
         return decision
 
     def _act(self, platform: Platform, actions: Iterable[Action]) -> Fault | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from reconciler.core.arena.retirement import as_retired
-from reconciler.core.arena.tracking import arena_states
+from reconciler.core.arena.tracking import arena_states, depends_on_time
 from reconciler.core.budget.admission import Budget, admit
 from reconciler.core.cache import StepCache
 from reconciler.core.gates import Gate
@@ -29,6 +29,7 @@ class Decision:
     """What a pass does, the stored statuses that change, and what each submission still waits for.
 
     `warnings` report stored data that cannot be decoded. Given to the next `decide`, `cache` only saves time.
+    A decision is `timeless` if the same inputs would give it again, however much later.
     """
 
     actions: tuple[Action, ...]
@@ -36,6 +37,7 @@ class Decision:
     waiting: Mapping[str, Wait]
     warnings: tuple[str, ...] = ()
     cache: StepCache = field(default_factory=StepCache, compare=False, repr=False)
+    timeless: bool = field(default=False, compare=False)
 
     @property
     def converged(self) -> bool:
@@ -80,6 +82,7 @@ def decide(
         {id: step.wait for id, step in steps.items() if step.wait},
         _warnings(snapshot),
         StepCache.of(snapshot, at_rest, ((each, steps[each.id]) for each in moving if each.id not in changed)),
+        timeless=not (moving or deletions or depends_on_time(snapshot)),
     )
 
 

@@ -38,6 +38,14 @@ def test_a_plan_that_is_read_back_is_held_once(rig):
     assert again.promotion.plan is state.promotion.plan
 
 
+def test_a_fleet_at_rest_is_not_decided_again_unless_time_may_retire_someone(rig):
+    rig.run_pass()
+    assert rig.run_pass().cache is rig.run_pass().cache
+    rig.configure(arena={"retire": {"after_days": 30}})
+    rig.settle()
+    assert rig.run_pass().cache is not rig.run_pass().cache
+
+
 def test_only_what_changed_is_decided_again(rig):
     assert rig.advanced == []
     rig.submit("b", model_name="Bee")

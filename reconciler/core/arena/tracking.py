@@ -45,6 +45,12 @@ def arena_states(snapshot: Snapshot) -> dict[str, ArenaState]:
     return states
 
 
+def depends_on_time(snapshot: Snapshot) -> bool:
+    """Whether a submission may come of age, or its figures may become due, with nothing else changing."""
+    reading = snapshot.world.arena
+    return snapshot.settings.arena.retire.is_on or bool(reading and reading.standings)
+
+
 def revision_of(promotion: Promotion, reward: Promotion | None) -> str:
     return arena_revision(promotion.submission, promotion.plan.artifact, reward.plan.artifact if reward else None)
 
