@@ -10,7 +10,7 @@ from reconciler.hub import open_folder
 from reconciler.packing import compressor
 from reconciler.packing.config import cleaned
 from reconciler.packing.streaming import conversion, plan_fp8
-from reconciler.packing.streaming.families import DECODERS, MULTIMODAL
+from reconciler.sizing.families import DECODERS, MULTIMODAL
 from tests.models import smol_file
 from tests.packing.families import FAMILIES, build, save
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from reconciler.packing.streaming.families import Decoder
+from reconciler.sizing.families import Decoder
 
 Size = int | None
 """A dimension, or None if the config leaves it to a default of transformers."""

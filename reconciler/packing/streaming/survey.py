@@ -8,7 +8,7 @@ from reconciler.faults import Terminal
 from reconciler.hub import Checkpoint
 from reconciler.hub.contents import CONFIG
 from reconciler.packing.streaming.decoder import Slot, decoder_slots, expert_count, size_of
-from reconciler.packing.streaming.families import ALIASES, DECODERS, MULTIMODAL, Decoder, Multimodal
+from reconciler.sizing.families import ALIASES, DECODERS, MULTIMODAL, Decoder, Multimodal
 from reconciler.sizing.layers import Tensor
 
 # Old checkpoints hold these tensors, which loaders now compute themselves.

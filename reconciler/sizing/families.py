@@ -91,3 +91,12 @@ MULTIMODAL = {
     "qwen3_vl": Multimodal("Qwen3VLForConditionalGeneration", ("qwen3",), _QWEN3_LINEAR, _QWEN3_OTHER),
     "qwen3_5": Multimodal("Qwen3_5ForConditionalGeneration", ("qwen3_5_text",), _QWEN3_LINEAR, _QWEN3_OTHER),
 }
+
+ARCHITECTURES = {
+    *(
+        f"{decoder.name}{head}"
+        for decoder in DECODERS.values()
+        for head in ("ForCausalLM", "ForSequenceClassification")
+    ),
+    *(family.architecture for family in MULTIMODAL.values()),
+}
