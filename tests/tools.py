@@ -11,11 +11,22 @@ PACKAGES = ("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd", "minio-s
 # Apart, so that linting does not wait for a cluster's download. actionlint checks scripts only if it finds shellcheck.
 LINTERS = ("actionlint", "shellcheck")
 DATABASE = ("postgresql=18",)
+HELM = ("kubernetes-helm",)
+NODE = ("kubernetes-node=1.34", "coredns")
 FOLDER = Path(__file__).parents[1] / ".tools"
 
 
 def tool(name):
-    return str(_installed(LINTERS if name in LINTERS else PACKAGES) / "bin" / name)
+    return str(_installed(LINTERS if name in LINTERS else HELM if name == "helm" else PACKAGES) / "bin" / name)
+
+
+def node_tool(name):
+    return _installed(NODE) / "bin" / name
+
+
+def release_tools():
+    """The folder with the programs that the release workflow runs."""
+    return _installed((*HELM, "cosign")) / "bin"
 
 
 def postgresql():
@@ -51,3 +62,4 @@ async def _install(packages, prefix):
 if __name__ == "__main__":
     _installed(PACKAGES)
     _installed(DATABASE)
+    _installed(HELM)
