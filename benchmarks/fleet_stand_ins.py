@@ -49,7 +49,7 @@ class StandIns:
             print(key(doc), repr(error), file=sys.stderr, flush=True)
 
     def _create(self, service):
-        for child in children(service, 0):
+        for child in children(service, 0)[:2]:  # one replica needs no autoscaler
             self._api.create(self._namespace, child)
 
     def _run(self, pod):

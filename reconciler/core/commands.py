@@ -1,5 +1,7 @@
 """The job's and the server's arguments, which are the same on every backend."""
 
+from collections.abc import Mapping
+
 import msgspec
 
 from reconciler.core.types.artifact import Model
@@ -50,13 +52,13 @@ def _target(url: str, submission: Submission) -> tuple[str, ...]:
     return url, f"--model={submission.id}", f"--submission={msgspec.json.encode(submission).decode()}"
 
 
-def server_arguments(submission: Submission, **defaults: int | float) -> list[str]:
+def server_arguments(submission: Submission, defaults: Mapping[str, bool | int | float | str]) -> list[str]:
     """vLLM's flags, less the model's path and name and the address. The submission's own replace `defaults`."""
     flags: dict[str, bool | int | float | str] = {
         "generation-config": "vllm",
         "max-model-len": submission.context,
         **({"runner": "pooling"} if submission.task == "classify" else {}),
-        **{name.replace("_", "-"): value for name, value in defaults.items()},
+        **defaults,
         **submission.serving.args,
     }
     return [_flag(name, value) for name, value in sorted(flags.items())]

@@ -58,11 +58,12 @@ def operate(
     operation: Operation | None,
     *,
     may_start: bool = True,
+    size: int = 0,
 ) -> Progress:
     """Takes the operation `ref` a step on. `operation` is its latest try, and `plan` is asked only for a new one.
 
     The operation is needed until it fails for good. That includes one that is done, so that its result outlasts a
-    crash before the commit.
+    crash before the commit. `size` is that of the weights that it works on, for its deadline.
     """
     if error := snapshot.world.apply_errors.get(ref):
         return Progress(error)
@@ -71,7 +72,7 @@ def operate(
         return Progress(Done(operation.result), needing(ref))
     try:
         progress = follow(
-            snapshot, run, DEADLINES[ref.kind], lambda attempt: start(subject, plan(), attempt, may_start)
+            snapshot, run, DEADLINES[ref.kind], lambda attempt: start(subject, plan(), attempt, may_start), size
         )
     except Terminal as fault:
         return Progress(fault.failure)
@@ -103,9 +104,11 @@ def if_granted(subject: Subject, claim: Claim | None, attempt: Attempt, action: 
     return Progress(Running(attempt), Step(actions=(action,) if action else (), claims=claims))
 
 
-def follow(snapshot: Snapshot, run: Run | None, deadline: str, begin: Callable[[Attempt], Progress]) -> Progress:
+def follow(
+    snapshot: Snapshot, run: Run | None, deadline: str, begin: Callable[[Attempt], Progress], size: int
+) -> Progress:
     """Applies the retry policy to an operation or a workload that is not done. `begin` starts a try."""
-    match verdict := next_try(run, deadline, snapshot.settings.loop, snapshot.now):
+    match verdict := next_try(run, deadline, snapshot.settings.loop, snapshot.now, size):
         case Attempt():
             return begin(verdict)
         case Run(blocked=Failure() as cause):

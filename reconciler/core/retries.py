@@ -1,5 +1,6 @@
 """The retry policy of every operation and workload: when to start it, wait for it, try it again or give up."""
 
+import math
 from dataclasses import dataclass, replace
 
 from reconciler.core.digests import digest
@@ -10,6 +11,8 @@ from reconciler.spec.settings import LoopSettings
 MAX_BACKOFF_SECONDS = 300
 # A server that dies after so long has not failed to start, so its earlier tries no longer count.
 STEADY_SECONDS = 3600
+# A deadline has a further minute for so many bytes of weights.
+BYTES_PER_MINUTE = {"pack": 1e9, "deploy": 3e9}
 
 
 @dataclass(frozen=True)
@@ -20,15 +23,17 @@ class BackOff:
     attempt: Attempt
 
 
-def next_try(run: Run | None, stage: str, loop: LoopSettings, now: float) -> Attempt | BackOff | Failure | Run:
+def next_try(
+    run: Run | None, stage: str, loop: LoopSettings, now: float, size: int = 0
+) -> Attempt | BackOff | Failure | Run:
     """An `Attempt` to start, a `BackOff` to sit out, the `Failure` that ends it, or the run if it may go on.
 
-    `stage` names the deadline in loop.deadline_seconds.
+    `stage` names the deadline in loop.deadline_seconds, which grows with the `size` of the weights in bytes.
     """
     if run is None:
         return Attempt()
     if run.phase == "running" and run.started is not None:
-        deadline: float = getattr(loop.deadline_seconds, stage)
+        deadline: float = getattr(loop.deadline_seconds, stage) + 60 * int(size / BYTES_PER_MINUTE.get(stage, math.inf))
         if now - run.started > deadline:
             last = f"\nIt had got to: {run.progress}" if run.progress else ""
             advice = f"If it needs longer, raise loop.deadline_seconds.{stage} in reconciler.yaml."
@@ -51,9 +56,9 @@ def next_try(run: Run | None, stage: str, loop: LoopSettings, now: float) -> Att
     return attempt if now >= ended + pause else BackOff(failure, attempt)
 
 
-def is_under_way(run: Run, stage: str, loop: LoopSettings, now: float) -> bool:
+def is_under_way(run: Run, stage: str, loop: LoopSettings, now: float, size: int) -> bool:
     """Whether a run is making progress, so that a wait for it ends by its deadline at the latest."""
-    return run.phase == "running" and not run.blocked and next_try(run, stage, loop, now) is run
+    return run.phase == "running" and not run.blocked and next_try(run, stage, loop, now, size) is run
 
 
 def with_retry_policy(inputs: str, loop: LoopSettings) -> str:

@@ -30,6 +30,7 @@ def parse_flags(argv: Sequence[str] | None = None) -> argparse.Namespace:
         help="pooling serves a sequence classifier at /classify. auto goes by the model's architecture.",
     )
     parser.add_argument("--tensor-parallel-size", type=positive, default=1)
+    parser.add_argument("--shutdown-timeout", type=int, default=0, help="Accepted and ignored: it stops at once.")
     for name, rule in _submission_args().items():
         parser.add_argument(f"--{name}", **_option(rule))
 

@@ -129,10 +129,11 @@ class _Job:
             return None
 
     def compress(self, text: str | None) -> Manifest:
-        from reconciler.packing import compressor
+        from reconciler.packing import compressor, gpu
 
         compressor.check_installed(self.quantization)
         compressor.check_recipe(self.checkpoint, self.quantization, text)
+        gpu.check_usable()
         checkpoint = replace(self.checkpoint, model=self.model())
         paths = self._fetch()
         with TemporaryDirectory(prefix="reconciler-pack-") as folder:

@@ -115,4 +115,14 @@ class IdealWorld:
 
 def _workload(plan: WorkloadPlan, run: Run) -> Workload:
     url = f"http://{plan.name}"
-    return Workload(run, plan.owner, plan.artifact, plan.pin, url, plan.manifest, plan.gpus, role=plan.role)
+    return Workload(
+        run,
+        plan.owner,
+        plan.artifact,
+        plan.pin,
+        url,
+        plan.manifest,
+        plan.gpus,
+        role=plan.role,
+        companions={each["kind"]: each for each in plan.companions},
+    )

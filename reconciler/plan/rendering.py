@@ -15,7 +15,7 @@ from reconciler.spec.submission import Submission
 
 
 class Renderer:
-    """`made_up` lists what a fleet that is set for a laptop lacks. For the ids in `guessed`, the GPU is a guess."""
+    """`made_up` lists what a fleet that is set for a laptop lacks. For the ids in `guessed`, the sizes are a guess."""
 
     def __init__(self, fleet: Fleet, root: Path) -> None:
         assert fleet.settings is not None
@@ -39,15 +39,14 @@ class Renderer:
         return job, self.planner.workload(submission, Pin(model, submission.revision, submission.redeploy), key)
 
     def _model(self, submission: Submission) -> Model:
-        """The model is looked at only where the GPUs depend on it."""
+        """A model that cannot be looked at gives default sizes, unless the number of its GPUs depends on it."""
         from reconciler import hub
 
         repo, revision = submission.model_repo, submission.revision
-        if len(candidates(submission, self._settings)) > 1:
-            try:
-                return hub.resolve(repo, revision, self._folders)
-            except Fault:
-                if submission.serving.gpu_count is None:
-                    raise
-                self.guessed.append(submission.id)
+        try:
+            return hub.resolve(repo, revision, self._folders)
+        except Fault:
+            if submission.serving.gpu_count is None and len(candidates(submission, self._settings)) > 1:
+                raise
+        self.guessed.append(submission.id)
         return Model(repo, hub.pin(repo, revision, self._folders), None, 0)

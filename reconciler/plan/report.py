@@ -135,7 +135,7 @@ def _renders_otherwise(outlook: Outlook, promotion: Promotion) -> bool:
     old = promotion.plan
     with suppress(Terminal):
         new = outlook.planner.workload(promotion.submission, old.pin, old.artifact)
-        return (new.manifest, new.address) != (old.manifest, old.address)
+        return new.documents != old.documents
     return True
 
 
@@ -162,7 +162,7 @@ def _differences(old: object, new: object, path: str = "") -> Iterator[str]:
 
 def _diff(id: str, old: Promotion | None, new: Promotion | None) -> str:
     def lines(promotion: Promotion | None) -> list[str]:
-        documents = filter(None, (promotion.plan.manifest, promotion.plan.address)) if promotion else ()
+        documents = promotion.plan.documents if promotion else ()
         return dump_yaml(*documents).decode().split("\n")[:-1]
 
     found = difflib.unified_diff(lines(old), lines(new), f"a/{id}.yaml", f"b/{id}.yaml", lineterm="")

@@ -10,7 +10,7 @@ from reconciler.spec.ids import submission_id
 from reconciler.spec.loading.folder import read_folder
 from reconciler.spec.loading.loader import load_fleet, load_settings, place
 from reconciler.spec.loading.review import active
-from reconciler.spec.loading.rules import limit_breaches
+from reconciler.spec.loading.rules import limit_violations
 from reconciler.spec.loading.wording import quoted
 
 
@@ -43,7 +43,7 @@ class Change:
             # A change that only raises a limit, for a submission that is waiting for it, passes.
             waited = id in self._before.broken and file.path in self._untouched
             if self.settings and self._differs(fleet, id) and not waited:
-                violations = limit_breaches(fleet.submissions[id], self.settings)
+                violations = limit_violations(fleet.submissions[id], self.settings)
                 yield from place((violation.of_base() for violation in violations), file)
         yield from self._of_others(fleet, chosen)
 

@@ -1,14 +1,19 @@
-"""Checks that a fleet's own manifest templates render."""
+"""Checks that a fleet's own templates render, and give manifests that can work."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from reconciler.core.types.artifact import Model
 from reconciler.core.types.refs import OperationRef
 from reconciler.spec.defaults import build_submission
-from reconciler.spec.fleet import File, Finding, Fleet, printable
+from reconciler.spec.fleet import TEMPLATES_FOLDER, File, Finding, Fleet, printable
 from reconciler.spec.loading.review import active
 from reconciler.spec.loading.wording import suggestion
+from reconciler.spec.submission import Submission
+
+if TYPE_CHECKING:
+    from reconciler.plan.rendering import Renderer
 
 
 def check_templates(fleet: Fleet, chosen: Mapping[str, File]) -> Iterator[Finding]:
@@ -17,26 +22,43 @@ def check_templates(fleet: Fleet, chosen: Mapping[str, File]) -> Iterator[Findin
     if not fleet.templates or fleet.settings is None or not (asked or fleet.settings.cluster):
         return
 
-    from reconciler.backends.kubernetes.rendering.templates import NAMES, TemplateError
+    from reconciler.backends.kubernetes.rendering.templates import NAMES, OF_KIND
     from reconciler.plan.rendering import Renderer
 
+    workload = fleet.settings.kubernetes.workload
     for name, file in asked.items():
         if name not in NAMES and not any(name.encode(errors="replace") in t.data for t in fleet.templates.values()):
             hint = suggestion(name, NAMES) or f"; the templates are {', '.join(NAMES)}"
             yield Finding(file.path, 1, 1, "warning", "", f"this file overrides nothing, and none includes it{hint}")
+        elif name in {OF_KIND["InferenceService"], OF_KIND["Deployment"]} - {f"{workload}.yaml.j2"}:
+            message = f"this file has no effect with kubernetes.workload: {workload}, which uses {workload}.yaml.j2"
+            yield Finding(file.path, 1, 1, "warning", "", message)
 
     renderer, seen = Renderer(fleet, Path()), set()
     submissions = [fleet.submissions[id] for id, _ in active(fleet, chosen)]
-    for submission in submissions or [
-        build_submission("sample", {"model_repo": "owner/name"}, fleet.settings.defaults)
-    ]:
-        try:
-            _, service = renderer.plans(submission, Model(submission.model_repo, "0" * 40, None, 0))
-            if submission.profile or fleet.settings.safety.scorer or fleet.settings.models.publish_to:
-                renderer.planner.auxiliary_job(
-                    OperationRef("publish", service.artifact), service.pin.model, service.artifact, []
-                )
-        except TemplateError as error:
-            if (place := (error.path, error.line or 1)) not in seen:
-                seen.add(place)
-                yield Finding(*place, 1, "error", "", f"{printable(error.cause)[:500]} (rendering {submission.id})")
+    sample = build_submission("sample", {"model_repo": "owner/name"}, fleet.settings.defaults)
+    for submission in submissions or [sample]:
+        for path, line, cause in _faults(renderer, submission, fleet.templates.keys()):
+            # The same fault shows for every submission, perhaps with another value.
+            if (fault := (path, line, cause.partition('"')[0])) not in seen:
+                seen.add(fault)
+                yield Finding(path, line, 1, "error", "", f"{printable(cause)[:500]} (rendering {submission.id})")
+
+
+def _faults(renderer: "Renderer", submission: Submission, own: Collection[str]) -> Iterator[tuple[str, int, str]]:
+    """The path, the line and the cause of each fault in the fleet's `own` templates."""
+    from reconciler.backends.kubernetes.rendering import linting
+    from reconciler.backends.kubernetes.rendering.templates import ADDRESS, OF_KIND, TemplateError
+
+    planner, model = renderer.planner, Model(submission.model_repo, "0" * 40, None, 0)
+    try:
+        job, plan = renderer.plans(submission, model)
+        if submission.profile or planner.settings.safety.scorer or planner.settings.models.publish_to:
+            planner.auxiliary_job(OperationRef("publish", plan.artifact), model, plan.artifact, ["publish"])
+    except TemplateError as error:
+        yield error.path, error.line or 1, error.cause
+        return
+    checks = [(OF_KIND[each["kind"]], linting.faults_of(each)) for each in (job.manifest, *plan.documents)]
+    checks += [(planner.driver.template, linting.faults_of_server(plan)), (ADDRESS, linting.faults_of_address(plan))]
+    for name, causes in checks:
+        yield from ((f"{TEMPLATES_FOLDER}/{name}", 1, cause) for cause in (causes if name in own else ()))

@@ -1,6 +1,6 @@
 """A fleet's settings with every default filled in. Defaults and descriptions are in `schemas/settings.json`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Event = Literal["deployed", "failed", "unhealthy", "recovered", "stopped", "progress"]
@@ -38,10 +38,11 @@ class GpuKind:
 
 @dataclass(frozen=True)
 class Images:
-    """The container images of jobs and of model servers."""
+    """The container images of jobs, of model servers, and of the download before a Deployment's server."""
 
     job: str
     vllm: str
+    fetch: str | None = None
 
 
 @dataclass(frozen=True)
@@ -58,16 +59,26 @@ class JobResources:
 
     gpu: bool
     cpu: float
-    memory_gib: int
+    memory_gib: int | None
     memory_limit_gib: int | None
 
 
 @dataclass(frozen=True)
-class ServerResources:
-    """The CPU and memory that a model server requests for each of its GPUs."""
+class ServerSettings:
+    """The CPU and memory that a model server requests for each of its GPUs, its further flags, and how it stops."""
 
     cpu: float
-    memory_gib: int
+    memory_gib: int | None
+    args: dict[str, bool | int | float | str] = field(default_factory=dict)
+    shutdown_seconds: int = 0
+
+
+@dataclass(frozen=True)
+class KedaSettings:
+    """Where KEDA reads a server's load, and how much of it one replica should have."""
+
+    prometheus_url: str | None = None
+    target_requests: int = 1
 
 
 @dataclass(frozen=True)
@@ -81,7 +92,10 @@ class KubernetesSettings:
     service_account: str | None
     secrets: Secrets
     job: JobResources
-    server: ServerResources
+    server: ServerSettings
+    workload: Literal["inferenceservice", "deployment"] = "inferenceservice"
+    autoscaler: Literal["hpa", "keda"] = "hpa"
+    keda: KedaSettings = KedaSettings()
 
     def gpu_named(self, name: str) -> GpuKind | None:
         """Finds a GPU kind by name, ignoring letter case and treating dashes as spaces, as in a node's label."""

@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from reconciler import hub
+from reconciler.backends.kubernetes.drivers import DRIVERS
 from reconciler.backends.local.backend import stop_all
 from reconciler.controller.platform import Platform, connect
 from reconciler.controller.state_directory import StateDirectory
@@ -52,7 +53,7 @@ class Subject:
         return submission, self.backend.planner.workload(submission, Pin(self.model, None, 0), self.job().ref.key)
 
 
-@pytest.fixture(params=["memory", "local", pytest.param("kubernetes", marks=pytest.mark.cluster)])
+@pytest.fixture(params=["memory", "local", *(pytest.param(name, marks=pytest.mark.cluster) for name in DRIVERS)])
 def subject(request, tmp_path, model_folders):
     model = hub.resolve("acme/tiny", None, [model_folders])
     if request.param == "memory":
@@ -62,9 +63,9 @@ def subject(request, tmp_path, model_folders):
         fleets["test"].backend.job_fate = lambda plan: missing if "acme/gone" in plan.manifest["args"] else None
         yield Subject(fleets.get, model, real=False)
         return
-    settings = dict(request.getfixturevalue("site").settings) if request.param == "kubernetes" else {}
-    if request.param == "kubernetes":
-        settings["kubernetes"] = settings["kubernetes"] | {"gpus": []}
+    settings = dict(request.getfixturevalue("site").settings) if request.param in DRIVERS else {}
+    if request.param in DRIVERS:
+        settings["kubernetes"] = settings["kubernetes"] | {"gpus": [], "workload": request.param}
 
     def connected(name):
         values = build_settings(settings | {"name": name, "models": {"folders": [str(model_folders)]}})

@@ -7,9 +7,10 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from reconciler.backends.kubernetes.client import api
+from reconciler.backends.kubernetes.client import kinds
 from reconciler.cli import app
 from tests.cli.user import User, closed_port
+from tests.cluster.control_plane import NODE
 from tests.git.servers import git_http
 
 ROLE = Path(__file__).parents[2] / "manifests/install/role.yaml"
@@ -195,6 +196,23 @@ def test_an_s3_secret_that_kserve_would_misread_fails_and_no_value_is_shown(user
         assert not any(value in message for value in minio.env.values())
 
 
+def test_an_old_driver_and_what_autoscaling_lacks_are_named(user, configure, cluster):
+    label, keda = "nvidia.com/cuda.driver-version.major", {"autoscaler": "keda", "keda": {"prometheus_url": "http://p"}}
+    configure()
+    commit(user, "submissions/a.yaml", "model_repo: acme/tiny\nserving: {max_replicas: 2}\n")
+    cluster.patch("Node", None, NODE, {"metadata": {"labels": {label: "570"}}})
+    try:
+        found = doctor(user)
+    finally:
+        cluster.patch("Node", None, NODE, {"metadata": {"labels": {label: "580"}}})
+    assert "has driver 570" in found["fail"]["gpu driver"]
+    assert "needs metrics-server" in found["warn"]["autoscaler"]
+
+    configure(workload="deployment", **keda)
+    found = doctor(user)
+    assert (found["fail"].keys(), "template deployment" in found["ok"]) == ({"autoscaler"}, True)
+
+
 def test_gpus_behind_a_taint_count_once_the_template_tolerates_it(user, configure, cluster, namespace):
     status = {"allocatable": {"amd.com/gpu": "2"}, "conditions": [{"type": "Ready", "status": "True"}]}
     node = {"kind": "Node", "metadata": {"name": namespace, "labels": {"pool": namespace}}, "status": status}
@@ -214,7 +232,7 @@ def test_gpus_behind_a_taint_count_once_the_template_tolerates_it(user, configur
 
 def test_a_missing_namespace_or_crd_is_one_failure_each(user, configure, monkeypatch):
     # Other tests need the CRD, so this asks for a version that the server does not have.
-    monkeypatch.setattr(api, "INFERENCE_SERVICES", api.Kind("serving.kserve.io", "v9", "inferenceservices"))
+    monkeypatch.setattr(kinds, "INFERENCE_SERVICES", kinds.Kind("serving.kserve.io", "v9", "inferenceservices"))
     configure(namespace="absent", secrets={})
     found = doctor(user)
     assert found["fail"].keys() == {"namespace", "kserve"}

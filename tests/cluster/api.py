@@ -14,6 +14,7 @@ GROUPS = {
     "apis/autoscaling/v2": "HorizontalPodAutoscaler",
     "apis/batch/v1": "Job",
     "apis/coordination.k8s.io/v1": "Lease",
+    "apis/policy/v1": "PodDisruptionBudget",
     "apis/rbac.authorization.k8s.io/v1": "Role RoleBinding ClusterRole ClusterRoleBinding",
     "apis/serving.kserve.io/v1beta1": "InferenceService",
 }

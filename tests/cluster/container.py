@@ -76,6 +76,11 @@ class Container:
         named = {entry.get("name"): entry["containerPort"] for entry in self._spec.get("ports", [])}
         return self._launch.ports.get(named.get(port, port)) if self._process else None
 
+    def listens_on(self, loopback_port):
+        if "running" not in self.state:
+            return False
+        return loopback_port in (getattr(self._behaviour, "port", None), *self._launch.ports.values())
+
     def log(self, previous):
         """Raises LookupError in the kubelet's words when there is none."""
         which = f'container "{self.name}" in pod "{self._pod["metadata"]["name"]}"'

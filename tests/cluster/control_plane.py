@@ -36,6 +36,8 @@ def crd_files():
 
 
 class ControlPlane(Api):
+    advertised = "127.0.0.1"
+
     def __init__(self, folder):
         self.folder = Path(folder).resolve()
         self.kubeconfig = self.folder / "kubeconfig"
@@ -95,12 +97,13 @@ class ControlPlane(Api):
             f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
             f"--secure-port={self._port}",
             "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
-            "--endpoint-reconciler-type=none",
+            f"--advertise-address={self.advertised}",
+            # Loopback cannot be the endpoint of a Service.
+            f"--endpoint-reconciler-type={'none' if self.advertised == '127.0.0.1' else 'lease'}",
             "--cert-dir=certs",
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
-            "--service-cluster-ip-range=10.0.0.0/16",
+            "--service-cluster-ip-range=10.96.0.0/16",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-account-key-file=sa.key",
             "--service-account-signing-key-file=sa.key",
@@ -112,7 +115,7 @@ class ControlPlane(Api):
         until(self._ready, f"the API server, whose log is in {self.folder}")
 
     def _start(self, stack):
-        crds = crd_files()
+        crds = self._crds()
         subprocess.run(["openssl", "genrsa", "-out", self.folder / "sa.key", "2048"], check=True, capture_output=True)
         (self.folder / "tokens.csv").write_text(f"{self._token},admin,admin,system:masters\n")
         (self.folder / "audit.json").write_text(json.dumps(AUDIT_POLICY))
@@ -135,20 +138,27 @@ class ControlPlane(Api):
         # The garbage collector looks for new kinds only every 30 s, so the CRD goes in before it starts.
         for file in crds:
             self.create(None, yaml.load(file.read_bytes(), yaml.CSafeLoader))
-        until(lambda: self.http.get(path("InferenceService")).is_success, "the CRD")
+        until(lambda: not crds or self.http.get(path("InferenceService")).is_success, "the CRD")
         self._add_node()
         flags = ["--kubeconfig=kubeconfig", "--secure-port=0", "--leader-elect=false"]
         flags += ["--kube-api-qps=500", "--kube-api-burst=1000"]
-        # Nothing renews the node's lease, so the controller that would evict its pods stays off. So does the
-        # autoscaler, which has no metrics here.
-        controllers = "--controllers=*,-node-lifecycle-controller,-horizontal-pod-autoscaler-controller"
-        self._run("kube-controller-manager", *flags, controllers, "--flex-volume-plugin-dir=volume-plugins")
+        # Nothing renews the node's lease, so the controller that would evict its pods stays off. The autoscaler
+        # has no metrics here, and so only keeps a Deployment within its bounds.
+        own = ["--controllers=*,-node-lifecycle-controller", "--horizontal-pod-autoscaler-sync-period=1s"]
+        own += ["--flex-volume-plugin-dir=volume-plugins", f"--root-ca-file={self.certificate}"]
+        self._run("kube-controller-manager", *flags, *own)
         self._run("kube-scheduler", *flags)
         until(lambda: self.get("ServiceAccount", "default", "default"), "the controller manager")
 
+    def _crds(self):
+        return crd_files()
+
     def _add_node(self):
         status = {"allocatable": ROOM, "capacity": ROOM, "conditions": [{"type": "Ready", "status": "True"}]}
-        metadata = {"name": NODE, "labels": {"nvidia.com/gpu.product": GPU_KIND}}
+        metadata = {
+            "name": NODE,
+            "labels": {"nvidia.com/gpu.product": GPU_KIND, "nvidia.com/cuda.driver-version.major": "580"},
+        }
         self.create(None, {"kind": "Node", "metadata": metadata, "status": status})
         self.patch("Node", None, NODE, {"spec": {"taints": None}})
 

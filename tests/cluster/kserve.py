@@ -19,7 +19,8 @@ class KServe:
         self._dirty, self._paused, self._rejected = set(), set(), set()
         self._written = {}
         Injector(cluster, stack)
-        self._seen = {kind: Watched(cluster, kind, self._child_changed) for kind in ("Deployment", "Service", "Pod")}
+        kinds = ("Deployment", "Service", "HorizontalPodAutoscaler", "Pod")
+        self._seen = {kind: Watched(cluster, kind, self._child_changed) for kind in kinds}
         self._seen["InferenceService"] = Watched(cluster, "InferenceService", lambda doc: self._mark(key(doc)))
         for watched in self._seen.values():
             cluster.threads.repeat(watched.follow)
@@ -78,7 +79,7 @@ class KServe:
         deployment = self._seen["Deployment"].objects.get((namespace, f"{name}-predictor"), {})
         # The status tells of the Deployment as it was before this write, and so lags behind the spec.
         seen = deployment.get("status", {})
-        available = next((each for each in seen.get("conditions", []) if each["type"] == "Available"), {})
+        available = readiness(seen)
         try:
             if not inference["spec"]["predictor"].get("containers"):
                 raise ApiError(422, "the stand-in for KServe has no serving runtimes; give spec.predictor.containers")
@@ -119,6 +120,19 @@ class KServe:
             event |= {"type": "Warning", "reason": reason, "message": message, "lastTimestamp": now()}
             self._cluster.create(meta["namespace"], event)
             self._rejected.add((meta["uid"], message))
+
+
+def readiness(status):
+    """The condition of a Deployment that KServe reports as `Ready`."""
+    found = {each["type"]: each for each in status.get("conditions", [])}
+    available, progressing = found.get("Available", {}), found.get("Progressing", {})
+    if found.get("ReplicaFailure", {}).get("status") == "True":
+        return found["ReplicaFailure"] | {"status": "False"}
+    if available.get("status") == "False":
+        return available
+    if progressing.get("status") == "False" or progressing.get("reason") == "NewReplicaSetAvailable":
+        return progressing
+    return available
 
 
 def status_of(inference, available, deployment_generation, pods):

@@ -40,6 +40,15 @@ class Kubelet:
                 container.kill(reason=reason)
         pod.wake.set()
 
+    def evict(self, namespace, pod_name, message):
+        """Ends the pod for good, as the eviction manager does."""
+        pod = self.find(namespace, pod_name)
+        with pod.lock:
+            pod.eviction = {"phase": "Failed", "reason": "Evicted", "message": message}
+            for container in pod.containers:
+                container.stop(force=True)
+        pod.wake.set()
+
     def find(self, namespace, name):
         return self.running[self.pods.objects[namespace, name]["metadata"]["uid"]]
 
@@ -81,10 +90,14 @@ class Pod:
         self._mains = [Container(cluster, doc, each, self._folder, False) for each in spec["containers"]]
         self.containers = self._inits + self._mains
         self.lock, self.wake = threading.Lock(), threading.Event()
+        self.eviction = {}
         self._began, self._deleted, self._reported = now(), None, None
 
     def port(self, port):
         return next(filter(None, (container.port(port) for container in self._mains)), None)
+
+    def listens_on(self, loopback_port):
+        return any(each.listens_on(loopback_port) for each in self._mains)
 
     def step(self):
         self.wake.clear()
@@ -99,7 +112,7 @@ class Pod:
                 waiting_for = [container for container in self._inits if not container.succeeded]
                 for container in waiting_for[:1] or self._mains:
                     container.step(self._kubelet.scripts.get(self.namespace))
-            status = self._status()
+            status = self._status() | self.eviction
         self._report(doc, status)
         ended = status["phase"] in ("Succeeded", "Failed")
         if ended and deleted and doc["metadata"]["deletionGracePeriodSeconds"]:

@@ -10,11 +10,19 @@ from huggingface_hub.constants import HF_HUB_CACHE
 
 from tests.cluster.processes import free_ports
 
+# Like the initializer's entry point, it logs an exception's text and never its class.
 DOWNLOAD = """
-import logging, sys
+import sys
 from kserve_storage import Storage
-logging.basicConfig(level=logging.INFO)
-Storage.download(*sys.argv[1:])
+from kserve_storage.logging import configure_logging, logger
+configure_logging()
+try:
+    Storage.download_files(sys.argv[1:2], sys.argv[2:])
+except Exception as error:
+    known = isinstance(error, RuntimeError)
+    lead = "Storage initialization failed" if known else "Unexpected error during storage initialization"
+    logger.error("%s: %s", lead, error)
+    sys.exit(1)
 """
 ENTRYPOINTS = {
     "storage-initializer": [sys.executable, "-c", DOWNLOAD],

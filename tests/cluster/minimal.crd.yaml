@@ -26,6 +26,7 @@ spec:
                   properties:
                     affinity: *anything
                     annotations: &strings {type: object, additionalProperties: {type: string}}
+                    autoScaling: *anything
                     automountServiceAccountToken: {type: boolean}
                     containers: &list {type: array, items: *anything}
                     deploymentStrategy: *anything

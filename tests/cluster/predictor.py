@@ -1,4 +1,4 @@
-"""The Deployment and Service that the stand-in for KServe makes of an InferenceService."""
+"""The Deployment, Service and autoscaler that the stand-in for KServe makes of an InferenceService."""
 
 from copy import deepcopy
 
@@ -24,7 +24,7 @@ DEFAULT_RESOURCES = {"cpu": "1", "memory": "2Gi"}
 
 
 def children(inference, scale):
-    """`scale` is the Deployment's present number of replicas, which stands while it is within the bounds."""
+    """`scale` is the Deployment's present number of replicas. KServe leaves that to the autoscaler, and starts at 1."""
     meta, predictor = inference["metadata"], inference["spec"]["predictor"]
     name = f"{meta['name']}-predictor"
     pod = deepcopy({field: value for field, value in predictor.items() if field not in NOT_OF_THE_POD})
@@ -45,16 +45,23 @@ def children(inference, scale):
 
     least = max(1, predictor.get("minReplicas", 1))
     deployment = {
-        "replicas": max(least, min(scale, predictor.get("maxReplicas", 0))),
+        "replicas": scale or 1,
         "selector": {"matchLabels": selector},
         "strategy": predictor.get("deploymentStrategy", {}),
         "progressDeadlineSeconds": 600,
         "template": {"metadata": copied, "spec": pod},
     }
     service = {"selector": selector, "ports": [{"name": "http", "port": 80, "targetPort": port}]}
+    autoscaler = {
+        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name},
+        "minReplicas": least,
+        "maxReplicas": max(least, predictor.get("maxReplicas", 0)),
+    }
     return [
         {"kind": "Deployment", "metadata": metadata, "spec": deployment},
         {"kind": "Service", "metadata": metadata, "spec": service},
+        # With the class keda, KEDA makes one like it.
+        {"kind": "HorizontalPodAutoscaler", "metadata": metadata, "spec": autoscaler},
     ]
 
 

@@ -1,4 +1,7 @@
-"""A stand-in for cluster DNS and kube-proxy: an HTTP proxy that takes a Service's name to one of its ready pods."""
+"""A stand-in for cluster DNS and kube-proxy: an HTTP proxy that takes a Service's name to one of its ready pods.
+
+As with kube-proxy, a connection stays with the pod that it was first given, also once that has left the Service.
+"""
 
 import random
 import re
@@ -26,7 +29,11 @@ class Proxy:
     def _answer(self, request):
         url = urlsplit(request.path)
         try:
-            port = self._route(url)
+            given = vars(request).setdefault("pods", {})  # the handler lives as long as the connection
+            pod, port = given.get(url.netloc, (None, None))
+            # A pod that has ended has closed its connections, so the client would have made a new one.
+            if not (pod and pod.listens_on(port)):
+                _, port = given[url.netloc] = self._route(url)
         except UnroutableError as error:
             return request.reply(error.args[0], error.args[1].encode())
         with closing(HTTPConnection("127.0.0.1", port)) as pod:
@@ -55,9 +62,10 @@ class Proxy:
         ]
         if not any(pods):
             raise UnroutableError(503, f"{url.hostname} has no ready pod")
-        if not (port := random.choice([pod for pod in pods if pod]).port(targets[0])):
+        pod = random.choice([pod for pod in pods if pod])
+        if not (port := pod.port(targets[0])):
             raise UnroutableError(502, f"nothing listens on port {targets[0]} of the pod behind {url.hostname}")
-        return port
+        return pod, port
 
 
 def _is_endpoint(pod, selector):

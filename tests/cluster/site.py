@@ -3,7 +3,16 @@
 from pathlib import Path
 
 ROLE = Path(__file__).parents[2] / "manifests/install/role.yaml"
-KINDS = ("InferenceService", "Job", "Service", "Deployment", "ReplicaSet", "Pod")
+KINDS = (
+    "InferenceService",
+    "Job",
+    "Service",
+    "Deployment",
+    "ReplicaSet",
+    "Pod",
+    "PodDisruptionBudget",
+    "HorizontalPodAutoscaler",
+)
 
 
 class Site:
@@ -41,5 +50,5 @@ class Site:
 
     def script(self, **behaviours):
         """By container: pack, download or server. What is left out runs for real."""
-        names = {"storage-initializer": "download", "kserve-container": "server"}
+        names = {"storage-initializer": "download", "kserve-container": "server", "fetch": "download", "vllm": "server"}
         self.cluster.kubelet.script(self.namespace, lambda pod, name: behaviours.get(names.get(name, name)))

@@ -207,7 +207,11 @@ def test_submissions_are_still_checked_when_the_settings_are_invalid(settings, f
         ("backend: kubernetes\nname: a\nstore: {url: /srv}", "store.url", "needs store.url: s3://"),
         ("store: {url: 'https://minio/models'}", "store.url", "AWS_ENDPOINT_URL"),
         ("kubernetes: {gpus: [NVIDIA L40S, nvidia-l40s]}", "kubernetes.gpus[1]", "twice"),
-        ("kubernetes: {job: {memory_limit_gib: 1}}", "kubernetes.job.memory_limit_gib", "below memory_gib"),
+        (
+            "kubernetes: {job: {memory_gib: 2, memory_limit_gib: 1}}",
+            "kubernetes.job.memory_limit_gib",
+            "below memory_gib",
+        ),
         ("kubernetes: {gpus: [L40S]}\ndefaults: {serving: {gpu: L40}}", "defaults.serving.gpu", 'mean "L40S"'),
     ],
 )

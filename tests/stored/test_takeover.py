@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import httpx
@@ -109,6 +110,21 @@ def edit(fleet):
     return old["serving"]["name"]
 
 
+def roll_once(fleet, templates):
+    before, packs = fleet.record("chat"), [each for each in fleet.started("pack") if "fp8" not in str(each)]
+    shutil.rmtree(templates)
+    fleet.user.commit()
+    plan = json.loads(fleet.user("plan", "--format=json").stdout)
+    assert {change["id"]: change["action"] for change in plan["changes"]}["chat"] == "restart"
+    fleet.sync(expect=1, seconds=300)
+
+    after = fleet.record("chat")
+    assert {id: fleet.standing(id) for id in STANDINGS} == STANDINGS
+    assert after["serving"]["name"] != before["serving"]["name"]
+    assert (after["artifact"], after["arena_revision"]) == (before["artifact"], before["arena_revision"])
+    assert [each for each in fleet.started("pack") if "fp8" not in str(each)] == packs
+
+
 def test_a_local_fleet_is_taken_over_with_no_pack_restart_gate_or_transition(fleet, release):
     def live():
         return {server.pid for server in fleet.user.processes(ENGINE)}, fleet.started(ENGINE), fleet.stored()
@@ -125,6 +141,8 @@ def test_a_local_fleet_is_taken_over_with_no_pack_restart_gate_or_transition(fle
 
 
 def test_a_fleet_on_a_cluster_is_taken_over_with_no_pack_restart_gate_or_transition(site, fleet, release, monkeypatch):
+    """It has copies of the release's templates. Once those go, the corrected ones roll each service once."""
+
     def use_code(folder):
         fleet.use_code(folder)
         monkeypatch.setenv("PYTHONPATH", fleet.user.env["PYTHONPATH"])
@@ -142,6 +160,8 @@ def test_a_fleet_on_a_cluster_is_taken_over_with_no_pack_restart_gate_or_transit
     # PYTHONPATH stands for the version of the job's image.
     monkeypatch.setattr(launch, "INHERITED", re.compile(f"{launch.INHERITED.pattern}|PYTHONPATH"))
     fleet.user.env |= site.env
+    copies = fleet.user.folder / "manifests"
+    shutil.copytree(release / "manifests", copies, ignore=shutil.ignore_patterns("install"))
     fleet.configure(**site.settings)
     with Server(models=list(STANDINGS)) as server:
         site.script(download=Serves(), server=Serves(server.server_port))
@@ -151,6 +171,7 @@ def test_a_fleet_on_a_cluster_is_taken_over_with_no_pack_restart_gate_or_transit
 
         use_code(ROOT)
         take_over(fleet, live, lambda: len(server.calls))
+        roll_once(fleet, copies)
         old = edit(fleet)
     until(lambda: not site.get("InferenceService", old))
 

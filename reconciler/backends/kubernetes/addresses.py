@@ -6,8 +6,10 @@ from threading import Event, Lock
 
 from reconciler.backends.addresses import Route, read_promotion
 from reconciler.backends.kubernetes import labels
-from reconciler.backends.kubernetes.client.api import SERVICES, Api
+from reconciler.backends.kubernetes.client.api import Api
 from reconciler.backends.kubernetes.client.informer import Informer
+from reconciler.backends.kubernetes.client.kinds import SERVICES
+from reconciler.backends.kubernetes.drivers.driver import service_name
 from reconciler.core.names import address_name
 from reconciler.core.types.plans import Document
 from reconciler.faults import CannotRun
@@ -65,4 +67,4 @@ class ClusterAddresses:
             promotion = read_promotion(id, labels.annotation(service, labels.PROMOTION))
         if promotion is None:
             return self.routes.get(id)  # a damaged address keeps its route until the controller mends it
-        return Route(promotion, f"http://{promotion.plan.name}-predictor.{self._api.namespace}.svc.cluster.local")
+        return Route(promotion, f"http://{service_name(promotion.plan.name)}.{self._api.namespace}.svc.cluster.local")

@@ -1,4 +1,4 @@
-"""The Kubernetes backend: a Job for each pack, an InferenceService for each revision, a Service for each address."""
+"""The Kubernetes backend: a Job for each job, a driver's object for each workload, a Service for each address."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -7,10 +7,13 @@ from dataclasses import replace
 from reconciler.backends import Live
 from reconciler.backends.addresses import read_promotion
 from reconciler.backends.kubernetes import labels
-from reconciler.backends.kubernetes.client import api
+from reconciler.backends.kubernetes.client import api, kinds
 from reconciler.backends.kubernetes.client.writer import Writer
 from reconciler.backends.kubernetes.diagnosis import runs
 from reconciler.backends.kubernetes.diagnosis.pod_logs import PodLogs
+from reconciler.backends.kubernetes.diagnosis.servers import workload_run
+from reconciler.backends.kubernetes.drivers import driver_of
+from reconciler.backends.kubernetes.drivers.driver import Server, service_name
 from reconciler.backends.kubernetes.inventory import Inventory, Objects, take_inventory, try_name
 from reconciler.backends.kubernetes.labels import annotation, dig, name_of
 from reconciler.backends.kubernetes.rendering import manifests
@@ -18,6 +21,7 @@ from reconciler.backends.kubernetes.rendering.planner import KubernetesPlanner
 from reconciler.core.types.plans import Document, JobPlan, WorkloadPlan
 from reconciler.core.types.refs import OperationRef
 from reconciler.core.types.world import Address, Attempt, Operation, Promotion, Run, Workload
+from reconciler.faults import Terminal
 from reconciler.stored.v1.codec import copy_as
 from reconciler.stored.v1.jobs import StoredAttempt, decode_report
 from reconciler.stored.v1.promotion import StoredPin, load_pin, load_role, store_pin, store_promotion
@@ -35,7 +39,7 @@ class KubernetesBackend:
         self._retries = retries
         self._writer = Writer(cluster, planner.fleet)
         self._logs = PodLogs(cluster)
-        self._objects = Objects(cluster, planner.fleet)
+        self._objects = Objects(cluster, planner.fleet, planner.driver.kind)
         self._seen = Inventory()
         self._live = Live({}, {}, {})
         self._applied: set[str] = set()
@@ -60,12 +64,12 @@ class KubernetesBackend:
         promoted = _promoted(addresses)
         moved = promoted ^ _promoted(last.addresses)
         services = {}
-        for name, predictor in seen.predictors.items():
+        for name, server in seen.servers.items():
             # Only a service that is not ready is also judged by its logs and the time.
-            same = before.predictors.get(name) == predictor and name not in moved
-            same = same and predictor.service["metadata"]["uid"] not in self._applied
+            same = before.servers.get(name) == server and name not in moved
+            same = same and server.object["metadata"]["uid"] not in self._applied
             known = last.workloads[name] if same and last.workloads[name].run.phase == "done" else None
-            services[name] = known or self._service(predictor, name in promoted)
+            services[name] = known or self._service(server, name in promoted)
         services |= {name: _remnant(pods) for name, pods in seen.remnants.items()}
         self._seen, self._live = seen, Live(self._jobs(seen), services, addresses)
         self._applied = set()
@@ -76,7 +80,7 @@ class KubernetesBackend:
         job = plan.manifest | {"metadata": plan.manifest["metadata"] | {"name": name}}
         # The new try comes first: the count of tries is on the Job, and must survive a kill between the two.
         notes = {labels.PLAN: plan.digest, labels.ATTEMPT: copy_as(StoredAttempt, attempt), labels.SUBMISSION: owner}
-        self._apply(api.JOBS, job, notes, None)
+        self._apply(kinds.JOBS, job, notes, None)
         self._delete_jobs(plan.ref, but=name)
 
     def delete_job(self, ref: OperationRef) -> None:
@@ -87,24 +91,35 @@ class KubernetesBackend:
         self.update_workload(plan)
 
     def update_workload(self, plan: WorkloadPlan) -> None:
-        known = self._seen.predictors.get(plan.name)
-        live = known.service if known else None
+        known, driver = self._seen.servers.get(plan.name), driver_of(plan.manifest)
+        live, companions = (known.object, known.companions) if known else (None, {})
+        # The workload tells which companions to look for, so those that it loses go first.
+        for kind in companions.keys() - {each["kind"] for each in plan.companions}:
+            self._delete(kinds.NAMED[kind], companions[kind])
         # KServe copies annotations to the pods, so a change of one would restart them.
-        pin = labels.decoded(live, labels.PIN, StoredPin) if live else None
-        self._apply(api.INFERENCE_SERVICES, plan.manifest, {labels.PIN: pin or store_pin(plan.pin, plan.role)}, live)
+        pin = (live and labels.decoded(live, labels.PIN, StoredPin)) or store_pin(plan.pin, plan.role)
+        applied = self._apply(kinds.NAMED[driver.kind], driver.as_written(plan.manifest, live), {labels.PIN: pin}, live)
+        owner = {key: plan.manifest[key] for key in ("apiVersion", "kind")}
+        owner |= {key: applied["metadata"][key] for key in ("name", "uid")}
+        for each in plan.companions:
+            owned = each | {"metadata": each["metadata"] | {"ownerReferences": [owner]}}
+            try:
+                self._apply(kinds.NAMED[each["kind"]], owned, {}, companions.get(each["kind"]))
+            except api.CrdMissing as missing:  # only this submission needs it
+                raise Terminal(missing.reason, missing.message) from None
 
     def delete_workload(self, name: str) -> None:
-        if predictor := self._seen.predictors.get(name):
-            self._delete(api.INFERENCE_SERVICES, predictor.service)
+        if server := self._seen.servers.get(name):
+            self._delete(kinds.NAMED[server.driver.kind], server.object)
 
     def promote(self, promotion: Promotion) -> None:
         assert promotion.plan.address is not None
         live = self._seen.addresses.get(promotion.submission.id)
-        self._apply(api.SERVICES, promotion.plan.address, {labels.PROMOTION: store_promotion(promotion)}, live)
+        self._apply(kinds.SERVICES, promotion.plan.address, {labels.PROMOTION: store_promotion(promotion)}, live)
 
     def withdraw(self, id: str) -> None:
         if address := self._seen.addresses.get(id):
-            self._delete(api.SERVICES, address)
+            self._delete(kinds.SERVICES, address)
 
     def logs(self, id: str, artifact: str | None, lines: int) -> Mapping[str, str]:
         seen = take_inventory(self._objects)
@@ -115,8 +130,8 @@ class KubernetesBackend:
             if annotation(job, labels.SUBMISSION) == id or (artifact and ref.artifact == artifact)
         )
         pods = [pod for job in jobs for pod in seen.job_pods.get(job["metadata"]["uid"], ())]
-        for predictor in seen.predictors.values():
-            pods += predictor.pods if annotation(predictor.service, labels.SUBMISSION) == id else ()
+        for server in seen.servers.values():
+            pods += server.pods if annotation(server.object, labels.SUBMISSION) == id else ()
         return {
             f"pod {name_of(pod)}, container {container}": log
             for pod in pods
@@ -147,21 +162,22 @@ class KubernetesBackend:
 
     def _why_no_pods(self) -> dict[str, str]:
         """By a Job's uid, why the cluster last refused to create its pod."""
-        events = self._api.list(api.EVENTS, fields="reason=FailedCreate,involvedObject.kind=Job")
+        events = self._api.list(kinds.EVENTS, fields="reason=FailedCreate,involvedObject.kind=Job")
         events.sort(key=lambda event: event.get("lastTimestamp") or "")
         return {dig(event, "involvedObject", "uid"): event.get("message", "") for event in events}
 
-    def _service(self, predictor: runs.Predictor, promoted: bool) -> Workload:
-        service = predictor.service
+    def _service(self, server: Server, promoted: bool) -> Workload:
+        service = server.object
         pin = labels.decoded(service, labels.PIN, StoredPin)
         return Workload(
-            self._timed(service, runs.workload_run(predictor, self._retries, self._logs, promoted=promoted)),
+            self._timed(service, workload_run(server, self._retries, self._logs, promoted=promoted)),
             annotation(service, labels.SUBMISSION),
             annotation(service, labels.ARTIFACT),
             load_pin(pin) if pin else None,
-            dig(service, "status", "address", "url") or self._url(f"{name_of(service)}-predictor"),
-            self._writer.as_applied(service),
-            manifests.workload_gpus(service),
+            dig(service, "status", "address", "url") or self._url(service_name(name_of(service))),
+            server.driver.as_compared(self._writer.as_applied(service)),
+            server.driver.gpus(service),
+            companions={kind: self._writer.as_applied(each) for kind, each in server.companions.items()},
             role=load_role(pin) if pin else "serving",
         )
 
@@ -190,14 +206,14 @@ class KubernetesBackend:
         # In the foreground, so that the Job is seen for as long as its pod may write to the store.
         for job in self._seen.jobs.get(ref, ()):
             if name_of(job) != but:
-                self._delete(api.JOBS, job, "Foreground")
+                self._delete(kinds.JOBS, job, "Foreground")
 
-    def _apply(self, kind: api.Kind, manifest: Document, notes: dict[str, object], live: Document | None) -> None:
+    def _apply(self, kind: kinds.Kind, manifest: Document, notes: dict[str, object], live: Document | None) -> Document:
         if live:  # an apply that changes nothing still changes what counts as applied
             self._applied.add(live["metadata"]["uid"])
-        self._objects.informers[kind].apply(lambda: self._writer.apply(kind, manifest, notes, live))
+        return self._objects.informers[kind].apply(lambda: self._writer.apply(kind, manifest, notes, live))
 
-    def _delete(self, kind: api.Kind, live: Document, propagation: str = "Background") -> None:
+    def _delete(self, kind: kinds.Kind, live: Document, propagation: str = "Background") -> None:
         if not runs.is_going(live):
             self._objects.informers[kind].delete(live, propagation)
         self._writer.forget(live)

@@ -12,6 +12,8 @@ from reconciler.stored.v1.jobs import StoredAttempt
 FLEET = "reconciler/fleet"
 JOB = "batch.kubernetes.io/job-name"
 PREDICTOR = "serving.kserve.io/inferenceservice"
+# The workload's name, on its companions and on the pods of a Deployment.
+WORKLOAD = "reconciler/workload"
 
 # Annotations, since an id may end in a character that a label's value may not.
 SUBMISSION = "reconciler/submission"

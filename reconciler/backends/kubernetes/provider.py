@@ -51,7 +51,8 @@ class KubernetesProvider(Provider):
 
         settings = fleet.settings
         assert settings is not None
-        return checked_all("cluster", lambda: examine_cluster(settings, fleet.templates))
+        autoscales = any(each.serving.max_replicas > each.serving.replicas for each in fleet.submissions.values())
+        return checked_all("cluster", lambda: examine_cluster(settings, fleet.templates, autoscales))
 
     def event_recorder(self, fleet_name: str, settings: Settings) -> EventRecorder:
         from reconciler.backends.kubernetes.client.events import Events

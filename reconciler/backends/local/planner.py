@@ -37,7 +37,7 @@ class LocalPlanner:
 
     def workload(self, submission: Submission, pin: Pin, artifact: str, role: Role = "serving") -> WorkloadPlan:
         gpus = submission.serving.gpu_count or 1
-        spec = {"args": server_arguments(submission, tensor_parallel_size=gpus), "env": SERVER_ENV}
+        spec = {"args": server_arguments(submission, {"tensor-parallel-size": gpus}), "env": SERVER_ENV}
         hash = workload_hash(artifact, store_redeploy(submission.redeploy, role), spec)
         name = workload_name(self.fleet, submission.id, hash)
         manifest = {"kind": "Server", "name": name, "model": submission.id, "artifact": artifact, **spec}

@@ -44,12 +44,15 @@ def render(
         except Terminal as fault:
             problems.append(f"{id}: {fault}")
         else:
-            made = filter(None, (job.manifest, service.manifest, service.address))
+            made = (job.manifest, *service.documents)
             documents |= {(each["kind"], each["metadata"]["name"]): each for each in made}
     # All or nothing: a part of the fleet, piped to another tool, would look like the whole.
     if problems:
         print(plain("\n".join(problems)), file=sys.stderr)
         raise typer.Exit(1)
     if renderer.guessed:
-        print(f"note: no model was found for {some(renderer.guessed)}, so the kind of GPU may differ", file=sys.stderr)
+        print(
+            f"note: no model was found for {some(renderer.guessed)}, so the GPUs, memory and disk may differ",
+            file=sys.stderr,
+        )
     sys.stdout.buffer.write(dump_yaml(*documents.values()))

@@ -70,7 +70,9 @@ def _suspend(snapshot: Snapshot, subject: Subject, submission: Submission) -> St
         job := snapshot.world.operations.get(ref := OperationRef("pack", pinned.artifact))
     ):
         loop = snapshot.settings.loop
-        if (job.run.phase == "running" and job.run.blocked) or is_under_way(job.run, "pack", loop, snapshot.now):
+        if (job.run.phase == "running" and job.run.blocked) or is_under_way(
+            job.run, "pack", loop, snapshot.now, pinned.pin.model.size
+        ):
             step += needing(ref)
     status: Status = "pending"
     record, incident = subject.record, subject.state.incident

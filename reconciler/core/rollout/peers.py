@@ -38,8 +38,10 @@ def scorer(snapshot: Snapshot) -> Peer | None:
 
 def is_restarting(snapshot: Snapshot, id: str | None) -> bool:
     """Whether a peer's promoted workload is loading, and so will be ready or have failed by its deadline."""
-    workload = _promoted_workload(snapshot, id)
-    return workload is not None and is_under_way(workload.run, "deploy", snapshot.settings.loop, snapshot.now)
+    if (workload := _promoted_workload(snapshot, id)) is None:
+        return False
+    size = snapshot.world.size_of(workload.artifact)
+    return is_under_way(workload.run, "deploy", snapshot.settings.loop, snapshot.now, size)
 
 
 def await_reward_model(snapshot: Snapshot, submission: Submission) -> Ready | None:

@@ -29,7 +29,15 @@ def pack(snapshot: Snapshot, subject: Subject, revision: Revision, _: Step) -> S
         job = as_failed(job, _NO_ARTIFACT)
     if job and job.run.phase == "failed" and job.plan_digest != plan.digest:
         job = None  # what failed is not what is asked for now
-    progress = operate(snapshot, subject, plan.ref, lambda: plan, job, may_start=may_start(subject, revision))
+    progress = operate(
+        snapshot,
+        subject,
+        plan.ref,
+        lambda: plan,
+        job,
+        may_start=may_start(subject, revision),
+        size=revision.pin.model.size,
+    )
     return report(subject, _PACKING, progress)
 
 

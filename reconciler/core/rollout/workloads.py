@@ -10,9 +10,9 @@ from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.actions import Promote, StartWorkload, UpdateWorkload
 from reconciler.core.types.claims import Denial, WorkloadClaim
 from reconciler.core.types.conditions import Deploying, Promoting, Ready, Replacing
-from reconciler.core.types.plans import WorkloadPlan
+from reconciler.core.types.plans import Planner, WorkloadPlan
 from reconciler.core.types.step import NOTHING, Step, Wait, found, needing, stalled
-from reconciler.core.types.world import Attempt, Promotion
+from reconciler.core.types.world import Attempt, Promotion, Workload
 
 _STARTING = Ready(Deploying(), "Starting", "Starting the service.")
 _RESTARTING = Ready(Deploying(), "Restarting", "Starting the promoted service again.")
@@ -40,7 +40,7 @@ def deploy(
     alone = alone and not subject.has_damaged_address
     replacing = found(Replacing()) if alone else NOTHING
     if workload and workload.run.phase != "stopping":
-        if not snapshot.planner.is_applied(plan.manifest, workload.live):
+        if not _matches(snapshot.planner, plan, workload):
             return _update(subject, plan) + replacing
         if workload.run.phase == "done":
             return timed(snapshot, subject, "deploy", workload.run) + needing(plan.ref) + replacing
@@ -54,7 +54,9 @@ def deploy(
             return Progress(Blocked(stuck))
         return if_granted(subject, claim, attempt, StartWorkload(plan, attempt) if may_start and not going else None)
 
-    progress = follow(snapshot, workload.run if workload else None, "deploy", start)
+    progress = follow(
+        snapshot, workload.run if workload else None, "deploy", start, snapshot.world.size_of(plan.artifact)
+    )
     step = report(subject, _RESTARTING if promoted else _STARTING, progress)
     # The promoted workload gives way only once the new one has been admitted, and stays away while that exists.
     is_admitted = bool(step.claims) and isinstance(progress.state, Running)
@@ -64,6 +66,12 @@ def deploy(
     if step.is_stalled or may_not_grow or (workload and workload.run.phase == "stopping"):
         return step
     return step + needing(plan.ref)
+
+
+def _matches(planner: Planner, plan: WorkloadPlan, workload: Workload) -> bool:
+    if len(plan.companions) != len(workload.companions) or not planner.is_applied(plan.manifest, workload.live):
+        return False
+    return all(planner.is_applied(each, workload.companions.get(each["kind"], {})) for each in plan.companions)
 
 
 def _in_the_way(subject: Subject, plan: WorkloadPlan, alone: bool) -> list[str]:

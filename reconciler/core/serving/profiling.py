@@ -84,6 +84,8 @@ def _sweep(
         claim = None if workload else SpareGpusClaim(subject.id, plan.name, plan.gpus)
         return if_granted(subject, claim, attempt, StartWorkload(plan, attempt))
 
-    progress = follow(snapshot, workload.run if workload else None, "deploy", start)
+    progress = follow(
+        snapshot, workload.run if workload else None, "deploy", start, snapshot.world.size_of(plan.artifact)
+    )
     failure, step = outcome(subject, _STARTING, progress, Profile)
     return failure, step + needing(ref) if job and not failure else step  # the job has the checkpoint

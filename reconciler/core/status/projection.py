@@ -76,10 +76,10 @@ def _rendered(subject: Subject, step: Step, ready: Ready) -> tuple[Document, ...
     """The manifests to show on the status branch: those of what is promoted, and of what the rollout is at."""
     documents: list[Document | None] = []
     if subject.promotion and not subject.leaving:
-        documents += [subject.promotion.plan.manifest, subject.promotion.plan.address]
+        documents += subject.promotion.plan.documents
     if ready.rollout.status == "pending" and (revision := step.get(Revision)):
         if isinstance(ready.rollout, Packing):
             documents.append(revision.pack.manifest)
         elif not subject.is_promoted(revision.workload):
-            documents.append(revision.workload.manifest)
+            documents += (revision.workload.manifest, *revision.workload.companions)
     return tuple(document for document in documents if document)

@@ -19,6 +19,11 @@ class Model:
     num_parameters: int
     shape: ModelShape | None = None
 
+    @property
+    def size(self) -> int:
+        """The bytes of its weights, or 0 if they are not known."""
+        return self.shape.stored_bytes if self.shape else 0
+
 
 @dataclass(frozen=True)
 class ArtifactFile:

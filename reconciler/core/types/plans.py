@@ -44,7 +44,7 @@ class WorkloadPlan:
     """A server to run for the submission `owner`.
 
     `gpus` counts every replica that autoscaling may add. `address` is the manifest of the stable address as it would
-    point here, on a backend that has one.
+    point here, on a backend that has one. `companions` are objects that come and go with the workload, one of a kind.
     """
 
     name: str
@@ -57,6 +57,12 @@ class WorkloadPlan:
     manifest: Document
     address: Document | None
     role: Role = "serving"
+    companions: tuple[Document, ...] = ()
+
+    @property
+    def documents(self) -> tuple[Document, ...]:
+        """All that is applied for it once it is promoted."""
+        return tuple(filter(None, (self.manifest, *self.companions, self.address)))
 
     @property
     def ref(self) -> WorkloadRef:

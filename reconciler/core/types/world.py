@@ -65,7 +65,8 @@ class Operation:
 class Workload:
     """A server that exists for the submission `owner`.
 
-    `live` is its manifest as the backend has it. It is `idle` only if it is known to have no request open.
+    `live` is its manifest as the backend has it, and `companions` are those of the objects that go with it, by kind.
+    It is `idle` only if it is known to have no request open.
     """
 
     run: Run
@@ -77,6 +78,7 @@ class Workload:
     gpus: int = 0
     idle: bool = False
     role: Role = "serving"
+    companions: Mapping[str, Document] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,10 @@ class World:
     apply_errors: Mapping[Ref, Failure] = field(default_factory=dict)
     probes: Mapping[str, Probe] = field(default_factory=dict)
     arena: Reading | None = None
+
+    def size_of(self, artifact: str) -> int:
+        """An artifact's bytes, or 0 if the store does not have it."""
+        return manifest.size if (manifest := self.artifacts.get(artifact)) else 0
 
     def is_packed(self, artifact: str | None) -> bool:
         """Whether the store has the artifact, finished and readable."""

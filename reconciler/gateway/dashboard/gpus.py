@@ -94,4 +94,4 @@ def _plans_new_service(entry: StoredStatus) -> bool:
     """A restart, or new gates for the running service, renders nothing but what is promoted."""
     if (promotion := entry.state.promotion) is None:
         return True
-    return entry.state.rendered != digest(tuple(filter(None, (promotion.plan.manifest, promotion.plan.address))))
+    return entry.state.rendered != digest(promotion.plan.documents)

@@ -21,8 +21,8 @@ from reconciler.spec.fleet import (
 )
 from reconciler.spec.ids import is_valid_id, submission_id
 from reconciler.spec.loading.document import Document, read_document
-from reconciler.spec.loading.references import reference_breaches, scorer_violation
-from reconciler.spec.loading.rules import Violation, fleet_breaches, settings_breaches, violations
+from reconciler.spec.loading.references import reference_violations, scorer_violation
+from reconciler.spec.loading.rules import Violation, fleet_violations, settings_violations, violations
 from reconciler.spec.loading.wording import Field, dotted, quoted
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
@@ -62,8 +62,8 @@ def load_settings(file: File | None) -> tuple[Settings | None, tuple[Finding, ..
     settings = build_settings(document.values)
     found = (
         *document.findings,
-        *_placed(settings_breaches(settings), document),
-        *_placed((*violations(defaults), *fleet_breaches(defaults, settings)), document, under=("defaults",)),
+        *_placed(settings_violations(settings), document),
+        *_placed((*violations(defaults), *fleet_violations(defaults, settings)), document, under=("defaults",)),
     )
     findings = tuple(sorted(replace(finding, path=file.path) for finding in found))
     return None if _has_error(findings) else settings, findings
@@ -111,7 +111,7 @@ def load_fleet(files: Iterable[File]) -> Fleet:
         for file in same_id:
             submission, own = loaded[file.path]
             found += (*own, *_collision(id, file, same_id))
-            if submission and (dangling := list(reference_breaches(submission, targets))):
+            if submission and (dangling := list(reference_violations(submission, targets))):
                 faulty = _submission_document(file.data).is_faulty
                 found += place((violation for violation in dangling if not faulty(violation.fields[0])), file)
         findings += found
@@ -153,7 +153,7 @@ def _submission(id: str, file: File, settings: Document) -> tuple[Submission | N
         return None, (_file_finding(file, _LINK),)
     document = _submission_document(file.data)
     submission = _build(id, document.values, settings.values.get("defaults", {}))
-    of_fleet = fleet_breaches(submission, _built_settings(settings))
+    of_fleet = fleet_violations(submission, _built_settings(settings))
     found = [*document.findings, *_placed(violations(submission), document)]
     found += place((violation for violation in of_fleet if not any(map(document.is_faulty, violation.fields))), file)
     if not is_valid_id(id):

@@ -23,7 +23,7 @@ def scorer_violation(id: str | None, fleet: Mapping[str, Submission | None]) -> 
     return None
 
 
-def reference_breaches(submission: Submission, fleet: Mapping[str, Submission | None]) -> Iterator[Violation]:
+def reference_violations(submission: Submission, fleet: Mapping[str, Submission | None]) -> Iterator[Violation]:
     """Checks a submission's reward model and fidelity baseline.
 
     `fleet` has an entry for every submission file, which is None if the file is broken.

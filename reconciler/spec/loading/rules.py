@@ -1,7 +1,7 @@
 """Validation rules for submissions and settings that a JSON schema cannot express."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
@@ -14,6 +14,11 @@ from reconciler.spec.submission import CALIBRATED, Formatter, Submission
 
 _S3_URL = re.compile(r"s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/.*)?")
 _PASSWORD = re.compile(r"^postgres\w*://[^/@]*:[^@]*@|[?&]password=")
+_OWN_FLAGS = dict.fromkeys(("model", "host", "port", "served-model-name", "runner"), "the loop sets it") | {
+    "api-key": "the gates and the gateway send no key; use a NetworkPolicy",
+    "tensor-parallel-size": "it follows serving.gpu_count",
+    "shutdown-timeout": "use kubernetes.server.shutdown_seconds",
+}
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}", re.ASCII)
 
 
@@ -72,27 +77,37 @@ def violations(submission: Submission) -> Iterator[Violation]:
             yield Violation((field, ("task",)), f"{field[-1]} is for models that write replies, not for task: classify")
 
 
-def fleet_breaches(submission: Submission, settings: Settings) -> Iterator[Violation]:
+def fleet_violations(submission: Submission, settings: Settings) -> Iterator[Violation]:
     """Checks a submission against the fleet's settings.
 
     Only active submissions are checked, so these rules never block taking a submission down.
     """
     if submission.state != "active":
         return
-    yield from limit_breaches(submission, settings)
+    yield from limit_violations(submission, settings)
     if submission.gates.safety.min_score is not None and submission.task == "generate" and not settings.safety.scorer:
         message = "min_score needs a judge, and the fleet names none in safety.scorer; remove it"
         yield Violation((("gates", "safety", "min_score"),), message)
     if submission.quantization == CALIBRATED and not settings.packing.calibration.url:
         message = f"{CALIBRATED} needs a text, and the fleet names none in packing.calibration; use int4"
         yield Violation((("quantization",),), message)
+    if (
+        settings.cluster
+        and settings.cluster.autoscaler == "hpa"
+        and submission.serving.max_replicas > submission.serving.replicas
+    ):
+        message = (
+            "max_replicas will follow CPU, which says little of a GPU's load, and needs metrics-server; "
+            "to follow vLLM's requests, the fleet needs kubernetes.autoscaler: keda"
+        )
+        yield Violation((("serving", "max_replicas"),), message, "warning")
     kinds, wanted = [kind.name for kind in settings.kubernetes.gpus], submission.serving.gpu
     if wanted and kinds and not settings.kubernetes.gpu_named(wanted):
         hint = suggestion(wanted, kinds) or f"; it has {', '.join(kinds)}"
         yield Violation((("serving", "gpu"),), f"the fleet has no GPU of the kind {quoted(wanted)}{hint}")
 
 
-def limit_breaches(submission: Submission, settings: Settings) -> Iterator[Violation]:
+def limit_violations(submission: Submission, settings: Settings) -> Iterator[Violation]:
     """Checks a submission against the fleet's `models.allow` and `limits`."""
     repo, allowed = submission.model_repo, settings.models.allow
     if repo and not any(fnmatchcase(repo.lower(), pattern.lower()) for pattern in allowed):
@@ -115,7 +130,7 @@ def limit_breaches(submission: Submission, settings: Settings) -> Iterator[Viola
             yield Violation(fields, message)
 
 
-def settings_breaches(settings: Settings) -> Iterator[Violation]:
+def settings_violations(settings: Settings) -> Iterator[Violation]:
     """Checks the fields of the settings against each other."""
     url, cluster = settings.store.url or "", settings.kubernetes
     if "://" in url and not _S3_URL.fullmatch(url):
@@ -148,9 +163,27 @@ def settings_breaches(settings: Settings) -> Iterator[Violation]:
         yield Violation((("arena", "database"),), message)
     if settings.defaults.get("reward_model") == RESERVED_ID:
         yield Violation((("defaults", "reward_model"),), "this is what default stands for; give a submission's id")
-    if (limit := cluster.job.memory_limit_gib) and limit < cluster.job.memory_gib:
+    if (limit := cluster.job.memory_limit_gib) and limit < (cluster.job.memory_gib or 0):
         message = f"memory_limit_gib ({limit}) is below memory_gib ({cluster.job.memory_gib}); raise it"
         yield Violation((("kubernetes", "job", "memory_limit_gib"),), message)
+    if cluster.autoscaler == "keda" and not cluster.keda.prometheus_url:
+        message = "KEDA reads the servers' load from Prometheus; give its address in kubernetes.keda.prometheus_url"
+        yield Violation((("kubernetes", "autoscaler"),), message)
+    yield from _server_flags(cluster.server.args)
+
+
+def _server_flags(flags: Iterable[str]) -> Iterator[Violation]:
+    of_submissions = schema("submission")["properties"]["serving"]["properties"]["args"]["properties"]
+    for flag in flags:
+        field, name = ("kubernetes", "server", "args", flag), flag.lstrip("-").replace("_", "-")
+        if name.removeprefix("no-") in of_submissions:
+            yield Violation((field,), f"{name} is a flag of submissions; set it in defaults.serving.args")
+        elif name in _OWN_FLAGS:
+            yield Violation((field,), f"{name} cannot be set here: {_OWN_FLAGS[name]}")
+        elif not re.fullmatch(r"[a-z][\w.-]*", flag):
+            yield Violation(
+                (field,), f"{quoted(flag)} is no name of a flag; write it without dashes in front, as name: value"
+            )
 
 
 def _placeholders(formatter: Formatter, section: str) -> Iterator[Violation]:

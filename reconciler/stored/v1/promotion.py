@@ -31,6 +31,7 @@ class StoredPlan(Struct, frozen=True):
     gpu_counts: dict[str, int]
     manifest: Document
     address: Document | None
+    companions: tuple[Document, ...] | UnsetType = UNSET
 
 
 class StoredStress(TypedDict):
@@ -78,7 +79,16 @@ def load_role(stored: StoredPin) -> Role:
 def store_plan(plan: WorkloadPlan) -> StoredPlan:
     pin = store_pin(plan.pin, plan.role)
     return StoredPlan(
-        plan.name, plan.hash, plan.owner, pin, plan.artifact, plan.gpus, plan.gpu_counts, plan.manifest, plan.address
+        plan.name,
+        plan.hash,
+        plan.owner,
+        pin,
+        plan.artifact,
+        plan.gpus,
+        plan.gpu_counts,
+        plan.manifest,
+        plan.address,
+        plan.companions or UNSET,
     )
 
 
@@ -94,6 +104,7 @@ def load_plan(stored: StoredPlan) -> WorkloadPlan:
         manifest=stored.manifest,
         address=stored.address,
         role=load_role(stored.pin),
+        companions=stored.companions or (),
     )
     return intern_plan(plan)
 

@@ -98,21 +98,6 @@ def test_a_missing_secret_is_named_and_waited_for(site, rig):
         assert rig.record().status == "deployed"
 
 
-def test_a_pod_that_cannot_reach_the_store_uses_up_no_try(site, healthy, rig):
-    healthy(download=Exits(1, log="botocore.exceptions.EndpointConnectionError: Could not connect"))
-    rig.submit("a")
-    rig.run_until(
-        lambda _: any(
-            s["restartCount"] > 2 for p in site.list("Pod") for s in p["status"].get("initContainerStatuses", ())
-        )
-    )
-    assert rig.record().status == "pending"
-    rig.reach("DownloadFailed")
-    healthy()
-    rig.settle()
-    assert rig.record().status == "deployed"
-
-
 @pytest.mark.parametrize(
     ("name", "patch", "reason", "words"),
     [

@@ -40,7 +40,39 @@ def server(plan):
 
 
 def test_the_service_hash_is_frozen_since_a_change_restarts_every_model():
-    assert plan().hash == "d7d0f2ef6af7829a7edb6082"
+    assert plan().hash == "3e3612ba894f7119b47a6c4e"
+
+
+def test_a_server_asks_for_its_disk_and_finishes_its_replies_and_takes_the_operators_flags():
+    flags = {"async-scheduling": True, "enable-log-requests": False, "structured-outputs-config": '{"backend": "a"}'}
+    pin = Pin(replace(MODEL, shape=MISTRAL), None, 0)
+    made = planner(server={"args": flags}).workload(build_submission("a", {"model_repo": MODEL.repo}), pin, KEY)
+    assert server(made)["resources"]["requests"]["ephemeral-storage"] == "51Gi"
+    assert made.manifest["spec"]["predictor"]["terminationGracePeriodSeconds"] > 120 + 5
+    wanted = {"--shutdown-timeout=120", "--async-scheduling", "--no-enable-log-requests"}
+    assert {*wanted, '--structured-outputs-config={"backend": "a"}'} <= set(server(made)["args"])
+
+
+def test_a_deployment_runs_the_pod_of_the_inference_service():
+    theirs, ours = (
+        plan().manifest["spec"]["predictor"],
+        plan(planner(workload="deployment")).manifest["spec"]["template"]["spec"],
+    )
+    differing = lambda a, b: {key for key in a.keys() | b.keys() if a.get(key) != b.get(key)}  # noqa: E731
+    assert differing(theirs, ours) == {"minReplicas", "maxReplicas", "initContainers", "containers", "volumes"}
+    assert differing(theirs["containers"][0], ours["containers"][0]) == {"name", "env", "volumeMounts"}
+
+
+def test_keda_scales_a_deployment_on_its_own_pods_requests():
+    using = planner(workload="deployment", autoscaler="keda", keda={"prometheus_url": "http://prometheus:9090"})
+    made = plan(using, serving={"max_replicas": 3})
+    assert [each["kind"] for each in made.companions] == ["Service", "PodDisruptionBudget", "ScaledObject"]
+    pods = f'{{namespace="reconciler",pod=~"{made.name}-.+"}}'
+    [trigger] = made.companions[-1]["spec"]["triggers"]
+    assert (
+        trigger["metadata"]["query"] == f"sum(vllm:num_requests_running{pods}) + sum(vllm:num_requests_waiting{pods})"
+    )
+    assert (made.hash, made.gpus) == (plan(using).hash, 3)
 
 
 def test_names_and_replica_bounds_leave_the_hash_alone():

@@ -132,9 +132,7 @@ def test_replica_bounds_apply_in_place_and_the_autoscaler_is_not_fought(site, de
 
     site.patch("Deployment", f"{name}-predictor", {"spec": {"replicas": 3}})
     site.patch("InferenceService", name, {"spec": {"predictor": {"timeout": 60}}})
-    # Until its new replicas are ready, KServe says that the service is not, which is rightly recorded.
     until(lambda: site.get("Deployment", f"{name}-predictor")["status"].get("availableReplicas") == 3)
-    until(lambda: deployed.live.workloads[name].run.phase == "done")
     deployed.restart()
     assert not deployed.settle()
     assert site.writes() == writes

@@ -9,8 +9,9 @@ import pytest
 
 from reconciler.backends.kubernetes.client import api
 from reconciler.backends.kubernetes.client import informer as watches
-from reconciler.backends.kubernetes.client.api import SERVICES, Api
+from reconciler.backends.kubernetes.client.api import Api
 from reconciler.backends.kubernetes.client.informer import Informer
+from reconciler.backends.kubernetes.client.kinds import SERVICES
 from reconciler.faults import Outage
 from tests.cluster.processes import until
 from tests.cluster.watches import Server

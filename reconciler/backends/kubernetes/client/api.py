@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import urllib3
 import yaml
 from kubernetes import client, config
 
+from reconciler.backends.kubernetes.client.kinds import INFERENCE_SERVICES, PODS, SCALED_OBJECTS, Kind
 from reconciler.core.types.plans import Document
 from reconciler.faults import Outage, Terminal
 
@@ -26,31 +27,16 @@ PAGE_SIZE = 200
 _BAD_OBJECT = ("failed to create typed patch object", "field not declared in schema")
 
 
-@dataclass(frozen=True)
-class Kind:
-    """A resource type, as it appears in the API's paths."""
-
-    group: str
-    version: str
-    plural: str
-    namespaced: bool = True
-
-
-JOBS = Kind("batch", "v1", "jobs")
-INFERENCE_SERVICES = Kind("serving.kserve.io", "v1beta1", "inferenceservices")
-SERVICES = Kind("", "v1", "services")
-DEPLOYMENTS = Kind("apps", "v1", "deployments")
-PODS = Kind("", "v1", "pods")
-EVENTS = Kind("", "v1", "events")
-LEASES = Kind("coordination.k8s.io", "v1", "leases")
-
-
 class Conflict(Outage):
     """HTTP 409: someone else wrote the object first."""
 
 
 class NotFound(Outage):
     """HTTP 404: the object, its namespace or its resource type does not exist."""
+
+
+class CrdMissing(NotFound):
+    """The cluster does not have the resource type, and so has no object of it."""
 
 
 class Api:
@@ -84,6 +70,10 @@ class Api:
             return self.request("GET", kind, name, seconds=seconds)
         except NotFound:
             return None
+
+    def serves(self, kind: Kind) -> bool:
+        group = self.get(Kind(kind.group, kind.version, "", namespaced=False), "") or {}
+        return any(resource["name"] == kind.plural for resource in group.get("resources", ()))
 
     def apply(self, kind: Kind, document: Document, manager: str, *, dry_run: bool = False) -> Document:
         """Applies a manifest with server-side apply, forcing conflicts in favour of `manager`."""
@@ -191,10 +181,14 @@ class Api:
         if status == 403 and "denied" not in said:
             return Outage("ClusterRefused", f"{cluster} refuses: {said}. `reconciler doctor` says how to mend it.")
         if status == 404 and (answer.get("details") or {}).get("kind") == "namespaces":
-            advice = "Apply manifests/install, or mend kubernetes.namespace."
+            advice = "Create it, or mend kubernetes.namespace."
             return NotFound("NamespaceMissing", f'{cluster} has no namespace "{self.namespace}". {advice}')
         if status == 404 and kind == INFERENCE_SERVICES and not answer.get("details"):
-            return NotFound("KServeMissing", f"{cluster} has no InferenceService CRD. Install KServe.")
+            advice = "Install KServe, or set kubernetes.workload: deployment."
+            return CrdMissing("KServeMissing", f"{cluster} has no InferenceService CRD. {advice}")
+        if status == 404 and kind == SCALED_OBJECTS and not answer.get("details"):
+            advice = "Install KEDA, or set kubernetes.autoscaler: hpa."
+            return CrdMissing("KedaMissing", f"{cluster} has no ScaledObject CRD. {advice}")
         if status == 404:
             return NotFound("ClusterRefused", f"{cluster}: {said}")
         if status == 409:
@@ -203,6 +197,15 @@ class Api:
         if status in (400, 403, 413, 422) or any(words in said for words in _BAD_OBJECT):
             return Terminal("ManifestRefused", f"The cluster refuses it: {said[:1500]}. Mend the settings or template.")
         return Outage("ClusterUnavailable", f"{cluster} answers HTTP {status}: {said}")
+
+
+@cache
+def model_fields(name: str) -> Mapping[str, str] | None:
+    """The fields of one of the API's types, such as V1PodSpec, each with the name of its own type."""
+    model = getattr(client, name, None) if name[:1].isupper() else None
+    if not (types := getattr(model, "openapi_types", None)):
+        return None
+    return {field: types[attribute] for attribute, field in getattr(model, "attribute_map", {}).items()}
 
 
 def _configuration() -> client.Configuration:

@@ -1,7 +1,7 @@
 """Reports submissions' transitions as Kubernetes Events."""
 
 from reconciler.backends.kubernetes import labels
-from reconciler.backends.kubernetes.client import api
+from reconciler.backends.kubernetes.client import api, kinds
 from reconciler.core.types.record import Record
 
 MAX_MESSAGE = 1000
@@ -27,4 +27,4 @@ class Events:
             "lastTimestamp": record.timestamp,
             "count": 1,
         }
-        self._api.request("POST", api.EVENTS, body=event)
+        self._api.request("POST", kinds.EVENTS, body=event)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from reconciler.backends.kubernetes.client import api
+from reconciler.backends.kubernetes.client import api, kinds
 from reconciler.backends.kubernetes.client.slimming import slimmed
 from reconciler.backends.kubernetes.diagnosis.runs import is_going
 from reconciler.backends.kubernetes.labels import name_of
@@ -50,7 +50,7 @@ class _Cache:
 class Informer:
     """Reads and writes objects of one kind. Until `follow` is called, every read is a list call."""
 
-    def __init__(self, cluster: api.Api, kind: api.Kind, labels: str) -> None:
+    def __init__(self, cluster: api.Api, kind: kinds.Kind, labels: str) -> None:
         self._api, self._kind, self._labels = cluster, kind, labels
         self._changed = threading.Condition()
         self._wake: Callable[[], None] | None = None
@@ -112,12 +112,13 @@ class Informer:
                 cache.refreshed[name] = version
         return True
 
-    def apply(self, write: Callable[[], Document]) -> None:
+    def apply(self, write: Callable[[], Document]) -> Document:
         """Runs `write`, which returns the written object, and makes the next read wait until it sees that write."""
         with self._writing():
-            version = int(write()["metadata"]["resourceVersion"])
+            written = write()
         with self._changed:
-            self._written = max(self._written, version)
+            self._written = max(self._written, int(written["metadata"]["resourceVersion"]))
+        return written
 
     def delete(self, live: Document, propagation: str) -> None:
         with self._writing():

@@ -8,7 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from reconciler.backends.kubernetes.client.api import LEASES, Api, Conflict
+from reconciler.backends.kubernetes.client.api import Api, Conflict
+from reconciler.backends.kubernetes.client.kinds import LEASES
 from reconciler.core.types.plans import Document
 from reconciler.faults import Fault, Outage
 

@@ -11,18 +11,19 @@ from reconciler.core.types.plans import Document
 
 _SHARED_BYTES = 320
 _IDENTITY = dict.fromkeys(("name", "uid", "generation", "creationTimestamp", "deletionTimestamp"))
-_OWN = _IDENTITY | dict.fromkeys(("namespace", "labels", "annotations"))
+_OWN = _IDENTITY | dict.fromkeys(("namespace", "labels", "annotations", "finalizers"))
 _CHILD = _IDENTITY | {
-    "labels": {labels.PREDICTOR: None},
+    "labels": dict.fromkeys((labels.PREDICTOR, labels.WORKLOAD)),
     "annotations": dict.fromkeys((labels.SUBMISSION, labels.ARTIFACT, labels.SERVICE_HASH)),
     "ownerReferences": {"uid": None},
 }
 _CONTAINER = dict.fromkeys(("name", "image", "ready", "restartCount", "state", "lastState"))
+_APPLIED = {"metadata": _OWN, "spec": None}
+_WHOLE = _APPLIED | {"status": None}
 # The fields to keep, by the resource's plural. None keeps everything below a field.
 _KEPT: dict[str, Document] = {
-    "inferenceservices": {"metadata": _OWN, "spec": None, "status": None},
-    "services": {"metadata": _OWN, "spec": None},
-    "jobs": {"metadata": _OWN, "spec": None, "status": None},
+    "inferenceservices": _WHOLE,
+    "jobs": _WHOLE,
     "deployments": {
         "metadata": _CHILD,
         "spec": {"template": {"spec": {"containers": dict.fromkeys(("name", "image", "command", "args"))}}},
@@ -39,7 +40,8 @@ _KEPT: dict[str, Document] = {
 
 def slimmed(plural: str, live: Document) -> Document:
     """A live object with only the fields that the backend reads. Like a `shared` one, it must never be changed."""
-    return shared(_only(live, _KEPT[plural]))
+    is_own_deployment = plural == "deployments" and not labels.dig(live, "metadata", "labels", labels.PREDICTOR)
+    return shared(_only(live, _WHOLE if is_own_deployment else _KEPT.get(plural, _APPLIED)))
 
 
 def shared(document: Document) -> Document:

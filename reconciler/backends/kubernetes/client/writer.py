@@ -4,7 +4,8 @@ from collections import Counter
 from threading import Lock
 
 from reconciler.backends.kubernetes import labels
-from reconciler.backends.kubernetes.client.api import Api, Kind
+from reconciler.backends.kubernetes.client.api import Api
+from reconciler.backends.kubernetes.client.kinds import Kind
 from reconciler.backends.kubernetes.labels import dig, name_of
 from reconciler.core.digests import digest
 from reconciler.core.types.plans import Document

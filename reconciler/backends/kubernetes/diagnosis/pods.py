@@ -5,23 +5,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-import msgspec
-
+from reconciler.backends.kubernetes.diagnosis import crashes
 from reconciler.backends.kubernetes.labels import dig, name_of
 from reconciler.backends.logs import with_log
 from reconciler.core.types.plans import Document
 from reconciler.faults import Failure, Kind
 
-DOWNLOADER = "storage-initializer"
+KSERVE_DOWNLOADER = "storage-initializer"
+DOWNLOADERS = (KSERVE_DOWNLOADER, "fetch")
 _NO_IMAGE = re.compile(r"not found|manifest unknown|does not exist|name unknown", re.IGNORECASE)
 _NO_SECRET = re.compile(r"secrets? \"[^\"]+\" not found|couldn't find key \S+ in Secret", re.IGNORECASE)
-_STORE_DOWN = re.compile(
-    r"EndpointConnectionError|ConnectTimeout|ReadTimeout|ConnectionClosed|ServiceUnavailable|SlowDown|InternalError"
-)
-_STORE_REFUSES = re.compile(r"AccessDenied|InvalidAccessKeyId|SignatureDoesNotMatch|ExpiredToken|NoCredentialsError")
-_GPU_FULL = re.compile(
-    r"CUDA out of memory|OutOfMemoryError|No available memory for the cache|than the available KV cache memory"
-)
 
 
 @dataclass(frozen=True)
@@ -83,7 +76,7 @@ def why_not_started(pod: Document) -> Failure | None:
     """An outage is what the cluster gets past by itself once the cause is gone."""
     if waiting := condition(pod, "PodScheduled", "False"):
         said = (waiting.get("message") or waiting.get("reason") or "").partition(" preemption:")[0].rstrip(".")
-        advice = "It starts when a node has room. Add or free one, or change serving.gpu or gpu_count."
+        advice = "It starts when a node has room. Add or free one with the GPUs, memory and disk that it asks for."
         return Failure("outage", "Unschedulable", f"No node can take its pod: {said}. {advice}")
     for container in containers_of(pod):
         reason = dig(container.status, "state", "waiting", "reason")
@@ -107,37 +100,47 @@ def why_job_ended(kind: str, pod: Document, log: LastLog) -> Failure | None:
     container = next((c for c in containers_of(pod) if c.ending and c.ending.get("exitCode")), None)
     if container is None and dig(pod, "status", "phase") != "Failed":
         return None
-    if dig(pod, "status", "reason") == "Evicted":
-        said = dig(pod, "status", "message")
-        return Failure("retry", "Evicted", f"The node evicted the {kind} job: {said} Give it more memory or disk.")
+    if turned_out := why_turned_out(pod):
+        return turned_out
     if container is None or container.ending is None or condition(pod, "DisruptionTarget", "True"):
         return Failure("outage", "Preempted", f"The cluster took the node or the place of {name_of(pod)}.")
     if container.ending.get("reason") == "OOMKilled":
-        advice = "Raise kubernetes.job.memory_gib, and memory_limit_gib if it is set."
+        advice = "Set a higher kubernetes.job.memory_gib, and memory_limit_gib if it is set."
         return Failure(
             "terminal", "OutOfMemory", with_log(f"The {kind} job ran out of memory. {advice}", log(container))
         )
-    try:
-        return msgspec.json.decode(container.ending.get("message", ""), type=Failure)
-    except msgspec.DecodeError:
-        message = f"The {kind} job {_ended(container.ending)}. Raise redeploy to try again."
-        return Failure("retry", "JobDied", with_log(message, log(container)))
+    if known := crashes.reported(container.ending) or crashes.old_driver(container.ending, log(container)):
+        return known
+    message = f"The {kind} job {crashes.ended(container.ending)}. Raise redeploy to try again."
+    return Failure("retry", "JobDied", with_log(message, log(container)))
+
+
+def why_turned_out(pod: Document) -> Failure | None:
+    """Why the kubelet has evicted a pod, or has refused one that the scheduler gave it. None if it has done neither."""
+    reason, said = dig(pod, "status", "reason") or "", " ".join((dig(pod, "status", "message") or "").split())
+    if reason == "Evicted":
+        advice = "Give the nodes more disk or memory, or have the pod request what it uses."
+        return Failure("retry", "Evicted", f"The node evicted its pod: {said.rstrip('.')}. {advice}")
+    if reason.startswith("OutOf") or reason == "UnexpectedAdmissionError":
+        advice = "Check the node, and its GPUs' device plugin."
+        return Failure("retry", "NodeRefused", f"The node refused its pod: {said.rstrip('.')}. {advice}")
+    return None
 
 
 def why_server_fails(pod: Document, retries: int, log: LastLog) -> Failure | None:
     """The kubelet does the retrying. This tells when it has had its tries, or when more would be of no use."""
     for container in containers_of(pod):
-        ending = container.ending
-        if ending is None or container.status.get("ready") or (container.name == DOWNLOADER and not ending["exitCode"]):
+        ending, downloads = container.ending, container.name in DOWNLOADERS
+        if ending is None or container.status.get("ready") or (downloads and not ending["exitCode"]):
             continue
         if ending.get("reason") == "OOMKilled":
-            advice = "Raise kubernetes.server.memory_gib in reconciler.yaml."
-            if container.name == DOWNLOADER:
+            advice = "Set a higher kubernetes.server.memory_gib in reconciler.yaml."
+            if container.name == KSERVE_DOWNLOADER:
                 advice = "Raise the storage initializer's memory limit in KServe's settings."
             message = f"The container {container.name} ran out of memory. {advice}"
             return Failure("terminal", "OutOfMemory", with_log(message, log(container)))
         deaths = container.restarts + (not container.runs)
-        failure = _download_failed(log(container)) if container.name == DOWNLOADER else _crashed(ending, log(container))
+        failure = (crashes.download_failed if downloads else crashes.server_crashed)(ending, log(container))
         if failure.kind == "terminal" or (failure.kind == "outage" and not container.runs):
             return failure
         if failure.kind == "retry" and deaths > retries and not container.runs:
@@ -145,30 +148,6 @@ def why_server_fails(pod: Document, retries: int, log: LastLog) -> Failure | Non
     return None
 
 
-def _download_failed(log: str) -> Failure:
-    if _STORE_DOWN.search(log):
-        return Failure("outage", "DownloadFailed", with_log("Its pod cannot reach the store, and keeps trying.", log))
-    if _STORE_REFUSES.search(log):
-        message = "The store refuses its pod, which keeps trying. Check the Secret that kubernetes.secrets.s3 names."
-        return Failure("outage", "DownloadFailed", with_log(message, log))
-    message = "Its pod could not download the weights. Mend the cause and raise redeploy."
-    return Failure("retry", "DownloadFailed", with_log(message, log))
-
-
-def _crashed(ending: Document, log: str) -> Failure:
-    if _GPU_FULL.search(log):
-        advice = "Quantize it, raise serving.gpu_count, choose a larger GPU or lower the token limits."
-        return Failure("terminal", "GpuOutOfMemory", with_log(f"The model does not fit its GPUs. {advice}", log))
-    message = f"The server keeps dying; the last time it {_ended(ending)}. Mend the cause and raise redeploy."
-    return Failure("retry", "CrashLoop", with_log(message, log))
-
-
 def _secret_missing(said: str) -> Failure:
     advice = "Create it in the namespace, or mend kubernetes.secrets in reconciler.yaml."
     return Failure("outage", "SecretMissing", f"Its pod needs a Secret: {said}. {advice}")
-
-
-def _ended(ending: Document) -> str:
-    if ending.get("reason") in ("StartError", "ContainerCannotRun"):
-        return f"could not start ({ending.get('message')})"
-    return f"ended with exit status {ending.get('exitCode')}"

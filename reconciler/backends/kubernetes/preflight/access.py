@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from reconciler.backends.kubernetes.client import api
-from reconciler.backends.kubernetes.client.api import Api, Kind
+from reconciler.backends.kubernetes.client import kinds
+from reconciler.backends.kubernetes.client.api import Api
+from reconciler.backends.kubernetes.client.kinds import Kind
 from reconciler.backends.preflight import Verdict
 from reconciler.core.types.plans import Document
 
@@ -17,14 +18,17 @@ _OWNING = ("get", "list", "watch", "create", "patch", "delete")
 
 # A test keeps this equal to manifests/install/role.yaml.
 NEEDED = {
-    api.INFERENCE_SERVICES: _OWNING,
-    api.JOBS: _OWNING,
-    api.SERVICES: _OWNING,
-    api.DEPLOYMENTS: ("list", "watch"),
-    api.PODS: ("list", "watch"),
-    replace(api.PODS, plural="pods/log"): ("get",),
-    api.EVENTS: ("list", "create"),
-    api.LEASES: ("get", "create", "update"),
+    kinds.INFERENCE_SERVICES: _OWNING,
+    kinds.JOBS: _OWNING,
+    kinds.SERVICES: _OWNING,
+    kinds.DEPLOYMENTS: _OWNING,
+    kinds.DISRUPTION_BUDGETS: _OWNING,
+    kinds.AUTOSCALERS: _OWNING,
+    kinds.SCALED_OBJECTS: _OWNING,
+    kinds.PODS: ("list", "watch"),
+    replace(kinds.PODS, plural="pods/log"): ("get",),
+    kinds.EVENTS: ("list", "create"),
+    kinds.LEASES: ("get", "create", "update"),
 }
 
 
@@ -57,7 +61,7 @@ def of_controller(cluster: Api) -> Verdict:
     if not (may(cluster, "create", _REVIEWS) and may(cluster, "get", SERVICE_ACCOUNTS, CONTROLLER)):
         return unreadable(f"kubectl -n {namespace} auth can-i --list --as {user}")
     if cluster.get(SERVICE_ACCOUNTS, CONTROLLER) is None:
-        return "skipped", f"there is no ServiceAccount {CONTROLLER} yet. manifests/install makes it."
+        return "skipped", f"there is no ServiceAccount {CONTROLLER} yet. The chart makes it."
     groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}"]
     allowed = partial(may, cluster, subject={"user": user, "groups": groups})
     return _verdict(cluster, f"the ServiceAccount {CONTROLLER}", allowed, _apply_role(cluster))

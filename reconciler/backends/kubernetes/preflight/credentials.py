@@ -2,8 +2,10 @@
 
 import base64
 from collections.abc import Callable, Iterator
+from functools import partial
 
-from reconciler.backends.kubernetes.client.api import Api, Kind
+from reconciler.backends.kubernetes.client.api import Api
+from reconciler.backends.kubernetes.client.kinds import Kind
 from reconciler.backends.kubernetes.labels import annotation, name_of
 from reconciler.backends.kubernetes.preflight.access import SERVICE_ACCOUNTS, may, unreadable
 from reconciler.backends.preflight import Check, Verdict, checked
@@ -16,8 +18,11 @@ _ENDPOINT, _HTTPS = "serving.kserve.io/s3-endpoint", "serving.kserve.io/s3-useht
 
 def examine(cluster: Api, settings: KubernetesSettings) -> Iterator[Check]:
     s3, hub, account = settings.secrets.s3, settings.secrets.hub, settings.service_account
+    for_kserve = settings.workload == "inferenceservice"
     if s3:
-        yield checked("s3 secret", lambda: _named(cluster, SECRETS, s3, "secrets.s3", _s3))
+        yield checked(
+            "s3 secret", lambda: _named(cluster, SECRETS, s3, "secrets.s3", partial(_s3, for_kserve=for_kserve))
+        )
     elif not account:
         advice = "Unless their nodes' identity will do, set kubernetes.secrets.s3 or kubernetes.service_account."
         yield Check("s3 secret", "warn", f"the settings give pods no credentials for the store. {advice}")
@@ -44,7 +49,7 @@ def _hub(secret: Document) -> Verdict:
     return _holds(secret, "HF_TOKEN")
 
 
-def _s3(secret: Document) -> Verdict:
+def _s3(secret: Document, for_kserve: bool) -> Verdict:
     """Checks the S3 Secret's keys, and that its two endpoints agree.
 
     A pack job reads the endpoint from a key, and KServe reads it from the annotations.
@@ -56,6 +61,8 @@ def _s3(secret: Document) -> Verdict:
     scheme, _, host = url.rstrip("/").partition("://")
     if scheme not in ("http", "https"):
         return "fail", f"AWS_ENDPOINT_URL in {name} has no scheme. Start it with https:// or http://."
+    if not for_kserve:
+        return keys
     mend = f"kubectl -n {secret['metadata']['namespace']} annotate --overwrite secret {name} "
     mend += f"{_ENDPOINT}=HOST:PORT {_HTTPS}={int(scheme == 'https')}"
     if not noted:

@@ -2,31 +2,33 @@
 
 from collections.abc import Callable, Iterator
 
-from reconciler.backends.kubernetes.client.api import Api, Kind
+from reconciler.backends.kubernetes.client.api import Api
+from reconciler.backends.kubernetes.client.kinds import Kind
+from reconciler.backends.kubernetes.diagnosis.crashes import MIN_DRIVER
 from reconciler.backends.kubernetes.diagnosis.pods import condition
 from reconciler.backends.kubernetes.labels import dig, name_of
 from reconciler.backends.kubernetes.preflight.access import may, unreadable
 from reconciler.backends.kubernetes.rendering.planner import PRODUCT_LABEL, KubernetesPlanner
 from reconciler.backends.preflight import Check, Verdict
 from reconciler.core.types.plans import Document
-from reconciler.spec.settings import KubernetesSettings
+from reconciler.spec.defaults import build_settings
 
 NODES = Kind("", "v1", "nodes", namespaced=False)
+_DRIVER_LABELS = ("nvidia.com/cuda.driver.major", "nvidia.com/cuda.driver-version.major")
 
 
-def examine(
-    cluster: Api, settings: KubernetesSettings, planner: KubernetesPlanner, predictor: Callable[[str | None], Document]
-) -> Iterator[Check]:
+def examine(cluster: Api, planner: KubernetesPlanner, server_pod: Callable[[str | None], Document]) -> Iterator[Check]:
     """Checks the nodes for each kind of GPU, and the GPU budget against their total.
 
-    `predictor` renders a workload's predictor for a kind of GPU, since a template may change its node selector and
+    `server_pod` renders a server's pod for a kind of GPU, since a template may change its node selector and
     tolerations.
     """
+    settings = planner.settings.kubernetes
     nodes = cluster.list(NODES) if may(cluster, "list", NODES) else None
     usable: dict[tuple[str, str], int] = {}
     kinds: list[str | None] = [kind.name for kind in settings.gpus]
     for kind in kinds or [None]:
-        name, resource, pod = f"gpus {kind or ''}".strip(), planner.gpus(kind).resource, predictor(kind)
+        name, resource, pod = f"gpus {kind or ''}".strip(), planner.gpus(kind).resource, server_pod(kind)
         if nodes is None:
             selector = f" -l {_selector(pod)}" if pod.get("nodeSelector") else ""
             yield Check(name, *unreadable(f"kubectl describe nodes{selector}"))
@@ -34,6 +36,10 @@ def examine(
         verdict, counts = _room(nodes, pod, resource)
         usable |= {(node, resource): count for node, count in counts.items()}
         yield Check(name, *verdict)
+    if nvidia := {node for node, resource in usable if resource.startswith("nvidia.com/")}:
+        yield Check(
+            "gpu driver", *_driver([each for each in nodes or () if name_of(each) in nvidia], settings.images.vllm)
+        )
     if usable:
         yield Check("gpu budget", *_budget(settings.gpu_budget, sum(usable.values())))
 
@@ -65,7 +71,7 @@ def _obstacle(node: Document, pod: Document) -> str:
     for taint in dig(node, "spec", "taints") or ():
         tolerated = any(_tolerates(toleration, taint) for toleration in pod.get("tolerations") or ())
         if taint["effect"] != "PreferNoSchedule" and not tolerated:
-            return f"has the taint {taint['key']}. Add a toleration in manifests/inferenceservice.yaml.j2."
+            return f"has the taint {taint['key']}. Add a toleration in a patch of the server's template."
     return ""
 
 
@@ -73,6 +79,21 @@ def _tolerates(toleration: Document, taint: Document) -> bool:
     return all(dig(toleration, part) in (None, "", taint[part]) for part in ("key", "effect")) and (
         dig(toleration, "operator") == "Exists" or (dig(toleration, "value") or "") == taint.get("value", "")
     )
+
+
+def _driver(nodes: list[Document], image: str) -> Verdict:
+    """GPU feature discovery labels a node with its driver's version. Another image than vLLM's own may need less."""
+    labelled = ((name_of(node), dig(node, "metadata", "labels", key)) for node in nodes for key in _DRIVER_LABELS)
+    versions = {name: int(version) for name, version in labelled if version and version.isdecimal()}
+    if not versions:
+        return "skipped", f"no node is labelled with its driver. Check with nvidia-smi that it is {MIN_DRIVER} or later"
+    if not (old := sorted(name for name, version in versions.items() if version < MIN_DRIVER)):
+        return "ok", f"the oldest is {min(versions.values())}, and vLLM's image needs {MIN_DRIVER}"
+    found = f"{old[0]} has driver {versions[old[0]]}" + f", and {len(old) - 1} more are too old" * (len(old) > 1)
+    if image == build_settings({}).kubernetes.images.vllm:
+        advice = "Upgrade it, or set kubernetes.images.vllm to a build for an older CUDA."
+        return "fail", f"{found}. {image} needs {MIN_DRIVER} or later. {advice}"
+    return "warn", f"{found}. If {image} is built for CUDA 13, it needs {MIN_DRIVER} or later."
 
 
 def _budget(budget: int | None, total: int) -> Verdict:

@@ -6,7 +6,6 @@ from typing import Any
 from reconciler.backends.kubernetes.labels import dig
 from reconciler.core.types.plans import Document
 
-REPLICA_BOUNDS = ("minReplicas", "maxReplicas")
 _WHOLE = ("selector", "nodeSelector")
 
 
@@ -26,13 +25,6 @@ def pod_gpus(pod: Document | None) -> int:
             with suppress(TypeError, ValueError):
                 total += int(count) if "/" in name and ("gpu" in name or name.startswith("nvidia.com/")) else 0
     return total
-
-
-def workload_gpus(service: Document) -> int:
-    """The GPUs that an InferenceService takes at its maximum number of replicas."""
-    predictor = dig(service, "spec", "predictor")
-    bounds = (dig(predictor, bound) for bound in REPLICA_BOUNDS)
-    return pod_gpus(predictor) * max((bound for bound in bounds if isinstance(bound, int)), default=1)
 
 
 def holds(wanted: Any, live: Any) -> bool:

@@ -1,10 +1,14 @@
 """The manifests that the Kubernetes backend applies for a submission."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import msgspec
 
 from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client.slimming import shared
+from reconciler.backends.kubernetes.drivers import DRIVERS
+from reconciler.backends.kubernetes.drivers.driver import service_name
 from reconciler.backends.kubernetes.labels import dig
 from reconciler.backends.kubernetes.rendering import manifests, templates
 from reconciler.core import names
@@ -13,6 +17,7 @@ from reconciler.core.digests import digest, workload_hash
 from reconciler.core.types.artifact import Model
 from reconciler.core.types.plans import Document, JobPlan, Pin, Role, WorkloadPlan, intern_plan
 from reconciler.core.types.refs import OperationRef
+from reconciler.sizing import pods
 from reconciler.sizing.fit import GPU_MEMORY_UTILIZATION, choose_gpus
 from reconciler.spec.fleet import File
 from reconciler.spec.settings import Settings
@@ -21,10 +26,14 @@ from reconciler.stored.v1.jobs import job_key, job_name, job_plan
 from reconciler.stored.v1.promotion import store_redeploy
 
 PRODUCT_LABEL = "nvidia.com/gpu.product"
+# Stands for a workload's name until its hash is known. No file can hold this character.
+_UNNAMED = "\0name\0"
 
 
 @dataclass(frozen=True)
 class Gpus:
+    """The GPUs of one pod, and how it asks for them."""
+
     kind: str
     count: int
     resource: str = "nvidia.com/gpu"
@@ -37,28 +46,41 @@ class KubernetesPlanner:
     def __init__(self, settings: Settings, overrides: Mapping[str, File]) -> None:
         assert settings.name is not None
         self.fleet, self.namespace = settings.name, settings.kubernetes.namespace
-        self.settings = settings
+        self.settings, self.driver = settings, DRIVERS[settings.kubernetes.workload]
         self._templates = templates.Templates(overrides)
         self._jobs: dict[str, JobPlan] = {}
-        self._services: dict[tuple[str, Role], tuple[object, WorkloadPlan]] = {}
+        self._workloads: dict[tuple[str, Role], tuple[object, WorkloadPlan]] = {}
+        # A fleet's own template may compute with these two, so they are numbers even where the settings leave them out.
+        cluster = settings.kubernetes
+        self._cluster = replace(
+            cluster,
+            job=replace(cluster.job, memory_gib=cluster.job.memory_gib or pods.JOB_MEMORY_GIB),
+            server=replace(cluster.server, memory_gib=cluster.server.memory_gib or pods.UNSIZED_SERVER_MEMORY_GIB),
+        )
 
     def pack_job(self, model: Model, quantization: str, artifact: str) -> JobPlan:
         if artifact not in self._jobs:
-            args = pack_arguments(model, quantization, self.artifact_uri(artifact), self.settings)
-            gpu = self.gpus(None) if self.settings.kubernetes.job.gpu or quantization == CALIBRATED else None
             self._jobs[artifact] = self._job(
-                OperationRef("pack", artifact), model, artifact, quantization=quantization, args=args, gpu=gpu
+                OperationRef("pack", artifact),
+                model,
+                artifact,
+                quantization=quantization,
+                args=pack_arguments(model, quantization, self.artifact_uri(artifact), self.settings),
+                gpu=self.gpus(None) if self._cluster.job.gpu or quantization == CALIBRATED else None,
+                resources=pods.of_pack_job(model.architecture, model.shape, quantization, self.settings),
             )
         return self._jobs[artifact]
 
     def auxiliary_job(self, ref: OperationRef, model: Model, artifact: str, arguments: list[str]) -> JobPlan:
-        return self._job(ref, model, artifact, quantization="none", args=arguments, gpu=None)
+        # Publishing downloads the artifact, which is no larger than the model.
+        resources = pods.of_job(0, model.size if ref.artifact else 0, self.settings)
+        return self._job(ref, model, artifact, quantization="none", args=arguments, gpu=None, resources=resources)
 
     def workload(self, submission: Submission, pin: Pin, artifact: str, role: Role = "serving") -> WorkloadPlan:
         slot = submission.id, role
-        inputs, known = (submission, pin, artifact, role), self._services.get(slot)
+        inputs, known = (submission, pin, artifact, role), self._workloads.get(slot)
         if known is None or known[0] != inputs:
-            known = self._services[slot] = inputs, intern_plan(self._service(*inputs))
+            known = self._workloads[slot] = inputs, intern_plan(self._workload(*inputs))
         return known[1]
 
     def artifact_uri(self, artifact: str) -> str:
@@ -68,8 +90,7 @@ class KubernetesPlanner:
         return wanted is live or all(manifests.holds(wanted[part], live.get(part)) for part in ("metadata", "spec"))
 
     def gpus(self, kind: str | None, count: int = 1) -> Gpus:
-        cluster = self.settings.kubernetes
-        known = cluster.gpu_named(kind) if kind else next(iter(cluster.gpus), None)
+        known = self._cluster.gpu_named(kind) if kind else next(iter(self._cluster.gpus), None)
         name = known.name if known else kind
         if name is None:
             return Gpus("GPU", count)
@@ -85,47 +106,79 @@ class KubernetesPlanner:
         pod["metadata"] = self._metadata(templates.JOB, pod, {})
         return job_plan(ref, manifests.pod_gpus(pod.get("spec")), shared(job))
 
-    def _service(self, submission: Submission, pin: Pin, artifact: str, role: Role) -> WorkloadPlan:
+    def _workload(self, submission: Submission, pin: Pin, artifact: str, role: Role) -> WorkloadPlan:
         fit = choose_gpus(submission, pin.model.shape, self.settings)
-        id, gpu = submission.id, self.gpus(fit.kind, fit.count)
-        args = server_arguments(
-            submission, tensor_parallel_size=gpu.count, gpu_memory_utilization=GPU_MEMORY_UTILIZATION
-        )
-        template = templates.INFERENCE_SERVICE
-        service = self._render(template, pin.model, artifact, submission=submission, args=args, env=SERVER_ENV, gpu=gpu)
-        predictor = service["spec"].get("predictor")
-        if not isinstance(predictor, dict):
-            raise templates.TemplateError(template, None, "the InferenceService has no spec.predictor")
-        unbounded = {key: value for key, value in predictor.items() if key not in manifests.REPLICA_BOUNDS}
-        hash = workload_hash(
-            artifact, store_redeploy(submission.redeploy, role), service["spec"] | {"predictor": unbounded}
-        )
+        id, driver, gpu = submission.id, self.driver, self.gpus(fit.kind, fit.count)
+        document = self._server(submission, pin.model, artifact, gpu)
+        hash = workload_hash(artifact, store_redeploy(submission.redeploy, role), driver.hashed(document["spec"]))
         name = names.workload_name(self.fleet, id, hash, self.namespace)
         notes = {labels.SUBMISSION: id, labels.ARTIFACT: artifact, labels.SERVICE_HASH: hash}
-        service = self._marked(template, service, name, notes)
+        document = self._marked(driver.template, _named(document, name), name, notes)
+        manifest = driver.completed(document, submission.serving, self._cluster.autoscaler)
 
-        address = self._render(templates.ADDRESS, pin.model, artifact, submission=submission, service=name)
-        address = self._marked(templates.ADDRESS, address, names.address_name(self.fleet, id), {labels.SUBMISSION: id})
-        counts = {gpu.kind: count} if (count := manifests.pod_gpus(predictor)) else {}
-        gpus = manifests.workload_gpus(service)
-        return WorkloadPlan(name, hash, id, pin, artifact, gpus, counts, shared(service), shared(address), role)
+        def beside(template: str) -> Document:
+            variables = {"service": name, "selector": {driver.pod_label: name}, "load_query": self._load_query(name)}
+            return self._render(template, pin.model, artifact, submission=submission, **variables)
+
+        address_name = names.address_name(self.fleet, id)
+        address = self._marked(templates.ADDRESS, beside(templates.ADDRESS), address_name, {labels.SUBMISSION: id})
+        companions = []
+        for kind in driver.companion_kinds(manifest):
+            template = templates.OF_KIND[kind]
+            # The workload's own Service has the ports of the address.
+            made = beside(template) if kind != "Service" else _own_service(address)
+            companions.append(self._marked(template, made, service_name(name), {}, {labels.WORKLOAD: name}))
+        return WorkloadPlan(
+            *(name, hash, id, pin, artifact, driver.gpus(manifest)),
+            gpu_counts={gpu.kind: count} if (count := manifests.pod_gpus(driver.pod(manifest))) else {},
+            manifest=shared(manifest),
+            address=shared(address),
+            role=role,
+            companions=tuple(map(shared, companions)),
+        )
+
+    def _server(self, submission: Submission, model: Model, artifact: str, gpu: Gpus) -> Document:
+        driver, flags = self.driver, {"gpu-memory-utilization": GPU_MEMORY_UTILIZATION, **self._cluster.server.args}
+        document = self._render(
+            driver.template,
+            model,
+            artifact,
+            submission=submission,
+            args=server_arguments(submission, {"tensor-parallel-size": gpu.count, **flags}),
+            env=SERVER_ENV,
+            gpu=gpu,
+            resources=pods.of_server(model.shape, submission.quantization, gpu.count, self.settings),
+            load_query=self._load_query(_UNNAMED),
+        )
+        if driver.pod(document) is None:
+            raise templates.TemplateError(
+                driver.template, None, f"the {driver.kind} has no {'.'.join(driver.pod_path)}"
+            )
+        return document
+
+    def _load_query(self, workload: str) -> str:
+        """The PromQL for a workload's requests. The queue alone is empty whenever there are enough replicas."""
+        pods_of_it = f'{{namespace="{self.namespace}",pod=~"{self.driver.pod_names(workload)}"}}'
+        return f"sum(vllm:num_requests_running{pods_of_it}) + sum(vllm:num_requests_waiting{pods_of_it})"
 
     def _render(self, template: str, model: Model, artifact: str, **variables: object) -> Document:
-        # Of the model only what a file can state, so that `render` needs no network to give the loop's manifests.
         return self._templates.render(
             template,
             fleet=self.fleet,
-            kubernetes=self.settings.kubernetes,
+            kubernetes=self._cluster,
             model={"repo": model.repo, "commit": model.commit},
             artifact={"key": artifact, "uri": self.artifact_uri(artifact)},
             **variables,
         )
 
-    def _marked(self, template: str, document: Document, name: str, notes: dict[str, str]) -> Document:
-        """No template has a say in whose an object is, or where."""
+    def _marked(
+        self, template: str, document: Document, name: str, notes: dict[str, str], marks: dict[str, str] | None = None
+    ) -> Document:
+        """The document with the fleet's name, namespace, labels and annotations, in which no template has a say."""
         # With this, a field that a template no longer sets is a difference too.
         fields = digest(manifests.shape(document))[:10]
         metadata = self._metadata(template, document, notes | {labels.FIELDS: fields})
+        metadata["labels"] |= marks or {}
         return {
             "apiVersion": document.get("apiVersion"),
             "kind": document["kind"],
@@ -146,3 +199,19 @@ class KubernetesPlanner:
             if written or values:
                 metadata[part] = written | values
         return metadata
+
+
+def _named(document: Document, name: str) -> Document:
+    text, placeholder = msgspec.json.encode(document), msgspec.json.encode(_UNNAMED)[1:-1]
+    return msgspec.json.decode(text.replace(placeholder, name.encode())) if placeholder in text else document
+
+
+def _own_service(address: Document) -> Document:
+    """The Service that gates and the gateway call. Unlike the address, it is never exposed by a template."""
+    target = dig((dig(address, "spec", "ports") or [{}])[0], "targetPort") or 8080
+    port = {"name": "http", "port": 80, "targetPort": target, "protocol": "TCP"}
+    return {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "spec": {"selector": address["spec"].get("selector"), "ports": [port]},
+    }

@@ -22,8 +22,20 @@ from reconciler.core.types.plans import Document
 from reconciler.faults import Terminal
 from reconciler.spec.fleet import MAX_FILE_BYTES, TEMPLATES_FOLDER, File
 
-JOB, INFERENCE_SERVICE, ADDRESS = NAMES = ("job.yaml.j2", "inferenceservice.yaml.j2", "service.yaml.j2")
-_KINDS = {JOB: "Job", INFERENCE_SERVICE: "InferenceService", ADDRESS: "Service"}
+JOB, ADDRESS = "job.yaml.j2", "service.yaml.j2"
+OF_KIND = {
+    "Job": JOB,
+    "InferenceService": "inferenceservice.yaml.j2",
+    "Deployment": "deployment.yaml.j2",
+    "Service": ADDRESS,
+    "PodDisruptionBudget": "pdb.yaml.j2",
+    "HorizontalPodAutoscaler": "hpa.yaml.j2",
+    "ScaledObject": "scaledobject.yaml.j2",
+}
+_KINDS = {name: kind for kind, name in OF_KIND.items()}
+NAMES = tuple(_KINDS)
+# A copy of a packaged template includes this too.
+_SERVER_POD = "_server_pod.yaml.j2"
 # In these fields the kubelet would expand $(NAME) to a variable, which may hold a secret. It reads $$ as one dollar.
 _EXPANDED = ("command", "args", "env")
 _WORD = re.compile(r"text_0x((?:[0-9a-f]{2})*)_")
@@ -60,7 +72,7 @@ class Templates:
 
     def _own_source(self, name: str) -> tuple[str, str, None] | None:
         if (file := self._overrides.get(name)) is None:
-            return None
+            return _packaged_source(name) if name == _SERVER_POD else None
         if file.is_link:
             raise TemplateError(name, 1, "symbolic links are not followed")
         if len(file.data) > MAX_FILE_BYTES:
@@ -81,6 +93,7 @@ def _environment(loader: jinja2.BaseLoader) -> jinja2.Environment:
         finalize=_as_yaml,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
     )
     environment.filters |= {"tojson": lambda value: Markup(json.dumps(_encode_strings(value))), "cores": _cores}
     return environment
