@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench setup demo demo-cluster soak test test-vllm lint docs constraints
+.PHONY: bench setup demo demo-cluster soak test test-job-image test-node test-vllm lint docs constraints
 
 setup: .venv/installed
 
@@ -29,6 +29,12 @@ test: setup
 soak: setup
 	$(BIN)/python -m tests.simulation.soak $(if $(SEED),--seed $(SEED)) $(if $(HISTORIES),--histories $(HISTORIES))
 
+test-node: setup
+	$(BIN)/python -m tests.node
+
+test-job-image: setup
+	$(BIN)/python -m tests.node.job_image
+
 test-vllm: setup .tools/vllm/installed
 	$(BIN)/pytest --capture=no tests/vllm/contract.py
 
@@ -49,6 +55,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m tests.workflows
+	$(BIN)/python -m tests.helm
 
 docs: setup
 	$(BIN)/python -m scripts.reference
