@@ -17,7 +17,6 @@ from tests.tools import node_tool
 
 HOST, GUEST = "10.0.2.2", "10.0.2.15"
 GATEWAY_PORT = 30080
-REGISTRY_PORT = 5000
 PAUSE = f"{images.REGISTRY}/pause:1"
 PODS = "10.88.0.0/16"
 PACKAGES = "linux-image-cloud-amd64 containerd runc containernetworking-plugins iptables kmod iproute2 busybox-static"
@@ -42,7 +41,6 @@ CONTAINERD = f"""version = 2
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "{PAUSE}"
 cni.bin_dir = "/usr/lib/cni"
-registry.mirrors."{images.REGISTRY}".endpoint = ["http://{HOST}:{REGISTRY_PORT}"]
 """
 CNI = {
     "cniVersion": "0.4.0",
@@ -117,6 +115,7 @@ class NodeCluster(ControlPlane):
         files = {
             "node-init": INIT,
             "etc/hosts": f"127.0.0.1 localhost\n{GUEST} {NODE}\n",
+            "etc/resolv.conf": "",
             "etc/machine-id": f"{'1' * 32}\n",
             "etc/containerd/config.toml": CONTAINERD,
             "etc/cni/net.d/pods.conflist": json.dumps(CNI),

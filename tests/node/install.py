@@ -15,12 +15,28 @@ from tests.cluster.processes import until
 from tests.git.servers import git_http
 from tests.hub.server import LoopbackHub
 from tests.minio import Minio
-from tests.node.guest import GATEWAY_PORT, HOST, REGISTRY_PORT, NodeCluster
+from tests.node.guest import GATEWAY_PORT, HOST, NodeCluster
 from tests.node.images import ROOT, run
 from tests.tools import tool
 
 NAMESPACE, KEY, BUCKET = "reconciler", "a-key-for-the-gateway", "models"
 PATIENCE_SECONDS = 900
+# containerd speaks plain HTTP only to localhost, so a NodePort leads from there to the test's registry.
+REGISTRY_PORT = 30500
+EMPTY_REGISTRY = f"localhost:{REGISTRY_PORT}"
+REGISTRY_SERVICE = f"""\
+apiVersion: v1
+kind: Service
+metadata: {{name: registry}}
+spec: {{type: NodePort, ports: [{{port: 80, nodePort: {REGISTRY_PORT}}}]}}
+---
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata: {{name: registry, labels: {{kubernetes.io/service-name: registry}}}}
+addressType: IPv4
+ports: [{{name: "", port: 5000}}]
+endpoints: [{{addresses: [{HOST}]}}]
+"""
 
 
 def from_guest(url):
@@ -85,6 +101,7 @@ def installed(folder):
         install.push({"reconciler.yaml": settings(), "manifests/job.yaml.j2": job})
 
         cluster.kubectl("apply", "--filename", ROOT / "manifests/install/namespace.yaml")
+        cluster.kubectl("apply", "--filename", "-", input=REGISTRY_SERVICE)
         login = {"url": from_guest(f"http://{git.host}/fleet.git"), "username": "bot", "password": "token"}
         s3 = minio.env | {"AWS_ENDPOINT_URL": from_guest(minio.url)}
         secrets = {"git": login, "gateway-git": login, "s3": s3, "gateway": {"keys": KEY}}
@@ -140,7 +157,7 @@ def _empty_registry():
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", REGISTRY_PORT), Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 5000), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield
         server.shutdown()

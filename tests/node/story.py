@@ -11,16 +11,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.node.images import REGISTRY, ROOT
-from tests.node.install import BUCKET, NAMESPACE, installed
+from tests.node.images import ROOT
+from tests.node.install import BUCKET, EMPTY_REGISTRY, NAMESPACE, installed
 
 TINY = {"model_repo": "acme/tiny"}
 OURS = "reconciler/fleet=node"
+STATUSES = ROOT / "tests/backends/kubernetes/statuses"
 FAULTS = {"oom": "OutOfMemory", "crash": "CrashLoop", "evicted": "Evicted", "missing": "ImageNotFound"}
 # A patch for two submissions alone: an image that the registry lacks, and a volume that the server overfills.
 PATCH = f"""\
 {{% if submission.id == "missing" %}}
-spec: {{template: {{spec: {{containers: [{{name: vllm, image: "{REGISTRY}/typo:1"}}]}}}}}}
+spec: {{template: {{spec: {{containers: [{{name: vllm, image: "{EMPTY_REGISTRY}/typo:1"}}]}}}}}}
 {{% elif submission.id == "evicted" %}}
 spec: {{template: {{spec: {{volumes: [{{name: home, emptyDir: {{sizeLimit: 8Mi}}}}]}}}}}}
 {{% endif %}}
@@ -111,9 +112,9 @@ def test_real_faults_reach_the_record_with_their_reasons(install):
     assert {id: install.record(id)["reason"] for id in FAULTS} == FAULTS
     assert "was told to crash" in install.record("crash")["message"]
     if os.environ.get("NODE_FIXTURES"):
+        STATUSES.mkdir(exist_ok=True)
         for id, pods in seen.items():
-            text = json.dumps(list(pods.values()), indent=2)
-            (ROOT / f"tests/backends/kubernetes/statuses/{id}.json").write_text(f"{text}\n")
+            (STATUSES / f"{id}.json").write_text(json.dumps(list(pods.values()), indent=2) + "\n")
 
 
 def test_deleting_the_files_leaves_nothing(install):
