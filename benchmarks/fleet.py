@@ -48,7 +48,7 @@ class BareCluster(ControlPlane):
         super()._start(stack)
         [self.proxy_port] = free_ports(1)
         self.proxy_url = f"http://127.0.0.1:{self.proxy_port}"
-        room = {"cpu": "100k", "memory": "1Pi", "nvidia.com/gpu": "2000"}
+        room = {"cpu": "100k", "memory": "1Pi", "ephemeral-storage": "1Pi", "nvidia.com/gpu": "2000"}
         self.patch("Node", None, NODE, {"status": {"allocatable": room, "capacity": room}}, status=True)
 
 

@@ -75,9 +75,10 @@ def why_not_created(said: str) -> Failure:
 def why_not_started(pod: Document) -> Failure | None:
     """An outage is what the cluster gets past by itself once the cause is gone."""
     if waiting := condition(pod, "PodScheduled", "False"):
-        said = (waiting.get("message") or waiting.get("reason") or "").partition(" preemption:")[0].rstrip(".")
+        # The scheduler goes on to list what it could not do about it.
+        said = re.split(" no new claims| preemption:", waiting.get("message") or waiting.get("reason") or "")[0]
         advice = "It starts when a node has room. Add or free one with the GPUs, memory and disk that it asks for."
-        return Failure("outage", "Unschedulable", f"No node can take its pod: {said}. {advice}")
+        return Failure("outage", "Unschedulable", f"No node can take its pod: {said.rstrip('.')}. {advice}")
     for container in containers_of(pod):
         reason = dig(container.status, "state", "waiting", "reason")
         said = (dig(container.status, "state", "waiting", "message") or reason or "").rstrip(".")
