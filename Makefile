@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench setup demo demo-cluster soak test test-job-image test-node test-vllm lint docs constraints
+.PHONY: bench catalog setup demo demo-cluster soak test test-job-image test-node test-vllm lint docs constraints
 
 setup: .venv/installed
 
@@ -59,6 +59,10 @@ lint: setup
 
 docs: setup
 	$(BIN)/python -m scripts.reference
+
+# Reads what vLLM and transformers have built in. Run it after raising either.
+catalog: setup
+	$(BIN)/python -m scripts.catalog
 
 # Writes down the versions that are in .venv. To upgrade a library, upgrade it there, run the tests, then run this.
 constraints:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from reconciler.core.types.artifact import Model
 from reconciler.hub.contents import Contents, examine
 from reconciler.hub.shards import Header, read_header
+from reconciler.hub.soundness.config import check_config
+from reconciler.hub.soundness.tensors import check_tensors, without_stale_quantization
 from reconciler.hub.source import Source
 from reconciler.sizing.shape import shape_of
 
@@ -28,9 +30,12 @@ def open_checkpoint(source: Source, commit: Callable[[Contents], str], parameter
     `commit` computes the model's version from its contents.
     """
     contents = examine(source)
+    check_config(source, contents.config)
     with ThreadPoolExecutor(8) as pool:
         headers = dict(zip(contents.shards, pool.map(partial(read_header, source), contents.shards), strict=True))
     tensors = {name: tensor for header in headers.values() for name, tensor in header.tensors.items()}
+    contents = without_stale_quantization(source.repo, contents, tensors)
+    contents = replace(contents, warnings=(*contents.warnings, *check_tensors(source.repo, contents, tensors)))
     parameters = parameters or sum(tensor.values for header in headers.values() for tensor in header.tensors.values())
     shape = shape_of(contents.config, tensors, has_chat_template=contents.has_chat_template)
     model = Model(source.repo, commit(contents), contents.architecture, parameters, shape)

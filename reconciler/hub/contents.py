@@ -2,18 +2,21 @@
 
 import json
 import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 from reconciler.faults import Terminal
-from reconciler.hub.source import Source
+from reconciler.hub.source import LFS_POINTER, Source, lfs_pointer
+from reconciler.sizing.catalog import catalog
 
 CONFIG = "config.json"
 INDEX = "model.safetensors.index.json"
 _SINGLE = "model.safetensors"
 _TOKENIZER_CONFIG = "tokenizer_config.json"
 # Mistral's own tokenizer has its template built in.
-_CHAT_TEMPLATES = ("chat_template.jinja", "chat_template.json", "tekken.json")
+_CHAT_TEMPLATE = re.compile(r"chat_template\.(jinja|json)|additional_chat_templates/default\.jinja|tekken\.json")
 _MAX_JSON_BYTES = 64 * 2**20
 
 _VOCABULARY = re.compile(r"tokenizer\.json|tekken\.json|vocab\.(json|txt)|[\w.-]+\.(model(\.v\d+)?|tiktoken)")
@@ -25,8 +28,8 @@ _COMPANION = re.compile(
 )
 _SHARD = re.compile(r"(\w[\w.-]*/)*\w[\w.-]*\.safetensors")
 
-# These model types still name their own code in `auto_map`, though transformers now supports them itself.
-_BUILT_IN = ("deepseek_v2", "deepseek_v3", "falcon", "jamba", "mpt", "phi", "phi3", "phimoe", "stablelm")
+_LICENCE = ("LICEN", "NOTICE")
+_NUMBERED_SHARD = re.compile(r"model-\d+-of-\d+\.safetensors")
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Contents:
     shards: tuple[str, ...]
     indexed: bool
     has_chat_template: bool
+    warnings: tuple[str, ...] = ()
+    """What is odd about the model, but does not stop it from being packed."""
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -47,10 +52,7 @@ class Contents:
 
     @property
     def architecture(self) -> str | None:
-        match self.config.get("architectures"):
-            case [str(name), *_]:
-                return name
-        return None
+        return _architecture(self.config)
 
 
 def examine(source: Source) -> Contents:
@@ -59,8 +61,8 @@ def examine(source: Source) -> Contents:
         raise _no_weights(source)
     if CONFIG not in source.names:
         raise Terminal("NoConfig", f"{source.repo} has no {CONFIG}. Save the model with save_pretrained().")
-    config = _read_object(source, CONFIG)
-    tokenizer = _read_object(source, _TOKENIZER_CONFIG) if _TOKENIZER_CONFIG in source.names else {}
+    config = read_object(source, CONFIG)
+    tokenizer = read_object(source, _TOKENIZER_CONFIG) if _TOKENIZER_CONFIG in source.names else {}
     _refuse_remote_code(source, config, tokenizer)
     if not any(map(_VOCABULARY.fullmatch, source.names)):
         raise Terminal(
@@ -69,9 +71,44 @@ def examine(source: Source) -> Contents:
             "from the base model or with the tokenizer's save_pretrained().",
         )
     companions = sorted(name for name in source.names if _VOCABULARY.fullmatch(name) or _COMPANION.fullmatch(name))
+    _refuse_pointers(
+        source, [name for name in companions if name != _TOKENIZER_CONFIG and not name.startswith(_LICENCE)]
+    )
     shards = _indexed_shards(source)
-    has_chat_template = bool(tokenizer.get("chat_template")) or any(name in source.names for name in _CHAT_TEMPLATES)
-    return Contents(config, tuple(companions), shards or (_SINGLE,), bool(shards), has_chat_template)
+    has_chat_template = bool(tokenizer.get("chat_template")) or any(map(_CHAT_TEMPLATE.fullmatch, companions))
+    warnings = tuple(_other_weights(source, shards))
+    return Contents(config, tuple(companions), shards or (_SINGLE,), bool(shards), has_chat_template, warnings)
+
+
+def _architecture(config: dict[str, Any]) -> str | None:
+    match config.get("architectures"):
+        case [str(name), *_]:
+            return name
+    return None
+
+
+def _refuse_pointers(source: Source, names: list[str]) -> None:
+    with ThreadPoolExecutor(8) as pool:
+        for name, start in zip(names, pool.map(lambda name: source.read(name, len(LFS_POINTER)), names), strict=True):
+            if start == LFS_POINTER:
+                raise lfs_pointer("InvalidModelFile", source.repo, name)
+
+
+def _other_weights(source: Source, shards: tuple[str, ...]) -> Iterator[str]:
+    """Warns of weights that are not packed, since they may be the newer ones."""
+    packed = f"the {len(shards)} shards that {INDEX} names are packed" if shards else f"{_SINGLE} is packed"
+    if shards and _SINGLE in source.names and _SINGLE not in shards:
+        yield (
+            f"{source.repo} has two sets of weights: {packed}, as vLLM would choose, and transformers takes "
+            f"{_SINGLE}. Delete the older set."
+        )
+    elif strays := sorted(name for name in source.names if _NUMBERED_SHARD.fullmatch(name) and name not in shards):
+        yield f"{source.repo} has two sets of weights: {packed}, and not {strays[0]}. Delete the older set."
+    if "adapter_config.json" in source.names:
+        yield (
+            f"{source.repo} has an adapter beside whole weights: {packed}, without the adapter. "
+            "If it is not merged into them, merge it with merge_and_unload(); otherwise delete it."
+        )
 
 
 def _no_weights(source: Source) -> Terminal:
@@ -104,27 +141,32 @@ def _no_weights(source: Source) -> Terminal:
 
 
 def _refuse_remote_code(source: Source, config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
-    if config.get("model_type") in _BUILT_IN:
-        return
+    """An `auto_map` is a mere leftover where vLLM or transformers has the class built in."""
+    known, architecture = catalog(), _architecture(config)
+    is_built_in = {
+        CONFIG: known.has_model_type(config.get("model_type")) and known.has_architecture(architecture or ""),
+        _TOKENIZER_CONFIG: str(tokenizer.get("tokenizer_class")).removesuffix("Fast")
+        in known.transformers.tokenizer_classes,
+    }
     for name, content in ((CONFIG, config), (_TOKENIZER_CONFIG, tokenizer)):
-        if content.get("auto_map"):
+        if content.get("auto_map") and not is_built_in[name]:
             raise Terminal(
                 "RemoteCode",
                 f"{source.repo} asks to run its own code (auto_map in {name}), which is never allowed. "
-                "If transformers supports the model without that code, remove auto_map.",
+                "Neither vLLM nor transformers has that class built in. If the model runs without it, remove auto_map.",
             )
 
 
 def _indexed_shards(source: Source) -> tuple[str, ...]:
     if INDEX not in source.names:
         return ()
-    weight_map = _read_object(source, INDEX).get("weight_map")
+    weight_map = read_object(source, INDEX).get("weight_map")
     if not isinstance(weight_map, dict) or not weight_map:
-        raise _invalid(source, INDEX, "has no weight_map")
+        raise invalid(source, INDEX, "has no weight_map")
     shards = sorted(set(map(str, weight_map.values())))
     for shard in shards:
         if not _SHARD.fullmatch(shard):
-            raise _invalid(source, INDEX, f"names {shard[:100]!r}, which is not a safetensors file inside the model")
+            raise invalid(source, INDEX, f"names {shard[:100]!r}, which is not a safetensors file inside the model")
     missing = [shard for shard in shards if shard not in source.names]
     if not missing:
         return tuple(shards)
@@ -138,19 +180,22 @@ def _indexed_shards(source: Source) -> tuple[str, ...]:
     )
 
 
-def _read_object(source: Source, name: str) -> dict[str, Any]:
+def read_object(source: Source, name: str) -> dict[str, Any]:
+    """The content of one of a model's JSON files."""
     data = source.read(name, _MAX_JSON_BYTES + 1)
+    if data.startswith(LFS_POINTER):
+        raise lfs_pointer("InvalidModelFile", source.repo, name)
     if len(data) > _MAX_JSON_BYTES:
-        raise _invalid(source, name, f"is larger than {_MAX_JSON_BYTES >> 20} MiB")
+        raise invalid(source, name, f"is larger than {_MAX_JSON_BYTES >> 20} MiB")
     try:
         # As transformers reads it: Infinity is allowed, and a byte order mark is not.
         content = json.loads(data.decode())
     except (ValueError, RecursionError) as error:
-        raise _invalid(source, name, f"is not JSON in plain UTF-8 ({error})") from error
+        raise invalid(source, name, f"is not JSON in plain UTF-8 ({error})") from error
     if not isinstance(content, dict):
-        raise _invalid(source, name, "is not a JSON object")
+        raise invalid(source, name, "is not a JSON object")
     return content
 
 
-def _invalid(source: Source, name: str, problem: str) -> Terminal:
+def invalid(source: Source, name: str, problem: str) -> Terminal:
     return Terminal("InvalidModelFile", f"{name} of {source.repo} {problem}. Mend it, or save the model again.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import msgspec
 
 from reconciler.faults import Terminal
-from reconciler.hub.source import Source, corrupt
+from reconciler.hub.source import LFS_POINTER, Source, corrupt, lfs_pointer
 from reconciler.sizing.layers import Tensor
 
 _USUAL_HEADER_BYTES = 2**17
@@ -39,8 +39,8 @@ class Header:
 def read_header(source: Source, name: str) -> Header:
     """Reads a shard's header, and checks that its tensors fill the file exactly."""
     data = source.read(name, _USUAL_HEADER_BYTES)
-    if data.startswith(b"version https://git-lfs"):
-        raise Terminal("CorruptWeights", f"{name} of {source.repo} is only a Git LFS pointer. Run `git lfs pull`.")
+    if data.startswith(LFS_POINTER):
+        raise lfs_pointer("CorruptWeights", source.repo, name)
     end = 8 + int.from_bytes(data[:8], "little")
     if end > _MAX_HEADER_BYTES:
         raise _corrupt(source, name, "is not a safetensors file")

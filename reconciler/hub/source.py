@@ -12,6 +12,7 @@ from reconciler.streams import Chunks, tapped
 
 COMMIT = re.compile(r"[0-9a-fA-F]{40}")
 DIGEST = re.compile(r"[0-9a-fA-F]{64}")
+LFS_POINTER = b"version https://git-lfs"
 
 
 class DamagedCache(Retry):
@@ -75,6 +76,12 @@ def cached_sha256(path: Path) -> str | None:
 
 def truncated(repo: str, name: str, size: int, expected: int) -> Terminal:
     return corrupt(repo, name, f"is truncated: it has {size:,} bytes and should have {expected:,}")
+
+
+def lfs_pointer(reason: str, repo: str, name: str) -> Terminal:
+    return Terminal(
+        reason, f"{name} of {repo} is only a Git LFS pointer. Run `git lfs pull`, and upload it if need be."
+    )
 
 
 def corrupt(repo: str, name: str, problem: str) -> Terminal:

@@ -17,7 +17,7 @@ from reconciler.hub.contents import CONFIG
 from reconciler.hub.source import DamagedCache
 from reconciler.packing import transfer
 from reconciler.packing.meter import Meter
-from reconciler.sizing.fit import packed_bytes
+from reconciler.sizing.memory import packed_bytes
 from reconciler.sizing.shape import quantization_of
 from reconciler.spec.submission import Quantization
 from reconciler.store import Artifact, is_s3, open_artifact
@@ -61,7 +61,7 @@ def pack(
     job = _Job(checkpoint, quantization, text_sha256, artifact, progress, interval)
 
     done = artifact.finished()
-    if done and done == job.manifest(done.files, "llmcompressor" if forced else done.packer):
+    if done and _made_alike(done, job.manifest(done.files, "llmcompressor" if forced else done.packer)):
         progress("already packed")
         return done
     artifact.check_writable()
@@ -100,7 +100,7 @@ class _Job:
     def stream(self, conversion: "Conversion | None") -> Manifest:
         checkpoint = self.checkpoint
         files = _small_files(checkpoint)
-        rewritten = dict(conversion.rewritten) if conversion else {CONFIG: checkpoint.source.fetch(CONFIG).read_bytes()}
+        rewritten = dict(conversion.rewritten) if conversion else {CONFIG: transfer.source_config(checkpoint)}
         rewritten[CONFIG] = transfer.clean_config(rewritten[CONFIG])
         files |= {name: transfer.from_bytes(name, data) for name, data in rewritten.items()}
         with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -140,7 +140,7 @@ class _Job:
             if shape := checkpoint.model.shape:
                 require_room(Path(folder), packed_bytes(shape, self.quantization))
             config = Path(folder, "source.json")
-            config.write_bytes(transfer.clean_config(paths[CONFIG].read_bytes()))
+            config.write_bytes(transfer.source_config(checkpoint))
             self.progress(f"quantizing to {self.quantization} with llmcompressor")
             made = compressor.quantize(checkpoint, paths | {CONFIG: config}, Path(folder), self.quantization, text)
             made |= {name: paths[name] for name in checkpoint.contents.companions}
@@ -176,6 +176,11 @@ class _Job:
                 return self.artifact.write(delivery)
             except DamagedCache as damage:
                 self.progress(damage.message)
+
+
+def _made_alike(done: Manifest, wanted: Manifest) -> bool:
+    """The shape is left out, since what is derived from a model differs between releases."""
+    return replace(done, model=replace(done.model, shape=wanted.model.shape)) == wanted
 
 
 def _open(model: str, revision: str | None, folders: Sequence[Path]) -> hub.Checkpoint:

@@ -67,10 +67,20 @@ def from_path(name: str, path: Path) -> NewFile:
     return NewFile(name, path.stat().st_size, partial(of_file, path), sha256, sha256)
 
 
+def source_config(checkpoint: Checkpoint) -> bytes:
+    """The model's config.json as it is shipped, with its own bytes if nothing had to be dropped."""
+    data, config = checkpoint.source.fetch(CONFIG).read_bytes(), checkpoint.contents.config
+    return clean_config(data if _dumped(json.loads(data)) == _dumped(config) else _dumped(config))
+
+
+def _dumped(config: object) -> bytes:
+    return f"{json.dumps(config, indent=2)}\n".encode()
+
+
 def clean_config(data: bytes) -> bytes:
     """Applies `cleaned` to a config.json, keeping its bytes if nothing changes."""
     config = json.loads(data)
-    return data if (clean := cleaned(config)) == config else f"{json.dumps(clean, indent=2)}\n".encode()
+    return data if (clean := cleaned(config)) == config else _dumped(clean)
 
 
 def metered(file: NewFile, meter: Meter) -> NewFile:

@@ -9,6 +9,8 @@ from reconciler import hub
 from reconciler.core.rollout.suitability import objections
 from reconciler.core.types.artifact import Model
 from reconciler.faults import Outage, Terminal
+from reconciler.hub.soundness.tokenizer import read_vocabulary
+from reconciler.review.conversations import Prompting, read_prompting
 from reconciler.spec.fleet import File, Finding, Fleet, printable
 from reconciler.spec.loading.loader import place
 from reconciler.spec.loading.review import active
@@ -16,6 +18,15 @@ from reconciler.spec.loading.rules import Violation
 from reconciler.spec.settings import Settings
 
 _Name = tuple[str, str | None]
+
+
+@dataclass(frozen=True)
+class _Inspected:
+    """What a model's headers and small files show, whichever submission names it."""
+
+    model: Model
+    warnings: tuple[str, ...]
+    prompting: Prompting
 
 
 @dataclass
@@ -43,16 +54,23 @@ class ModelCheck:
                 case Terminal() as fault:
                     blamed = "revision" if fault.reason in ("RevisionNotFound", "ModelChanged") else "model_repo"
                     yield from place([Violation(((blamed,),), printable(fault.message))], file)
-                case Model() as model:
-                    violations = list(objections(submission, model, settings))
+                case _Inspected(model, warnings, prompting):
+                    violations = [Violation((("model_repo",),), printable(each), "warning") for each in warnings]
+                    violations += (*objections(submission, model, settings), *prompting.violations(submission, model))
                     if self.base and not any(violation.severity == "error" for violation in violations):
                         limited = objections(submission, model, replace(settings, limits=self.base.limits))
                         violations += (violation.of_base() for violation in limited if violation.severity == "error")
                     yield from place(violations, file)
 
-    def _resolve(self, name: _Name, folders: list[Path]) -> Model | Terminal | None:
+    def _resolve(self, name: _Name, folders: list[Path]) -> _Inspected | Terminal | None:
         try:
-            return None if self.outage else hub.resolve(*name, folders)
+            if self.outage:
+                return None
+            # Only the loop needs a folder's digest, which would take reading its weights.
+            checkpoint = hub.open_model(*name, folders, hashed=False)
+            vocabulary = read_vocabulary(checkpoint)
+            warnings = (*checkpoint.contents.warnings, *vocabulary.warnings)
+            return _Inspected(checkpoint.model, warnings, read_prompting(checkpoint, vocabulary))
         except Terminal as fault:
             return fault
         except Outage as outage:

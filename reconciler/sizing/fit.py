@@ -1,28 +1,23 @@
-"""GPU fit: the memory that a model needs, and the cheapest GPUs that have it.
-
-A change of these figures can move running models to other GPUs, so golden tests hold them.
-"""
+"""GPU fit: the cheapest GPUs on which vLLM can serve a model, and the flags that it needs there."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import get_args
 
+from reconciler.sizing.limits import indivisible, unusable
+from reconciler.sizing.memory import GIB, Memory, best_memory, packed_bytes
 from reconciler.sizing.shape import ModelShape
 from reconciler.spec.gpus import specified
 from reconciler.spec.settings import GpuKind, Settings
 from reconciler.spec.submission import Quantization, Submission
 
-GIB = 2**30
-GPU_MEMORY_UTILIZATION = 0.9
-# Memory reserved on each GPU: for activations, CUDA graphs and buffers, and for running a multimodal model's encoder.
-OVERHEAD_BYTES, ENCODER_BYTES = 2 * GIB, GIB
-MIN_CAPABILITY, BFLOAT16_CAPABILITY, FP8_CAPABILITY = 7.5, 8.0, 8.9
 COUNTS = (1, 2, 4, 8, 16, 32, 64)
+UNFITTED_SEQUENCES = 32
 
 
 @dataclass(frozen=True)
 class Fit:
-    """The kind and number of GPUs chosen for one replica.
+    """The kind and number of GPUs chosen for one replica, and how the memory of each is spent.
 
     `kind` is None if any GPU will do. If `problem` is set, nothing fits and this is the nearest miss.
     """
@@ -31,22 +26,7 @@ class Fit:
     count: int
     problem: str | None = None
     capability: float | None = None
-
-
-def packed_bytes(shape: ModelShape, quantization: str, value_bytes: int | None = None) -> int:
-    """Estimates the size of a model's weights in the artifact.
-
-    With `value_bytes`, the estimate is for unquantized values held at that width, as when vLLM loads them.
-    """
-    if shape.quantized != "none":
-        return shape.stored_bytes
-    width, values = value_bytes or shape.value_bytes, shape.stored_bytes // shape.value_bytes
-    if quantization == "none":
-        return values * width
-    bits, scales = 8, shape.linear_rows
-    if quantization.startswith("int4"):
-        bits, scales = 4, shape.linear_values // (shape.group_size or 32)
-    return (values - shape.linear_values + scales) * width + shape.linear_values * bits // 8
+    memory: Memory | None = None
 
 
 def choose_gpus(submission: Submission, shape: ModelShape | None, settings: Settings) -> Fit:
@@ -54,12 +34,19 @@ def choose_gpus(submission: Submission, shape: ModelShape | None, settings: Sett
     options = candidates(submission, settings)
     if not options:
         count = submission.serving.gpu_count or 1
-        return Fit(submission.serving.gpu, count, _indivisible(shape, count))
+        return Fit(submission.serving.gpu, count, indivisible(submission, shape, count))
     fits = (_fit(submission, shape, kind, count) for kind, count in options)
     if found := next((fit for fit in fits if not fit.problem), None):
         return found
-    divisible = [option for option in options if not _indivisible(shape, option[1])]
+    divisible = [option for option in options if not indivisible(submission, shape, option[1])]
     return _fit(submission, shape, *max(divisible or options, key=_memory))
+
+
+def fit_flags(fit: Fit, shape: ModelShape | None) -> dict[str, int]:
+    """The flags that the fit counts on. On a GPU of unknown memory, a hybrid model gets a number that most hold."""
+    if fit.memory:
+        return fit.memory.flags
+    return {"max-num-seqs": UNFITTED_SEQUENCES} if shape and shape.details and shape.details.state_bytes else {}
 
 
 def candidates(submission: Submission, settings: Settings) -> list[tuple[GpuKind, int]]:
@@ -91,14 +78,17 @@ def what_would_fit(submission: Submission, shape: ModelShape, settings: Settings
         return None if fit.problem else fit
 
     serving, params = submission.serving, submission.generation_params
-    for quantization in get_args(Quantization):
-        if quantization.startswith("int4") and shape.group_size is None:
-            continue
-        if packed_bytes(shape, quantization) < packed_bytes(shape, submission.quantization) and attempt(
-            replace(submission, quantization=quantization)
-        ):
-            yield f"in {quantization}"
+    own_bytes = packed_bytes(shape, submission.quantization)
+    recipes = [each for each in get_args(Quantization) if shape.group_size or not each.startswith("int4")]
+    # A larger recipe can help too, where a card or a split cannot run this one.
+    for quantization in sorted(recipes, key=lambda each: (packed_bytes(shape, each) > own_bytes, each == "none")):
+        if shape.quantized == "none" and attempt(replace(submission, quantization=quantization)):
+            yield f"in {quantization}" if quantization != "none" else "with quantization: none"
             break
+    for flag, value in (("enable-expert-parallel", True), ("dtype", None), ("max-num-seqs", None)):
+        args = {name: each for name, each in (serving.args | {flag: value}).items() if each is not None}
+        if args != serving.args and attempt(replace(submission, serving=replace(serving, args=args))):
+            yield f"with {flag}: true" if value else f"without {flag}"
     if serving.gpu_count and (fit := attempt(replace(submission, serving=replace(serving, gpu_count=None)))):
         yield f"on {fit.count} GPU{'s' * (fit.count > 1)}" + f" ({fit.kind})" * (len(settings.kubernetes.gpus) > 1)
     elif settings.limits.max_gpus and (
@@ -126,42 +116,9 @@ def _memory(option: tuple[GpuKind, int]) -> float:
 
 
 def _fit(submission: Submission, shape: ModelShape | None, kind: GpuKind, count: int) -> Fit:
-    problem = (_indivisible(shape, count) or _too_small(submission, shape, kind, count)) if shape else None
-    return Fit(kind.name, count, _unusable(submission, kind, count) or problem, kind.compute_capability)
-
-
-def _unusable(submission: Submission, kind: GpuKind, count: int) -> str | None:
-    if count > kind.max_count:
-        return f"a replica can have at most {kind.max_count} {kind.name}"
-    bfloat16 = submission.serving.args.get("dtype") == "bfloat16"
-    who, needed = ("bfloat16", BFLOAT16_CAPABILITY) if bfloat16 else ("vLLM", MIN_CAPABILITY)
-    if (has := kind.compute_capability) and has < needed:
-        return f"{who} needs compute capability {needed}, and the {kind.name} has {has}"
-    return None
-
-
-def _indivisible(shape: ModelShape | None, count: int) -> str | None:
-    if shape is None:
-        return None
-    if (heads := shape.attention_heads) and heads % count:
-        return f"its {heads} attention heads cannot be split over {count} GPUs"
-    if (heads := shape.kv_heads) and heads % count and count % heads:
-        return f"its {heads} key-value heads cannot be split over {count} GPUs"
-    return None
-
-
-def _too_small(submission: Submission, shape: ModelShape, kind: GpuKind, count: int) -> str | None:
-    args = submission.serving.args
-    width = 4 if args.get("dtype") == "float32" else 2  # vLLM loads 32-bit weights in 16 unless it is told not to
-    weights = packed_bytes(shape, submission.quantization, width) / count
-    tokens = max(submission.context, submission.generation_params.best_of * submission.tokens)
-    cache_width = 1 if str(args.get("kv-cache-dtype")).startswith("fp8") else width
-    cache = tokens * shape.kv_values * cache_width / min(count, shape.kv_heads or count)
-    overhead = OVERHEAD_BYTES + ENCODER_BYTES * shape.multimodal
-    share = float(args.get("gpu-memory-utilization", GPU_MEMORY_UTILIZATION))
-    needed, room = weights + cache + overhead, share * (kind.memory_gib or 0) * GIB
-    if needed <= room:
-        return None
-    where = f"on each of {count} {kind.name}" if count > 1 else f"on one {kind.name}"
-    parts = f"{weights / GIB:.1f} of weights, {cache / GIB:.1f} of KV cache, {overhead / GIB:.1f} of overhead"
-    return f"{where} it needs {needed / GIB:.1f} GiB ({parts}), and vLLM may use {room / GIB:.1f}"
+    problem = unusable(submission, shape, kind, count) or indivisible(submission, shape, count)
+    memory = best_memory(submission, shape, kind, count) if shape and not problem else None
+    if memory and memory.spare < 0:
+        where = f"on each of {count} {kind.name}" if count > 1 else f"on one {kind.name}"
+        problem = f"{where} it needs {memory.describe()}, and vLLM may use {memory.room / GIB:.1f}"
+    return Fit(kind.name, count, problem, kind.compute_capability, memory)

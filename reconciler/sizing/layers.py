@@ -1,4 +1,4 @@
-"""Decides which of a model's tensors may be quantized."""
+"""What a tensor's name and header say: its layer, and whether it is quantized or may be."""
 
 import math
 import re
@@ -16,7 +16,14 @@ FLOAT_BYTES = {"BF16": 2, "F16": 2, "F32": 4}
 _SPARED = re.compile("|".join(f"(?:{pattern.removeprefix('re:')})" for pattern in NEVER_QUANTIZED))
 # Matrices that are not linear layers: embeddings, and GPT-2's Conv1D.
 _NOT_LINEAR = re.compile(r"embedding|(^|\.)(wte|wpe|shared)\.weight$|(^|\.)h\.\d+\.(attn|mlp)\.c_(attn|proj|fc)\.")
-_FUSED_EXPERTS = re.compile(r"\.experts\.(gate_up|gate|up|down)_proj$")
+FUSED_EXPERTS = re.compile(r"\.experts\.(gate_up|gate|up|down)_proj$")
+_LAYER = re.compile(
+    r"(?:(?:model|language_model|transformer|backbone|gpt_neox|decoder)\.){0,3}(?:layers|h|blocks)\.(\d{1,6})\..*"
+)
+_OF_QUANTIZATION = re.compile(
+    r"[._](weight_(packed|scale|scale_inv|scale_2|zero_point)|(input|k|v)_scale|q(weight|zeros)|absmax|SCB)$"
+    r"|_proj_(blocks|scales)$|\.quant_state\.|\.(scales|W_q|trellis)$"
+)
 
 
 @dataclass(frozen=True)
@@ -44,4 +51,16 @@ def is_linear(name: str, tensor: Tensor) -> bool:
     """
     if tensor.dtype not in FLOAT_BYTES or not tensor.values or _SPARED.match(name) or _NOT_LINEAR.search(name):
         return False
-    return len(tensor.shape) == (2 if name.endswith(".weight") else 3 if _FUSED_EXPERTS.search(name) else -1)
+    return len(tensor.shape) == (2 if name.endswith(".weight") else 3 if FUSED_EXPERTS.search(name) else -1)
+
+
+def layer_of(name: str) -> int | None:
+    """The number of the language model's layer that a tensor belongs to, if it belongs to one."""
+    found = _LAYER.fullmatch(name)
+    return int(found[1]) if found else None
+
+
+def is_quantized(name: str, tensor: Tensor) -> bool:
+    """Whether only a quantized checkpoint has such a tensor. Masks and position ids are whole numbers too."""
+    is_narrow = tensor.dtype not in (*FLOAT_BYTES, "F64")
+    return bool(_OF_QUANTIZATION.search(name)) or (is_narrow and name.endswith(".weight"))

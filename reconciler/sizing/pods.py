@@ -4,11 +4,10 @@ import math
 from dataclasses import dataclass
 
 from reconciler.sizing.families import ARCHITECTURES
-from reconciler.sizing.fit import packed_bytes
+from reconciler.sizing.memory import GIB, packed_bytes
 from reconciler.sizing.shape import ModelShape
 from reconciler.spec.settings import Settings
 
-GIB = 2**30
 JOB_MEMORY_GIB = 4
 JOB_DISK_GIB = 2
 # For each GPU: a worker process, and its share of /dev/shm.

@@ -297,3 +297,8 @@ class Settings:
         A fleet that runs elsewhere may have the section too, for `render` and GPU fit, but no budget or namespace.
         """
         return self.kubernetes if self.backend == "kubernetes" else None
+
+    @property
+    def uses_gpus(self) -> bool:
+        """Whether submissions are checked against vLLM on a GPU, and not only against the CPU engine."""
+        return self.cluster is not None or bool(self.kubernetes.gpus)

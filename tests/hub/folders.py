@@ -14,6 +14,13 @@ def index(*shards):
 
 CONFIG = {"architectures": ["LlamaForCausalLM"], "model_type": "llama"}
 
+OWN_CODE = CONFIG | {"architectures": ["OwnForCausalLM"], "auto_map": {"AutoModelForCausalLM": "own.Model"}}
+# What `validate --online` needs beyond that: a tokenizer that loads, and a chat template.
+CHAT = {
+    "tokenizer.json": {"model": {"type": "BPE", "vocab": {"a": 0}, "merges": []}},
+    "tokenizer_config.json": {"chat_template": "{{ messages }}"},
+}
+
 
 def write_model(folder, changes=None):
     """`changes` maps a name to bytes, to JSON data, or to None to leave the file out."""

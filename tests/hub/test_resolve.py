@@ -8,7 +8,7 @@ from huggingface_hub import constants
 from reconciler.core.types.artifact import Model
 from reconciler.faults import Outage, Terminal
 from reconciler.hub import open_model, pin, remote, resolve
-from tests.hub.folders import CONFIG, index, shard, write_model
+from tests.hub.folders import CONFIG, OWN_CODE, index, shard, write_model
 from tests.hub.server import LoopbackHub
 from tests.models import SMOL
 
@@ -72,7 +72,10 @@ def test_a_folder_is_resolved_without_the_hub_client_or_torch(tmp_path):
         ({"config.json": []}, "InvalidModelFile"),
         ({"config.json": b"\xef\xbb\xbf{}"}, "InvalidModelFile"),
         ({"tokenizer.json": None, "tokenizer_config.json": {}}, "NoTokenizer"),
-        ({"config.json": CONFIG | {"auto_map": {"AutoModel": "mine.Model"}}}, "RemoteCode"),
+        ({"config.json": OWN_CODE}, "RemoteCode"),
+        ({"config.json": CONFIG | {"model_type": "own", "auto_map": {"AutoConfig": "own.C"}}}, "RemoteCode"),
+        ({"config.json": {"architectures": ["LlamaForCausalLM"]}}, "InvalidModelFile"),
+        ({"merges.txt": b"version https://git-lfs.github.com/spec/v1\n"}, "InvalidModelFile"),
         ({"tokenizer_config.json": {"auto_map": {"AutoTokenizer": ["mine.T", None]}}}, "RemoteCode"),
         (NO_WEIGHTS | {INDEX: index("a.safetensors", "b.safetensors"), "a.safetensors": shard(1)}, "MissingShard"),
         ({INDEX: index("../other/model.safetensors")}, "InvalidModelFile"),
@@ -99,15 +102,20 @@ def test_an_index_left_from_an_earlier_save_is_ignored(resolve_files):
     assert resolve_files({INDEX: index("gone.safetensors")}).num_parameters == 1000
 
 
-def test_a_model_that_transformers_has_taken_in_needs_no_remote_code(resolve_files):
-    config = {"architectures": ["Phi3ForCausalLM"], "model_type": "phi3", "auto_map": {"AutoModel": "phi3.Model"}}
-    assert resolve_files({"config.json": config}).architecture == "Phi3ForCausalLM"
+@pytest.mark.parametrize(
+    ("architecture", "kind"),
+    [("Phi3ForCausalLM", "phi3"), ("NemotronHForCausalLM", "nemotron_h"), ("ChatGLMModel", "chatglm")],
+)
+def test_a_model_that_transformers_or_vllm_has_taken_in_needs_no_remote_code(resolve_files, architecture, kind):
+    config = {"architectures": [architecture], "model_type": kind, "auto_map": {"AutoModel": "old.Model"}}
+    tokenizer = {"tokenizer_class": "LlamaTokenizerFast", "auto_map": {"AutoTokenizer": ["old.T", None]}}
+    assert resolve_files({"config.json": config, "tokenizer_config.json": tokenizer}).architecture == architecture
 
 
 def test_resolving_downloads_no_weights(hub, tmp_path):
     hub.publish("acme/m", write_model(tmp_path / "m", {"model.safetensors": shard(5_000_000)}))
     assert resolve("acme/m", None, []).num_parameters == 5_000_000
-    assert len(hub.requests) == 3
+    assert len(hub.requests) == 4
     assert sum(size for *_, size in hub.requests) < 200_000
 
 

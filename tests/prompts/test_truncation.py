@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reconciler.prompts import Conversation, Message, render
-from reconciler.prompts.chat_template import chat_renderer
+from reconciler.prompts.chat_template import read_chat_template
 from reconciler.prompts.tokenizer import Tokenizer
 from reconciler.prompts.truncation import DoesNotFit, fit_chat, fit_prompt, fit_text
 from reconciler.spec.defaults import build_submission
@@ -49,12 +49,8 @@ async def count(text):
 
 @cache
 def template():
-    return cache(lambda turns: chat_renderer(None, config())(json.loads(turns)))
-
-
-@cache
-def config():
-    return json.loads(smol_file("tokenizer_config.json").read_text())
+    found = read_chat_template(["tokenizer_config.json"], lambda name: smol_file(name).read_bytes())
+    return cache(lambda turns: found.render(json.loads(turns)))
 
 
 async def count_chat(turns):

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from reconciler.core.rollout.suitability import objections
 from reconciler.core.types.artifact import Model
-from reconciler.sizing.fit import choose_gpus, packed_bytes, what_would_fit
+from reconciler.sizing.fit import choose_gpus, what_would_fit
 from reconciler.sizing.layers import Tensor
+from reconciler.sizing.memory import packed_bytes
 from reconciler.sizing.shape import shape_of
 from reconciler.spec.defaults import build_settings, build_submission
 
@@ -42,7 +43,11 @@ def decoder(c, experts=0, attends=lambda layer: True, prefix="model"):
 def shape_from(c, shapes):
     tensors = {f"{name}.weight": Tensor("BF16", shape, (0, 0)) for name, shape in shapes.items()}
     tensors = {name: replace(tensor, data_offsets=(0, 2 * tensor.values)) for name, tensor in tensors.items()}
-    return shape_of({"architectures": ["SomeForCausalLM"]} | c, tensors, has_chat_template=True)
+    return shape_of(
+        {"architectures": ["MistralForCausalLM"], "model_type": "mistral", "sliding_window": None} | c,
+        tensors,
+        has_chat_template=True,
+    )
 
 
 MISTRAL_CONFIG = config(5120, 32768, 40, 32, 8, 131072)
@@ -67,7 +72,9 @@ def choice(model, gpus, **fields):
 
 
 def found(model, settings, **fields):
-    return list(objections(submission(**fields), Model("acme/m", "c", "Some", 24 * 10**9, model), settings))
+    return list(
+        objections(submission(**fields), Model("acme/m", "c", "MistralForCausalLM", 24 * 10**9, model), settings)
+    )
 
 
 def test_a_24b_mistral_fits_one_l40s_in_fp8_and_not_in_bf16():
@@ -76,8 +83,8 @@ def test_a_24b_mistral_fits_one_l40s_in_fp8_and_not_in_bf16():
     assert choice(MISTRAL, L40S) == choice(MISTRAL, [{"name": "NVIDIA L40S", "memory_gib": 48}]) == ("NVIDIA L40S", 2)
     [violation] = found(MISTRAL, fleet(L40S), serving={"gpu_count": 1})
     assert violation.message == (
-        "the model does not fit: on one NVIDIA L40S it needs 46.1 GiB (43.9 of weights, 0.2 of KV cache, "
-        "2.0 of overhead), and vLLM may use 40.5; it fits in fp8, or on 2 GPUs"
+        "the model does not fit: on one NVIDIA L40S it needs 46.2 GiB (43.9 of weights, 0.2 of KV cache, "
+        "2.1 of overhead), and vLLM may use 40.1; it fits in fp8, or on 2 GPUs"
     )
 
 
@@ -171,7 +178,7 @@ def test_fp8_on_an_older_card_is_a_warning_and_a_large_model_can_be_over_the_lim
     ("rope", "context"),
     [
         ({"type": "linear", "factor": 2}, 65536),
-        ({"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 4096}, 16384),
+        ({"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 32768}, 32768),
         ({"rope_type": "llama3", "factor": 8}, 32768),
     ],
 )

@@ -9,6 +9,7 @@ from reconciler.core.names import workload_name
 from reconciler.core.types.artifact import Model
 from reconciler.core.types.plans import Document, JobPlan, Pin, Role, WorkloadPlan
 from reconciler.core.types.refs import OperationRef
+from reconciler.sizing.fit import Fit, fit_flags
 from reconciler.spec.defaults import build_settings
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
@@ -37,7 +38,8 @@ class LocalPlanner:
 
     def workload(self, submission: Submission, pin: Pin, artifact: str, role: Role = "serving") -> WorkloadPlan:
         gpus = submission.serving.gpu_count or 1
-        spec = {"args": server_arguments(submission, {"tensor-parallel-size": gpus}), "env": SERVER_ENV}
+        flags = fit_flags(Fit(self.gpu_kind, gpus), pin.model.shape) if self.gpu_kind else {}
+        spec = {"args": server_arguments(submission, {"tensor-parallel-size": gpus, **flags}), "env": SERVER_ENV}
         hash = workload_hash(artifact, store_redeploy(submission.redeploy, role), spec)
         name = workload_name(self.fleet, submission.id, hash)
         manifest = {"kind": "Server", "name": name, "model": submission.id, "artifact": artifact, **spec}

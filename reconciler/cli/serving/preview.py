@@ -1,7 +1,6 @@
 """Renders the prompt that a submission in the work tree would get, without a server."""
 
 import asyncio
-import json
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +9,7 @@ from reconciler import hub
 from reconciler.faults import CannotRun
 from reconciler.git.clone.worktree import top_folder
 from reconciler.prompts.body import Chat
-from reconciler.prompts.chat_template import chat_renderer
+from reconciler.prompts.chat_template import read_chat_template
 from reconciler.prompts.truncation import DoesNotFit, Turn, fit_chat, fit_prompt
 from reconciler.spec.loading.folder import is_fleet, read_folder
 from reconciler.spec.loading.loader import load_fleet
@@ -58,7 +57,9 @@ async def _prompt(submission: Submission, folders: list[Path], chat: Chat) -> st
     limit = submission.generation_params.max_input_tokens
     if formatter := submission.formatter:
         return await fit_prompt(chat.conversation(with_system=True), formatter, limit, lambda t: tokenizer().count(t))
-    render = chat_renderer(read("chat_template.jinja").decode(), json.loads(read("tokenizer_config.json") or "{}"))
+    if (template := read_chat_template(model().source.names, read)) is None:
+        raise ValueError("the model has no chat template; give the submission a formatter")
+    render = template.render
 
     async def count(turns: list[Turn]) -> int:
         return tokenizer().size(render(turns), add_special_tokens=False)

@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 
 from reconciler.core.types.artifact import Model
-from reconciler.sizing.fit import FP8_CAPABILITY, choose_gpus, what_would_fit
+from reconciler.sizing.fit import choose_gpus, what_would_fit
+from reconciler.sizing.limits import FP8_CAPABILITY, falls_back_to_float32
+from reconciler.sizing.memory import GIB
 from reconciler.sizing.shape import ModelShape
+from reconciler.sizing.support import unsupported
 from reconciler.spec.fleet import printable
 from reconciler.spec.loading.rules import Violation
 from reconciler.spec.loading.wording import Field
@@ -24,6 +27,9 @@ def objections(submission: Submission, model: Model, settings: Settings) -> Iter
     yield from _task(submission, model, shape)
     if shape.task not in (None, submission.task):
         return  # the rest depends on the task
+    if lacking := unsupported(model.architecture, shape, settings):
+        severity, message = lacking
+        yield Violation((("model_repo",),), printable(f"{model.repo}: {message}"), severity, "UnsupportedModel")
     yield from _quantization(submission, model.repo, shape)
     if shape.context and submission.context > shape.context:
         own = submission.context != submission.tokens
@@ -69,9 +75,23 @@ def _gpus(submission: Submission, shape: ModelShape, settings: Settings) -> Iter
         ways = ", or ".join(what_would_fit(submission, shape, settings))
         advice = f"it fits {ways}" if ways else "change serving.gpu_count, or submit a smaller model"
         yield _error("DoesNotFit", f"the model does not fit: {fit.problem}; {advice}", *_GPUS)
-    elif "fp8" in (submission.quantization, shape.quantized) and (fit.capability or FP8_CAPABILITY) < FP8_CAPABILITY:
+        return
+    if "fp8" in (submission.quantization, shape.quantized) and (fit.capability or FP8_CAPABILITY) < FP8_CAPABILITY:
         message = f"the {fit.kind} computes in 16 bits, so fp8 saves memory there and little time"
         yield Violation((("quantization",),), f"{message}; FP8 needs compute capability {FP8_CAPABILITY}", "warning")
+    if falls_back_to_float32(submission, shape, fit.capability):
+        message = (
+            f"the {fit.kind} has no bfloat16 and vLLM refuses this family in float16, so it runs in float32, "
+            "with twice the memory and a fraction of the speed; choose a GPU of compute capability 8.0 or more"
+        )
+        yield Violation(_GPUS, message, "warning")
+    if fit.memory and fit.memory.is_tight:
+        message = (
+            f"the fit on {fit.count} {fit.kind} is tight: it needs {fit.memory.describe()} of the "
+            f"{fit.memory.room / GIB:.1f} that vLLM may use, and holds {fit.memory.capacity}; "
+            "quantize it, shorten its context, or give it more GPUs"
+        )
+        yield Violation(_GPUS, message, "warning")
 
 
 def _error(reason: str, message: str, *fields: Field) -> Violation:

@@ -101,6 +101,9 @@ def fleet_violations(submission: Submission, settings: Settings) -> Iterator[Vio
             "to follow vLLM's requests, the fleet needs kubernetes.autoscaler: keda"
         )
         yield Violation((("serving", "max_replicas"),), message, "warning")
+    if submission.serving.args.get("block-size") == 8:
+        message = "vLLM's attention kernels need a block-size that 16 divides, and do not start with 8; remove it"
+        yield Violation((("serving", "args", "block-size"),), message, "error" if settings.uses_gpus else "warning")
     kinds, wanted = [kind.name for kind in settings.kubernetes.gpus], submission.serving.gpu
     if wanted and kinds and not settings.kubernetes.gpu_named(wanted):
         hint = suggestion(wanted, kinds) or f"; it has {', '.join(kinds)}"
@@ -196,6 +199,10 @@ def _placeholders(formatter: Formatter, section: str) -> Iterator[Violation]:
         if unknown:
             shown = " or ".join(quoted(f"{{{found}}}") for found in unknown[:10])
             yield Violation(((section, name),), f"{name} has no placeholder {shown}; it has {listed}")
+        elif "message" in known and "{message" not in template.replace(" ", ""):
+            message = f"{name} has no {{message}}, so every such message is dropped; add it"
+            # A reward model may be meant to see one side alone.
+            yield Violation(((section, name),), message, "error" if section == "formatter" else "warning")
         either = "|".join(known)
         if near := re.search(
             rf"\{{\{{(?:{either})\}}\}}|\{{ +(?:{either}) *\}}|\{{(?:{either})[ !:.\[][^{{}}]*\}}", template

@@ -2,11 +2,27 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from reconciler.core.types.artifact import ArtifactFile, Manifest, Model
 from reconciler.sizing.shape import ModelShape
-from reconciler.stored.v1.codec import copy_if_set, from_json, to_json_file
+from reconciler.stored.v1.codec import copy_as, copy_if_set, from_json, to_json_file
+
+
+class StoredDetails(Struct, frozen=True):
+    model_type: str
+    vocabulary: int
+    hidden: int
+    feed_forward: int
+    dense_width: int
+    expert_width: int
+    window: int
+    window_values: int
+    state_bytes: int
+    state_block_bytes: int
+    quant_method: str
+    quant_group: int
+    quantized_activations: bool
 
 
 class StoredShape(Struct, frozen=True):
@@ -23,6 +39,7 @@ class StoredShape(Struct, frozen=True):
     task: Literal["generate", "classify", "other"] | None
     has_chat_template: bool
     multimodal: bool
+    details: StoredDetails | UnsetType = UNSET
 
 
 class StoredModel(Struct, frozen=True):
@@ -63,10 +80,14 @@ def decode_manifest(data: bytes) -> Manifest:
 
 
 def store_model(model: Model) -> StoredModel:
-    shape = copy_if_set(StoredShape, model.shape)
+    shape = None
+    if model.shape:
+        shape = copy_as(
+            StoredShape, {name: value for name, value in vars(model.shape).items() if value or name != "details"}
+        )
     return StoredModel(model.repo, model.commit, model.architecture, model.num_parameters, shape)
 
 
 def load_model(stored: StoredModel) -> Model:
-    shape = copy_if_set(ModelShape, stored.anatomy)
+    shape = copy_if_set(ModelShape, stored.anatomy, details=(stored.anatomy and stored.anatomy.details) or None)
     return Model(stored.repo, stored.commit, stored.architecture, stored.num_parameters, shape)

@@ -18,7 +18,8 @@ from reconciler.core.types.artifact import Model
 from reconciler.core.types.plans import Document, JobPlan, Pin, Role, WorkloadPlan, intern_plan
 from reconciler.core.types.refs import OperationRef
 from reconciler.sizing import pods
-from reconciler.sizing.fit import GPU_MEMORY_UTILIZATION, choose_gpus
+from reconciler.sizing.fit import Fit, choose_gpus, fit_flags
+from reconciler.sizing.memory import GPU_MEMORY_UTILIZATION
 from reconciler.spec.fleet import File
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import CALIBRATED, Submission
@@ -109,7 +110,7 @@ class KubernetesPlanner:
     def _workload(self, submission: Submission, pin: Pin, artifact: str, role: Role) -> WorkloadPlan:
         fit = choose_gpus(submission, pin.model.shape, self.settings)
         id, driver, gpu = submission.id, self.driver, self.gpus(fit.kind, fit.count)
-        document = self._server(submission, pin.model, artifact, gpu)
+        document = self._server(submission, pin.model, artifact, gpu, fit)
         hash = workload_hash(artifact, store_redeploy(submission.redeploy, role), driver.hashed(document["spec"]))
         name = names.workload_name(self.fleet, id, hash, self.namespace)
         notes = {labels.SUBMISSION: id, labels.ARTIFACT: artifact, labels.SERVICE_HASH: hash}
@@ -137,8 +138,9 @@ class KubernetesPlanner:
             companions=tuple(map(shared, companions)),
         )
 
-    def _server(self, submission: Submission, model: Model, artifact: str, gpu: Gpus) -> Document:
+    def _server(self, submission: Submission, model: Model, artifact: str, gpu: Gpus, fit: Fit) -> Document:
         driver, flags = self.driver, {"gpu-memory-utilization": GPU_MEMORY_UTILIZATION, **self._cluster.server.args}
+        flags |= fit_flags(fit, model.shape)
         document = self._render(
             driver.template,
             model,

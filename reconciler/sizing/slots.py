@@ -60,8 +60,7 @@ def _projection(name: str, rows: Size, columns: Size, bias: object) -> Slots:
 
 def _attention(family: Decoder, config: dict[str, Any]) -> Slots:
     hidden, heads = size_of(config, "hidden_size"), size_of(config, "num_attention_heads")
-    # The other families have a default `head_dim` of their own.
-    if config.get("head_dim") is None and hidden and heads and family.name.startswith(("Llama", "Mistral", "Qwen2")):
+    if config.get("head_dim") is None and hidden and heads:
         config = config | {"head_dim": hidden // heads}
     queries, keys = (size_of(config, count, "head_dim") for count in ("num_attention_heads", "num_key_value_heads"))
     asked = family.biases.startswith("attention") and config.get("attention_bias")
