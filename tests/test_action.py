@@ -12,7 +12,7 @@ import yaml
 
 from reconciler.spec.loading.folder import read_folder
 from reconciler.spec.loading.loader import load_fleet
-from tests.hub.folders import CONFIG, write_model
+from tests.hub.checkpoints import write_checkpoint
 from tests.hub.server import LoopbackHub
 from tests.workflows import ROOT, run_step
 
@@ -23,7 +23,6 @@ CONTEXT = {
     "steps.python.outputs.python-path": sys.executable,
     **{f"inputs.{name}": spec["default"] for name, spec in ACTION["inputs"].items()},
 }
-SHAPE = {"hidden_size": 64, "num_attention_heads": 4, "num_hidden_layers": 2, "max_position_embeddings": 4096}
 GOOD = "model_repo: acme/tiny\n"
 TYPO = GOOD + "generation_params:\n  temprature: 0.5\n"
 
@@ -52,9 +51,8 @@ def runner(tmp_path_factory):
 
 @pytest.fixture
 def hub(tmp_path):
-    files = {"config.json": CONFIG | SHAPE, "tokenizer_config.json": {"chat_template": "{{ messages }}"}}
     with LoopbackHub(tmp_path / "cache") as hub:
-        hub.publish("acme/tiny", write_model(tmp_path / "model", files))
+        hub.publish("acme/tiny", write_checkpoint(tmp_path / "model"))
         yield hub
 
 
@@ -118,6 +116,32 @@ def test_the_action_passes_a_good_branch_and_shows_its_plan(fleet, job, hub):
     assert (done.returncode, "::error" in done.stdout) == (0, False), done.stdout + done.stderr
     assert "good_v1" in summary
     assert hub.requests
+
+
+def test_a_merge_that_would_stop_the_loop_fails_the_check(fleet, job):
+    commit(fleet, {"reconciler.yaml": "name: another\n"})
+    done, _ = job()
+    assert (done.returncode, "::error file=reconciler.yaml,line=1," in done.stdout) == (1, True), done.stdout
+
+
+def test_a_failure_that_only_the_plan_finds_fails_the_check(fleet, job):
+    models = fleet / "models/acme"
+    write_checkpoint(models / "short", max_position_embeddings=64)
+    commit(
+        fleet,
+        {"reconciler.yaml": "models: {folders: [models]}\n", "submissions/new_v1.yaml": "model_repo: acme/short\n"},
+    )
+    done, summary = job(online="false")
+    assert (done.returncode, "::error" in done.stdout, "ContextTooLong" in summary) == (1, False, True), done.stdout
+
+
+def test_a_file_that_the_base_has_broken_too_blocks_no_other_change(fleet, job):
+    git(fleet, "switch", "trunk")
+    commit(fleet, {"submissions/typo_v1.yaml": TYPO})
+    git(fleet, "switch", "--create", "later")
+    commit(fleet, {"submissions/good_v1.yaml": GOOD})
+    done, _ = job()
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_the_action_asks_nothing_of_the_hub_when_online_is_off(fleet, job, hub):

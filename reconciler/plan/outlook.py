@@ -2,9 +2,10 @@
 
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -12,12 +13,12 @@ import msgspec
 from reconciler.controller.platform import connect
 from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.arena.retirement import retirements
-from reconciler.core.placement import Placement, refuse_to_orphan
+from reconciler.core.placement import refuse_merge_that_orphans, refuse_to_orphan
 from reconciler.core.subjects import PRUNE_GUARD_COUNT, live_ids
 from reconciler.core.types.artifact import Manifest
 from reconciler.core.types.desired import Desired
 from reconciler.core.types.plans import Planner
-from reconciler.core.types.state import Damage, StoredStatus
+from reconciler.core.types.state import StoredStatus
 from reconciler.core.types.world import World
 from reconciler.faults import Terminal
 from reconciler.git.clone.base import Base
@@ -72,7 +73,10 @@ def against_base(root: Path, ref: str) -> Outlook:
     outlook.planner = old.planner if alike else renderer.planner
 
     folders = [root / Path(folder).expanduser() for folder in fleet.settings.models.folders]
-    recorded = last_seen_status(root, base.settings.git.status_branch).entries
+    status = last_seen_status(root, base.settings.git.status_branch)
+    recorded = status.entries
+    if _refused(outlook, partial(refuse_merge_that_orphans, fleet.settings, base, status.placement, recorded)):
+        return outlook
     models = Models(recorded, folders)
     models.ask(_affected(base, fleet))
     now, budget = time.time(), _budget(fleet.settings)
@@ -81,12 +85,10 @@ def against_base(root: Path, ref: str) -> Outlook:
     assert base.settings is not None
     start = _only_the_retired(base, recorded)
     start = forecast(_desired(base, start), start, old.planner, models.known, now, _budget(base.settings)).after
-    if not _orphans(outlook, Placement.of(base.settings), start.entries):
-        desired = _desired(fleet, start, root)
-        outlook.forecast = forecast(desired, start, outlook.planner, models.known, now, budget)
-        outlook.unknown = models.unknown
-        if budget is not None and (assumed := _assumed(fleet, outlook.forecast.after)):
-            outlook.notes.append(f"The GPU budget counts {assumed} unexamined model(s) at the default GPUs.")
+    outlook.forecast = forecast(_desired(fleet, start, root), start, outlook.planner, models.known, now, budget)
+    outlook.unknown = models.unknown
+    if budget is not None and (assumed := _assumed(fleet, outlook.forecast.after)):
+        outlook.notes.append(f"The GPU budget counts {assumed} unexamined model(s) at the default GPUs.")
     return outlook
 
 
@@ -97,7 +99,7 @@ def against_live(root: Path, state_dir: StateDirectory) -> Outlook:
     if fleet.settings is None:
         return outlook
     status = last_seen_status(state_dir.remote.path or root, fleet.settings.git.status_branch)
-    if _orphans(outlook, status.placement, status.entries):
+    if _refused(outlook, partial(refuse_to_orphan, fleet.settings, status.placement, status.entries)):
         return outlook
     if fleet.settings.arena.retire.is_on:
         outlook.notes.append("arena.retire is on. Whom it retires depends on the votes, which a plan does not read.")
@@ -134,11 +136,10 @@ def _budget(settings: Settings) -> int | None:
     return settings.cluster.gpu_budget if settings.cluster else None
 
 
-def _orphans(outlook: Outlook, recorded: Placement | Damage | None, entries: Mapping[str, StoredStatus]) -> bool:
+def _refused(outlook: Outlook, check: Callable[[], None]) -> bool:
     """Whether the loop would refuse the settings. If so, that is added to the outlook's errors."""
-    assert outlook.fleet.settings is not None
     try:
-        refuse_to_orphan(outlook.fleet.settings, recorded, entries)
+        check()
     except Terminal as refusal:
         outlook.errors.append(f"The loop would change nothing: {refusal.message}")
         return True

@@ -15,6 +15,8 @@ from reconciler.plan.forecast import Forecast
 from reconciler.plan.ideal import State
 from reconciler.plan.outlook import Outlook
 from reconciler.plan.story import Step
+from reconciler.sizing.fit import choose_gpus
+from reconciler.sizing.memory import Capacity
 from reconciler.spec.fleet import SETTINGS_PATH, TEMPLATES_FOLDER
 from reconciler.stored.v1.yaml_text import dump_yaml
 
@@ -36,6 +38,7 @@ class Change:
     gpus: dict[str, int]
     gpus_unknown: str | None
     diff: str
+    capacity: Capacity | None = None
 
 
 @dataclass(frozen=True)
@@ -70,9 +73,16 @@ def report(outlook: Outlook) -> Report:
         notes.append(f"It would also delete {len(strays)} artifact(s) that no submission names.")
     if forecast.unfinished:
         notes.append(f"The forecast ends with {len(forecast.unfinished)} still queued. The figures leave them out.")
-    ok = not outlook.errors and not any(change.status == "failed" for change in changes)
+    ok = not outlook.errors and not any(_fails_anew(outlook, forecast, change) for change in changes)
     unchanged = len(fleet.submissions.keys() - {change.id for change in changes})
     return Report(ok, outlook.base_commit, changes, unchanged, _gpus(outlook, forecast), outlook.errors, notes)
+
+
+def _fails_anew(outlook: Outlook, forecast: Forecast, change: Change) -> bool:
+    """Whether a submission fails, unless it does so on the base branch too and the change leaves it alone."""
+    old, new = forecast.before.entries.get(change.id), forecast.after.entries[change.id]
+    is_inherited = old is not None and (old.record.reason, old.state.version) == (change.reason, new.state.version)
+    return change.status == "failed" and not (outlook.base and is_inherited)
 
 
 def _is_news(outlook: Outlook, forecast: Forecast, id: str) -> bool:
@@ -103,7 +113,15 @@ def _change(outlook: Outlook, forecast: Forecast, id: str) -> Change:
     why = list(_causes(outlook, forecast, id))
     gpus = record.gpu_counts if record.status in ("deployed", "pending") else {}
     unknown = outlook.unknown.get(id)
-    return Change(id, action, steps, why, record.status, record.reason, message, gpus, unknown, _diff(id, old, new))
+    capacity = _capacity(outlook, new) if new and record.status == "deployed" else None
+    diff = _diff(id, old, new)
+    return Change(id, action, steps, why, record.status, record.reason, message, gpus, unknown, diff, capacity)
+
+
+def _capacity(outlook: Outlook, promotion: Promotion) -> Capacity | None:
+    assert outlook.fleet.settings is not None
+    memory = choose_gpus(promotion.submission, promotion.plan.pin.model.shape, outlook.fleet.settings).memory
+    return memory.capacity if memory and promotion.plan.gpu_counts else None
 
 
 def _causes(outlook: Outlook, forecast: Forecast, id: str) -> Iterator[str]:

@@ -4,14 +4,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from reconciler.core.placement import PLACEMENT_FIELDS, Placement, refuse_merge_that_orphans
+from reconciler.faults import Terminal
 from reconciler.git.clone.base import Base
-from reconciler.spec.fleet import File, Finding, Fleet, printable
+from reconciler.git.clone.snapshot import last_seen_status
+from reconciler.spec.fleet import SETTINGS_PATH, File, Finding, Fleet, printable
 from reconciler.spec.ids import submission_id
 from reconciler.spec.loading.folder import read_folder
 from reconciler.spec.loading.loader import load_fleet, load_settings, place
 from reconciler.spec.loading.review import active
-from reconciler.spec.loading.rules import limit_violations
+from reconciler.spec.loading.rules import Violation, limit_violations
 from reconciler.spec.loading.wording import quoted
+from reconciler.spec.settings import Settings
 
 
 class Change:
@@ -38,7 +42,7 @@ class Change:
         return old != new or self._differs(fleet, id)
 
     def check(self, fleet: Fleet, chosen: Mapping[str, File]) -> Iterator[Finding]:
-        """Finds changed submissions that exceed the base branch's limits, and warns of edits to other people's."""
+        """Finds what exceeds the base branch's limits or would stop the loop, and warns of edits to others' files."""
         for id, file in active(fleet, chosen):
             # A change that only raises a limit, for a submission that is waiting for it, passes.
             waited = id in self._before.broken and file.path in self._untouched
@@ -46,6 +50,8 @@ class Change:
                 violations = limit_violations(fleet.submissions[id], self.settings)
                 yield from place((violation.of_base() for violation in violations), file)
         yield from self._of_others(fleet, chosen)
+        if fleet.settings:
+            yield from self._of_placement(fleet.settings, chosen.get(SETTINGS_PATH) or File(SETTINGS_PATH, b""))
 
     def excuse(self, finding: Finding) -> Finding | None:
         """Downgrades an error to a warning, or drops a warning, if the submission had it before and is untouched.
@@ -59,6 +65,19 @@ class Change:
 
     def _differs(self, fleet: Fleet, id: str) -> bool:
         return self._before.submissions.get(id) != fleet.submissions.get(id)
+
+    def _of_placement(self, settings: Settings, file: File) -> Iterator[Finding]:
+        """Finds a change of the settings that would make the loop refuse the whole fleet."""
+        before = self._before.settings
+        if before and Placement.of(before) == Placement.of(settings):
+            return
+        status = last_seen_status(self._base.root, (before or settings).git.status_branch)
+        try:
+            refuse_merge_that_orphans(settings, self._before, status.placement, status.entries)
+        except Terminal as refusal:
+            changed = [name for name in PLACEMENT_FIELDS if f"{name} from " in refusal.message]
+            message = printable(f"the loop would stop: {refusal.message}")
+            yield from place([Violation(tuple(tuple(name.split(".")) for name in changed), message)], file)
 
     def _of_others(self, fleet: Fleet, chosen: Mapping[str, File]) -> Iterator[Finding]:
         paths = {id: path for path in chosen if (id := submission_id(path))}

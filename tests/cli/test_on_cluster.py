@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from reconciler import hub
-from reconciler.sizing.fit import packed_bytes
+from reconciler.sizing.memory import packed_bytes
 from tests.checks.server import Server
 from tests.cli.user import User, scratch_user, until
 from tests.cluster.processes import free_ports

@@ -13,8 +13,8 @@ from reconciler.checks.gates.stress.any_server import check_server
 from reconciler.faults import Terminal
 from reconciler.hub import open_folder
 from reconciler.packing import compressor
-from reconciler.sizing.fit import packed_bytes
 from reconciler.sizing.layers import NEVER_QUANTIZED
+from reconciler.sizing.memory import packed_bytes
 from tests.engine.running import engine_thread, load
 from tests.models import TOKENIZER_FILES, smol_file
 

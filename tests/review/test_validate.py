@@ -5,10 +5,8 @@ import json
 import pytest
 
 from tests.cli.user import User
-from tests.hub.folders import CONFIG, shard, write_model
+from tests.hub.folders import CHAT, CONFIG, OWN_CODE, shard, write_model
 from tests.hub.server import LoopbackHub
-
-CHAT = {"tokenizer_config.json": {"chat_template": "{{ messages }}"}}
 
 
 @pytest.fixture
@@ -45,8 +43,8 @@ def test_online_finds_on_the_right_line_what_the_loop_would_and_downloads_no_wei
     models = {
         "good": CHAT | {"model.safetensors": shard(5_000_000), "config.json": CONFIG | {"n_positions": 2048}},
         "cut": CHAT | {"model.safetensors": shard(500_000)[:-1]},
-        "plain": {},
-        "code": CHAT | {"config.json": CONFIG | {"auto_map": {"AutoModel": "own.Model"}}},
+        "plain": CHAT | {"tokenizer_config.json": None},
+        "code": CHAT | {"config.json": OWN_CODE},
     }
     for name, files in models.items():
         hub.publish(f"acme/{name}", write_model(tmp_path / name, files))
@@ -121,3 +119,29 @@ def test_a_change_of_someone_elses_submission_is_pointed_out_and_only_changes_ar
         ("taken.yaml", 1, "warning"): "takes it over",
     }
     assert_says(findings(user, "--base=main", "--online", "--author=Team-B", expect=0), expected)
+
+
+@pytest.mark.parametrize(
+    ("settings", "line", "words"),
+    [
+        ("# Ours\nname: two", 2, "name from one to two"),
+        ("name: one\nstore: {url: elsewhere}", 2, "store.url from unset to elsewhere"),
+        ("name: one\nbackend: kubernetes\nstore: {url: 's3://models'}", 2, "backend from local to kubernetes"),
+        (None, 1, "name from one to unset"),
+    ],
+)
+def test_a_change_that_the_loop_would_refuse_is_an_error(user, settings, line, words):
+    write(user, settings="name: one", live="model_repo: acme/m")
+    user.git("add", "--all")
+    user.git("commit", "--quiet", "--message=Start")
+    (user.folder / "reconciler.yaml").unlink()
+    write(user, **{"settings": settings} if settings else {})
+    assert_says(findings(user, "--base=main", expect=1), {("reconciler.yaml", line, "error"): words})
+
+
+def test_a_fleet_with_nothing_live_may_move(user):
+    write(user, settings="name: one", gone="model_repo: acme/m\nstate: torndown")
+    user.git("add", "--all")
+    user.git("commit", "--quiet", "--message=Start")
+    write(user, settings="name: two")
+    assert findings(user, "--base=main", expect=0) == {}

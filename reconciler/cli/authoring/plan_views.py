@@ -92,6 +92,8 @@ def _remarks(change: Change) -> Iterator[str]:
         yield f"Its GPU choice is unknown, and the figures assume the default. {change.gpus_unknown}"
     elif change.gpus and change.action in ("start", "restart", "over budget"):
         yield "Each replica has " + ", ".join(f"{count} x {kind}" for kind, count in change.gpus.items()) + "."
+        if held := change.capacity:
+            yield f"Its cache holds about {held}."
 
 
 def _summary(report: Report) -> str:

@@ -2,9 +2,9 @@
 
 import json
 import os
-from dataclasses import asdict
 from typing import Annotated, Literal
 
+import msgspec
 import typer
 
 from reconciler.checks.gates.stress.verdict import Stress
@@ -56,7 +56,7 @@ def check(
         verdict = check_server(url, values, model=model, api_key=api_key, progress=progress)
     failure = verdict.failure
     if format == "json":
-        print(json.dumps(asdict(verdict.stress), indent=2))
+        print(json.dumps(msgspec.to_builtins(verdict.stress), indent=2))
     elif failure is None or failure.kind == "terminal":
         print(_report(verdict.stress, passed=failure is None))
     if failure:
@@ -73,4 +73,6 @@ def _report(stress: Stress, *, passed: bool) -> str:
     if stress.mean is not None:
         lines.append(f"mean     {stress.mean:.3f} s")
     lines += [f"p{percent:<7} {seconds:.3f} s" for percent, seconds in stress.percentiles.items()]
+    if stress.note:
+        lines.append(f"note     {stress.note}")
     return "\n".join([*lines, "passed" if passed else "failed"])

@@ -17,7 +17,6 @@ from reconciler.core.types.step import Step, found, stalled
 from reconciler.faults import Failure, Terminal
 from reconciler.spec.submission import Submission
 
-_DEPLOYED = Ready(Serving(), "Deployed", "It passed its gates and takes traffic.")
 # In order. A stage whose step has a `Ready` is where the rollout stands, and the later stages do not run.
 STAGES = (stages.pack, stages.await_peers, stages.deploy_revision, stages.gate, stages.promote)
 
@@ -38,7 +37,13 @@ def roll_out(snapshot: Snapshot, subject: Subject, submission: Submission) -> St
             return _give_up(snapshot, subject, revision, step) if step.is_stalled else step
     for follow_up in (publish, score_in_service, profile):
         step += follow_up(snapshot, subject, revision)
-    return step + found(_DEPLOYED)
+    return step + found(_deployed(subject))
+
+
+def _deployed(subject: Subject) -> Ready:
+    """The message repeats any `note` in the gates' figures."""
+    notes = (figures.get("note") for figures in (subject.promotion.gates.values() if subject.promotion else ()))
+    return Ready(Serving(), "Deployed", " ".join(["It passed its gates and takes traffic.", *filter(None, notes)]))
 
 
 def _plan(snapshot: Snapshot, submission: Submission, resolved: Resolved) -> Step:

@@ -170,11 +170,11 @@ def _build(id: str, values: Mapping[str, Any], defaults: Mapping[str, Any]) -> S
 
 
 def place(violations: Iterable[Violation], file: File) -> Iterator[Finding]:
-    """Turns violations into findings with a position in a submission's file.
+    """Turns violations into findings with a position in a submission's file, or in the settings.
 
     A finding points at the first of the violation's fields that the file sets, or else at `model_repo`.
     """
-    document = _submission_document(file.data)
+    document = (_settings_document if file.path == SETTINGS_PATH else _submission_document)(file.data)
     for violation in violations:
         field = next((field for field in (*violation.fields, ("model_repo",)) if field in document.places), ())
         shown = field if field in violation.fields else violation.fields[0]

@@ -46,7 +46,7 @@ verdict=0
 "$reconciler" validate "${options[@]}" || verdict=$?
 if [[ -n $base ]]; then
   plan=$RUNNER_TEMP/reconciler/plan.md
-  "$reconciler" plan "--base=$base" --format=markdown > "$plan" || true
+  "$reconciler" plan "--base=$base" --format=markdown > "$plan" || verdict=$((verdict ? verdict : $?))
   if [[ ! -s $plan ]]; then echo "No plan could be made. The job's log says why." > "$plan"; fi
   # GitHub drops the whole of a summary that is over 1 MiB.
   if (($(cat "$plan" "$GITHUB_STEP_SUMMARY" | wc -c) > 1000000)); then

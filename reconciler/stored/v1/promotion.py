@@ -4,7 +4,7 @@ A workload's role is spelt into its pin: a profiling workload has a negative `re
 """
 
 from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from msgspec import UNSET, Struct, UnsetType
 
@@ -42,6 +42,7 @@ class StoredStress(TypedDict):
     rounds: int
     burst_requests: int
     burst_failed: int
+    note: NotRequired[str]
 
 
 class StoredPromotion(Struct, frozen=True):

@@ -98,6 +98,17 @@ def judge_texts(replies: Sequence[Reply], submission: Submission) -> Failure | N
     )
 
 
+def note_on_endings(replies: Sequence[Reply], submission: Submission) -> str | None:
+    """Notes that no reply ended by itself. That fails nothing, since a low token limit has the same effect."""
+    candidates = [candidate for reply in replies for candidate in reply.candidates]
+    if not all(candidate.cut_short for candidate in candidates):
+        return None
+    return (
+        f"None of {len(candidates)} replies ended by itself within {submission.generation_params.max_output_tokens} "
+        "tokens. If the model talks on as the user, `validate --online` names the token that should stop it."
+    )
+
+
 def judge_latency(stress: Stress, gate: StressGate) -> Failure | None:
     over = [
         f"p{percent} is {stress.percentiles[percent]:.3g} s, over max_p{percent}_seconds of {limit:g}"

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from statistics import fmean
 
@@ -10,7 +11,14 @@ from reconciler.checks.client.completions import Reply, read_reply
 from reconciler.checks.client.load import LoadGenerator
 from reconciler.checks.client.messages import Request, RequestError, Response
 from reconciler.checks.figures import percentiles
-from reconciler.checks.gates.stress.judging import diagnose, judge_latency, judge_scores, judge_texts, no_prompt_fits
+from reconciler.checks.gates.stress.judging import (
+    diagnose,
+    judge_latency,
+    judge_scores,
+    judge_texts,
+    no_prompt_fits,
+    note_on_endings,
+)
 from reconciler.checks.gates.stress.traffic import NoPromptFits, Target, Traffic, WarmUpFailed, classify_traffic
 from reconciler.checks.gates.stress.verdict import Stress, Verdict
 from reconciler.spec.submission import StressGate, Submission
@@ -57,6 +65,8 @@ def stress(load: LoadGenerator, target: Target, progress: Callable[[str], None])
         replies = _replies(outcomes)
         if failure := judge_scores(replies) if classifies else judge_texts(replies, submission):
             return Verdict(figures, failure)
+        if not classifies and (note := note_on_endings(replies, submission)):
+            figures = replace(figures, note=note)
         verdict = Verdict(figures, judge_latency(figures, gate))
         if verdict.failure is None:
             break

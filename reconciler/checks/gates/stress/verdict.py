@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from msgspec import UNSET, UnsetType
+
 from reconciler.faults import Failure
 
 
@@ -16,6 +18,7 @@ class Stress:
     rounds: int
     burst_requests: int
     burst_failed: int
+    note: str | UnsetType = UNSET
 
 
 @dataclass(frozen=True)
