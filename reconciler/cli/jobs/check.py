@@ -73,6 +73,6 @@ def _report(stress: Stress, *, passed: bool) -> str:
     if stress.mean is not None:
         lines.append(f"mean     {stress.mean:.3f} s")
     lines += [f"p{percent:<7} {seconds:.3f} s" for percent, seconds in stress.percentiles.items()]
-    if stress.note:
-        lines.append(f"note     {stress.note}")
+    if stress.warning:
+        lines.append(f"warning  {stress.warning}")
     return "\n".join([*lines, "passed" if passed else "failed"])

@@ -41,8 +41,8 @@ def roll_out(snapshot: Snapshot, subject: Subject, submission: Submission) -> St
 
 
 def _deployed(subject: Subject) -> Ready:
-    """The message repeats any `note` in the gates' figures."""
-    notes = (figures.get("note") for figures in (subject.promotion.gates.values() if subject.promotion else ()))
+    """The message repeats any `warning` in the gates' figures."""
+    notes = (figures.get("warning") for figures in (subject.promotion.gates.values() if subject.promotion else ()))
     return Ready(Serving(), "Deployed", " ".join(["It passed its gates and takes traffic.", *filter(None, notes)]))
 
 

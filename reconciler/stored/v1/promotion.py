@@ -42,7 +42,7 @@ class StoredStress(TypedDict):
     rounds: int
     burst_requests: int
     burst_failed: int
-    note: NotRequired[str]
+    warning: NotRequired[str]
 
 
 class StoredPromotion(Struct, frozen=True):

@@ -66,7 +66,7 @@ def stress(load: LoadGenerator, target: Target, progress: Callable[[str], None])
         if failure := judge_scores(replies) if classifies else judge_texts(replies, submission):
             return Verdict(figures, failure)
         if not classifies and (note := note_on_endings(replies, submission)):
-            figures = replace(figures, note=note)
+            figures = replace(figures, warning=note)
         verdict = Verdict(figures, judge_latency(figures, gate))
         if verdict.failure is None:
             break

@@ -18,7 +18,7 @@ class Stress:
     rounds: int
     burst_requests: int
     burst_failed: int
-    note: str | UnsetType = UNSET
+    warning: str | UnsetType = UNSET
 
 
 @dataclass(frozen=True)
