@@ -8,8 +8,14 @@ from reconciler.spec.settings import Settings
 
 def unsupported(architecture: str | None, shape: ModelShape, settings: Settings) -> tuple[Severity, str] | None:
     """What the fleet lacks, if anything. That is certain, and so an error, only for a vLLM that the catalog covers."""
-    if (details := shape.details) is None or architecture is None:
+    if (details := shape.details) is None:
         return None
+    if architecture is None:
+        return (
+            ("error", "its config.json has no architectures, so vLLM would not load its head; add them")
+            if settings.uses_gpus
+            else None
+        )
     known, (oldest, newest) = catalog(), catalog().vllm.releases
     if not settings.uses_gpus:
         if architecture in known.transformers.architectures and details.model_type in known.transformers.model_types:

@@ -120,7 +120,11 @@ def test_prices_decide_if_every_kind_has_one():
         (L40S, {"serving": {"gpu_count": 3}}, "32 attention heads cannot be split over 3 GPUs; it fits on 2 GPUs"),
         ([], {"serving": {"gpu_count": 3}}, "32 attention heads"),
         (L40S, {"serving": {"gpu_count": 16}}, "at most 8 NVIDIA L40S"),
-        (["T4", "H200"], {"serving": {"gpu": "T4", "args": {"dtype": "bfloat16"}}}, "has 7.5; it fits on 1 H200"),
+        (
+            ["T4", "H200"],
+            {"serving": {"gpu": "T4", "args": {"dtype": "bfloat16"}}},
+            "has 7.5; it fits without dtype, or on 1 H200",
+        ),
         (
             [{"name": "L40S", "max_count": 1}],
             {"quantization": "fp8", "generation_params": {"best_of": 16, "max_input_tokens": 16000}},

@@ -15,6 +15,8 @@ from tests.review.online import MODEL, findings_of
 from tests.sizing.published import MODELS, write_published
 
 H100 = "NVIDIA H100 80GB HBM3"
+# Their weights leave under 6 GiB of two H100s, and of one. vllm-project/vllm#12569 runs the second at 0.98.
+TIGHT = ("Llama-3.3-70B", "Llama-3.1-70B-w8a8")
 pytestmark = pytest.mark.xdist_group("published")
 
 
@@ -43,8 +45,9 @@ def submission(quantization="none", count=None, **args):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_a_published_model_has_no_finding_and_the_weights_that_vllm_logs(roots, model, name):
-    assert findings_of(roots[name], settings=f"kubernetes: {{gpus: [{H100}]}}") == []
+def test_a_published_model_has_no_false_finding_and_the_weights_that_vllm_logs(roots, model, name):
+    found = findings_of(roots[name], settings=f"kubernetes: {{gpus: [{H100}]}}")
+    assert [(each, "is tight" in message) for each, message in found] == [("warning", True)] * (name in TIGHT), found
     if logged := MODELS[name].loaded_gib:
         assert packed_bytes(model(name).shape, "none") / GIB == pytest.approx(logged, rel=0.01)
 

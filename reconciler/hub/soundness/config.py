@@ -7,8 +7,8 @@ from reconciler.hub.source import Source
 from reconciler.sizing.catalog import catalog
 from reconciler.sizing.config import Config, count_of, layer_count, text_config, with_defaults
 
-_DTYPES = ("auto", "bfloat16", "float16", "float32", "float64", "half", "float")
-_POSITIVE = ("vocab_size", "hidden_size", "num_attention_heads", "num_key_value_heads", "head_dim")
+_DTYPES = (None, "auto", "float8_e4m3fn", "bfloat16", "float16", "float32", "float64", "half", "float")
+_POSITIVE = ("vocab_size", "hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads", "head_dim")
 _ROPE_FIELDS = {
     "linear": ("factor",),
     "dynamic": ("factor",),
@@ -29,6 +29,8 @@ def check_config(source: Source, config: Config) -> None:
 def _problems(config: Config) -> Iterator[str]:
     if not isinstance(config.get("model_type"), str):
         yield "has no model_type"
+    if (dtype := config.get("dtype", config.get("torch_dtype"))) not in _DTYPES:
+        yield f"has the unknown dtype {_shown(dtype)}"
     text = text_config(config)
     if isinstance(kinds := text.get("layer_types"), list) and len(kinds) != (layer_count(text) or len(kinds)):
         yield f"has {len(kinds)} layer_types for {layer_count(text)} layers"
@@ -41,8 +43,6 @@ def _problems(config: Config) -> Iterator[str]:
     yield from (
         f"has {name}: {text[name]}" for name in _POSITIVE if text.get(name) is not None and not count_of(text, name)
     )
-    if (dtype := config.get("dtype") or config.get("torch_dtype")) and dtype not in _DTYPES:
-        yield f"has the unknown dtype {_shown(dtype)}"
     for name in {"hidden_act", "hidden_activation"} & fields.keys():
         if text[name] not in (None, *catalog().transformers.activations):
             yield f"has the unknown {name} {_shown(text[name])}"

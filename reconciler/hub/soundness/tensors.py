@@ -12,6 +12,7 @@ from reconciler.faults import Terminal
 from reconciler.hub.contents import CONFIG, Contents
 from reconciler.sizing.catalog import catalog
 from reconciler.sizing.config import count_of, layer_count, quantization_config, text_config, without_quantization
+from reconciler.sizing.families import DECODERS
 from reconciler.sizing.layers import FLOAT_BYTES, FUSED_EXPERTS, Tensor, is_quantized, layer_of
 from reconciler.sizing.layout import Layout, layout_of
 from reconciler.sizing.slots import Slot
@@ -51,7 +52,7 @@ def check_tensors(repo: str, contents: Contents, tensors: Tensors) -> list[str]:
     """Raises `Terminal` if a loader would fail or would make up weights. Returns warnings."""
     if not (_has_layers(tensors) or layer_count(text_config(contents.config))):
         return []  # neither side names a layer, so there is nothing to compare
-    layout = layout_of(contents.config, contents.architecture, tensors)
+    layout = layout_of(contents.config, contents.architecture or _usual_architecture(contents), tensors)
     specific = _against_layout(layout, tensors) if layout else _against_any_decoder(contents, tensors)
     for problems in (_of_trainers(contents, tensors), _of_layer_count(contents, tensors, layout), specific):
         if problem := next(problems, None):
@@ -59,6 +60,12 @@ def check_tensors(repo: str, contents: Contents, tensors: Tensors) -> list[str]:
     if layout and (extra := sorted(name for name in layout.unexpected if _is_plainly_extra(name, layout, tensors))):
         return [f"{repo} has {_some(extra)} that its {CONFIG} has no place for, and vLLM may refuse."]
     return []
+
+
+def _usual_architecture(contents: Contents) -> str | None:
+    """What transformers loads from a config that names no architecture."""
+    family = DECODERS.get(contents.config["model_type"])
+    return family and f"{family.name}ForCausalLM"
 
 
 def _has_layers(tensors: Tensors) -> bool:
@@ -127,7 +134,7 @@ def _odd_layer(tensors: Tensors) -> Iterator[str]:
         if (layer := layer_of(name)) is not None:
             parts[layer].add(name.replace(f".{layer}.", ".N.", 1))
     match Counter(map(frozenset, parts.values())).most_common():
-        case [(usual, count), (odd, 1)] if count > 1 and odd < usual:
+        case [(usual, count), (odd, 1)] if count > 1 and (odd < usual or len(usual - odd) == len(odd - usual) == 1):
             if min(parts) < (layer := next(layer for layer, each in parts.items() if each == odd)) < max(parts):
                 yield _lacking(sorted(name.replace(".N.", f".{layer}.") for name in usual - odd))
 

@@ -37,6 +37,8 @@ def read_vocabulary(checkpoint: Checkpoint) -> Vocabulary:
     source, contents = checkpoint.source, checkpoint.contents
     small = [name for name in contents.companions if name.endswith(("_config.json", "_map.json", "added_tokens.json"))]
     files = {name: read_object(source, name) for name in small}
+    if not isinstance(files.get(TOKENIZER_CONFIG, {}).get("tokenizer_class"), str | None):
+        raise invalid(source, TOKENIZER_CONFIG, "has a tokenizer_class that is not text")
     named = {}
     for name in (TOKENIZER_CONFIG, "special_tokens_map.json"):
         for key in _NAMED_TOKENS:
@@ -72,6 +74,17 @@ def _warnings(checkpoint: Checkpoint, config: dict[str, Any], named: dict[str, s
     name = config.get("tokenizer_class")
     if name and str(name).removesuffix("Fast") not in catalog().transformers.tokenizer_classes:
         found.append(f"{TOKENIZER_CONFIG} of {repo} names a tokenizer_class that transformers lacks, {str(name)[:60]}.")
+    # Gemma's own class rebuilds the tokenizer around its unknown token.
+    if (
+        not name
+        and shape
+        and shape.details
+        and shape.details.model_type.startswith("gemma")
+        and tokenizer.token_to_id("<unk>") is None
+    ):
+        found.append(
+            f"{repo} names no tokenizer_class, and its family's does not suit it. Save the tokenizer again."
+        )
     # Published models have spare tokens past their embeddings, but none that every prompt or reply holds.
     rows = shape.details.vocabulary if shape and shape.details else 0
     ids = {named[key]: tokenizer.token_to_id(named[key]) for key in ("bos_token", "eos_token") if key in named}
