@@ -36,7 +36,7 @@ test-job-image: setup
 	$(BIN)/python -m tests.node.job_image
 
 test-vllm: setup .tools/vllm/installed
-	$(BIN)/pytest --capture=no tests/vllm/contract.py
+	$(BIN)/pytest --capture=no tests/vllm/contract.py tests/vllm/through_gateway.py
 
 # vLLM's own wheels have no CPU kernels. The three media libraries that it pulls in do not load beside a CPU torch.
 .tools/vllm/installed:
@@ -46,7 +46,13 @@ test-vllm: setup .tools/vllm/installed
 	$(@D)/bin/pip uninstall --quiet --yes torchvision torchaudio torchcodec
 	touch $@
 
-bench: setup
+# The gateway's benchmark runs LiteLLM's proxy beside it.
+.tools/litellm/installed: .venv/installed
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check 'litellm[proxy]==1.115.1'
+	touch $@
+
+bench: setup $(if $(filter gateway,$(or $(ONLY),gateway)),.tools/litellm/installed)
 	set -e; for name in $(or $(ONLY),validate pack history passes fleet gateway profile arena); do $(BIN)/python -m benchmarks.$$name; done
 
 lint: setup

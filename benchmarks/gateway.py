@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import random
 import re
 import subprocess
@@ -17,6 +18,7 @@ from statistics import median
 import httpx
 from aiohttp import web
 
+from benchmarks.gateway_load import CHUNKS, KEY, compare
 from reconciler.prompts import render
 from reconciler.prompts.body import Chat, ChatMessage
 from reconciler.prompts.tokenizer import Tokenizer
@@ -31,19 +33,41 @@ PROSE = (
     "The keeper climbed the stairs before the storm reached the harbour, and counted the boats that were still out. "
     "Nobody in the village could remember a night when the lamp had failed, but she checked the oil again anyway."
 )
-REPLY = {"choices": [{"index": 0, "text": " Yes.", "finish_reason": "stop"}], "usage": {"prompt_tokens": WINDOW}}
+HEAD = {"id": "chatcmpl-1", "object": "chat.completion", "created": 1, "model": "chat"}
+USAGE = {"prompt_tokens": 20, "completion_tokens": 2, "total_tokens": 22}
+CHUNK_SECONDS = 0.05
+HEADERS = {"Content-Type": "application/json", "Authorization": f"Bearer {KEY}"}
 
 
 async def stand_in() -> None:
-    async def answer(request: web.Request) -> web.Response:
-        await request.read()
-        return web.json_response(REPLY)
+    async def count(request: web.Request) -> web.Response:
+        """Counts only chats, so that a long text succeeds only once the gateway has loaded the tokenizer."""
+        return web.json_response({"count": 20}, status=200 if b'"messages"' in await request.read() else 500)
+
+    async def answer(request: web.Request) -> web.StreamResponse:
+        is_chat = "chat" in request.path
+        if not re.search(rb'"stream": ?true', await request.read()):
+            said = {"message": {"role": "assistant", "content": " Yes."}} if is_chat else {"text": " Yes."}
+            return web.json_response(
+                HEAD | {"choices": [{"index": 0, **said, "finish_reason": "stop"}], "usage": USAGE}
+            )
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        piece = {"index": 0} | ({"delta": {"content": " word"}} if is_chat else {"text": " word"})
+        chunk = f"data: {json.dumps(HEAD | {'choices': [piece]})}\n\n".encode()
+        for _ in range(CHUNKS):
+            await asyncio.sleep(CHUNK_SECONDS)
+            await response.write(chunk)
+        await response.write(b"data: [DONE]\n\n")
+        return response
 
     app = web.Application()
-    app.add_routes([web.post("/v1/completions", answer)])
+    app.add_routes(
+        [web.post("/v1/completions", answer), web.post("/v1/chat/completions", answer), web.post("/tokenize", count)]
+    )
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
     print(runner.addresses[0][1], flush=True)
     await asyncio.Event().wait()
 
@@ -63,7 +87,7 @@ def conversations(tokens: int, tokenizer: Tokenizer) -> list[tuple[bytes, bytes]
                 break
             chat.messages.append(ChatMessage(("user", "assistant")[len(chat.messages) % 2], text))
         messages = [{"role": said.role, "content": said.text} for said in chat.messages]
-        prompt = render(chat.conversation(with_system=True), formatter)
+        prompt = render(chat.conversation(), formatter)
         pair = ({"model": "a", "memory": PROSE, "messages": messages}, {"model": "a", "prompt": prompt})
         bodies.append(tuple(json.dumps(body).encode() for body in pair))
     return bodies
@@ -71,7 +95,7 @@ def conversations(tokens: int, tokenizer: Tokenizer) -> list[tuple[bytes, bytes]
 
 def milliseconds(connection: HTTPConnection, path: str, body: bytes) -> float:
     began = time.perf_counter()
-    connection.request("POST", path, body, {"Content-Type": "application/json"})
+    connection.request("POST", path, body, HEADERS)
     response = connection.getresponse()
     text = response.read()
     assert response.status == 200, text
@@ -81,9 +105,14 @@ def milliseconds(connection: HTTPConnection, path: str, body: bytes) -> float:
 def measure(gateway_port: int, server_port: int) -> None:
     tokenizer = Tokenizer(smol_file("tokenizer.json").read_bytes())
     print("| Conversation | Direct, ms | Gateway, ms | Added, ms | Ratio | Target |\n|---|---|---|---|---|---|")
-    # This server has no /tokenize, so a long prompt succeeds only once the gateway has loaded the tokenizer.
     body = {"model": "a", "prompt": PROSE * 20}
-    until(lambda: httpx.post(f"http://127.0.0.1:{gateway_port}/v1/completions", json=body, trust_env=False).is_success)
+    until(
+        lambda: (
+            httpx.post(
+                f"http://127.0.0.1:{gateway_port}/v1/completions", json=body, headers=HEADERS, trust_env=False
+            ).is_success
+        )
+    )
     for tokens in (256, WINDOW, 2 * WINDOW):
         with (
             closing(HTTPConnection("127.0.0.1", gateway_port)) as gateway,
@@ -108,10 +137,17 @@ def main() -> None:
             site, port = Site(Path(scratch)), int(server.stdout.readline())
             fields = FORMATTED | {"generation_params": {"max_input_tokens": WINDOW}}
             site.promote("a", f"http://127.0.0.1:{port}", smol_file("tokenizer.json"), **fields)
+            site.promote("chat", f"http://127.0.0.1:{port}")
             command = ["-m", "reconciler", "-C", site.fleet, "--state-dir", site.home.path, "gateway"]
-            with subprocess.Popen([sys.executable, *command, "--listen=127.0.0.1:0"], stderr=subprocess.PIPE) as front:
+            with subprocess.Popen(
+                [sys.executable, *command, "--listen=127.0.0.1:0"],
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                env=os.environ | {"RECONCILER_API_KEYS": KEY},
+            ) as front:
                 try:
-                    measure(int(re.search(rb":(\d+)/v1", front.stderr.readline())[1]), port)
+                    measure(gateway_port := int(re.search(rb":(\d+)/v1", front.stderr.readline())[1]), port)
+                    compare((server.pid, port), (front.pid, gateway_port), Path(scratch))
                 finally:
                     front.terminate()
         finally:

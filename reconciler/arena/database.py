@@ -2,8 +2,9 @@
 
 import time
 import uuid
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 from sqlalchemy import Connection, Insert, Table, delete, select, update
@@ -64,8 +65,8 @@ class Database(Connector):
             names = {row.id: row.submission_id for row in connection.execute(named)}
         return Result("a" if counted == battle.a else "b", {"a": names[battle.a], "b": names[battle.b]})
 
-    def add_votes(self, new: Sequence[Vote], *, correct: bool = False) -> int:
-        """Imports votes in one transaction, and returns how many were new.
+    def add_votes(self, new: Iterable[Vote], *, correct: bool = False) -> int:
+        """Imports votes in one transaction, and returns how many were new. It goes through `new` twice.
 
         With `correct`, a stored vote whose time differs is replaced, and counts as new.
         """
@@ -73,8 +74,8 @@ class Database(Connector):
         with self.transaction(writes=True) as connection:
             numbers = _contender_ids(connection, {each for vote in new for each in (vote.winner, vote.loser)})
             names = {number: name for number, (name, _) in read_contenders(connection).items()}
-            for start in range(0, len(new), _BATCH):
-                batch = {vote.key: vote for vote in new[start : start + _BATCH]}
+            remaining = iter(new)
+            while batch := {vote.key: vote for vote in islice(remaining, _BATCH)}:
                 known = select(votes.c.key, votes.c.winner, votes.c.loser, votes.c.at).where(votes.c.key.in_(batch))
                 outdated = []
                 for key, winner, loser, at in connection.execute(known).all():

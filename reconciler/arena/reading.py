@@ -9,21 +9,24 @@ import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache
-from typing import Any
+from functools import lru_cache
+from typing import Any, BinaryIO
 
 import msgspec
 
+from reconciler.arena.spool import Spool
 from reconciler.arena.votes import Vote
 from reconciler.spec.loading.wording import quoted
 
 MAX_BYTES = 2**30
+MAX_ROW_CHARACTERS = 2**24
 MAX_PROBLEMS = 20
 HEADER_WITHIN = 20
 COLUMNS = ("id", "time", "winner", "loser", "winner_revision", "loser_revision", "conversation")
 # Names and keys start with a letter or a digit, so that no spreadsheet takes them for a formula.
 _NAME = re.compile(r"[^\W_][\w.:/@+() -]{0,199}")
 _KEY = re.compile(r"[A-Za-z0-9][\w.:-]{0,199}", re.ASCII)
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _NO_NAME = ("n/a", "none", "null", "nan", "tie", "draw")
 _Row = Mapping[str, Any]
 
@@ -32,41 +35,37 @@ class _Bad(Exception):
     pass
 
 
+class _Unreadable(Exception):
+    """The file cannot be read past a line. The arguments are that line's number and the cause."""
+
+
 @dataclass
 class VoteFile:
-    """The votes parsed from a file.
+    """The votes parsed from a file, and the submissions that they name. Close `votes` when done.
 
-    `lines` holds the line number of each vote. `problems` pairs a line number with what is wrong there.
+    `problems` pairs a line number with what is wrong there.
     """
 
-    votes: list[Vote] = field(default_factory=list)
-    lines: list[int] = field(default_factory=list)
+    votes: Spool = field(default_factory=Spool)
+    names: set[str] = field(default_factory=set)
     problems: list[tuple[int, str]] = field(default_factory=list)
     columns: set[str] = field(default_factory=set)
 
 
-def read_votes(data: bytes, current: Callable[[str], str] | None) -> VoteFile:
-    """Parses a file of votes.
+def read_votes(source: BinaryIO, current: Callable[[str], str] | None) -> VoteFile:
+    """Parses a file of votes, a line at a time.
 
     `current` gives a submission's current revision. If it is None, as in a restore, revisions, times and conversations
     are taken from the file.
     """
-    found = VoteFile()
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        found.problems.append((data.count(b"\n", 0, error.start) + 1, "this is not UTF-8; save the file as UTF-8"))
-        return found
-    # An object below a comment or a fence is still JSON Lines, whose reader then names that line.
-    rows = _json_rows if re.match(r"\s*((#|//|```)[^\r\n]*[\r\n]+)?[{\[]", text) else _csv_rows
-    content, first_with = hashlib.sha256(), dict[str, int]()
-    for line, row in rows(text):
+    found, content = VoteFile(), hashlib.sha256()
+    for line, row in _rows(source):
         try:
             if isinstance(row, str):
                 raise _Bad(row)
             vote = _vote(row, current)
-            if vote.key and first_with.setdefault(vote.key, line) != line:
-                raise _Bad(f"line {first_with[vote.key]} has the id {quoted(_text(row['id']))} too")
+            if earlier := found.votes.add(line, vote):
+                raise _Bad(f"line {earlier} has the id {quoted(_text(row['id']))} too")
         except _Bad as bad:
             found.problems.append((line, str(bad)))
             if len(found.problems) == MAX_PROBLEMS:
@@ -75,14 +74,32 @@ def read_votes(data: bytes, current: Callable[[str], str] | None) -> VoteFile:
         others = sorted((name, _text(value)) for name, value in row.items() if name not in ("winner", "loser"))
         content.update(repr((vote.winner[0], vote.loser[0], [each for each in others if each[1]])).encode())
         found.columns.update(row)
-        found.votes.append(vote)
-        found.lines.append(line)
+        found.names.update((vote.winner[0], vote.loser[0]))
     # Two identical rows are two votes, so a vote without an id is keyed by a digest of all rows and its position.
-    digest = content.hexdigest()[:24]
-    found.votes = [
-        vote if vote.key else Vote(f"{digest}-{number:07}", *vote[1:]) for number, vote in enumerate(found.votes)
-    ]
+    found.votes.prefix = content.hexdigest()[:24]
     return found
+
+
+def _rows(source: BinaryIO) -> Iterator[tuple[int, _Row | str]]:
+    try:
+        lines, ahead = itertools.tee(_lines(source))
+        start = "".join(itertools.islice(filter(str.strip, ahead), 2))
+        del ahead  # or it would keep every line that is read
+        # An object below a comment or a fence is still JSON Lines, whose reader then names that line.
+        is_json = re.match(r"\s*((#|//|```)[^\r\n]*[\r\n]+)?[{\[]", start)
+        yield from _json_rows(lines) if is_json else _csv_rows(lines, "\0" in start)
+    except _Unreadable as error:
+        yield error.args
+
+
+def _lines(source: BinaryIO) -> Iterator[str]:
+    text = io.TextIOWrapper(source, "utf-8-sig", "surrogateescape", newline="")
+    for number, line in enumerate(iter(lambda: text.readline(MAX_ROW_CHARACTERS + 1), ""), 1):
+        if len(line) > MAX_ROW_CHARACTERS:
+            raise _Unreadable(number, f"this line has over {MAX_ROW_CHARACTERS:,} characters; give one vote a line")
+        if not line.isascii() and _UNDECODED.search(line):
+            raise _Unreadable(number, "this is not UTF-8; save the file as UTF-8")
+        yield line
 
 
 def _vote(row: _Row, current: Callable[[str], str] | None) -> Vote:
@@ -105,7 +122,7 @@ def _vote(row: _Row, current: Callable[[str], str] | None) -> Vote:
     return Vote(key, (winner, revisions[0]), (loser, revisions[1]), at, _text(said) or None)
 
 
-@cache
+@lru_cache(maxsize=2**16)
 def _name(column: str, text: str) -> str:
     if not text:
         raise _Bad(f"the {column} is missing")
@@ -121,9 +138,9 @@ def _text(value: object) -> str:
     return "" if value is None else msgspec.json.encode(value).decode()
 
 
-def _json_rows(text: str) -> Iterator[tuple[int, _Row | str]]:
+def _json_rows(lines: Iterator[str]) -> Iterator[tuple[int, _Row | str]]:
     decoder, form = msgspec.json.Decoder(dict[str, Any]), 'one object a line, such as {"winner": "a", "loser": "b"}'
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+    for number, line in enumerate(lines, 1):
         try:
             # Concatenated files may each start with a byte order mark.
             if line := line.strip().removeprefix("\ufeff"):
@@ -136,13 +153,12 @@ def _json_rows(text: str) -> Iterator[tuple[int, _Row | str]]:
                 return  # the file is one JSON document, so every line would be reported
 
 
-def _csv_rows(text: str) -> Iterator[tuple[int, _Row | str]]:
+def _csv_rows(lines: Iterator[str], has_nul: bool) -> Iterator[tuple[int, _Row | str]]:
     """Yields each CSV row, or what is wrong with it, with its line number.
 
     The header decides between commas, semicolons and tabs. Lines above the header are skipped as a title.
     """
-    csv.field_size_limit(MAX_BYTES)
-    lines = io.StringIO(text, newline="")
+    csv.field_size_limit(MAX_ROW_CHARACTERS)
     for top, line in enumerate(itertools.islice(lines, HEADER_WITHIN), 1):
         for delimiter in ",;\t":
             header = _as_header(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
@@ -151,7 +167,7 @@ def _csv_rows(text: str) -> Iterator[tuple[int, _Row | str]]:
                     header, top, csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
                 )
                 return
-    advice = "save the file as UTF-8" if "\0" in text else "add the line winner,loser above the votes"
+    advice = "save the file as UTF-8" if has_nul else "add the line winner,loser above the votes"
     yield 1, f"no header names the columns winner and loser; {advice}"
 
 

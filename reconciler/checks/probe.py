@@ -2,7 +2,7 @@
 
 from contextlib import aclosing
 
-from reconciler.checks.client.classify import classify_request, read_scores
+from reconciler.checks.client.classify import pooling_request, read_scores
 from reconciler.checks.client.completions import one_token_request, read_reply
 from reconciler.checks.client.messages import RequestError
 from reconciler.faults import CannotRun
@@ -16,14 +16,18 @@ async def probe(url: str, submission: Submission, seconds: float) -> RequestErro
     # aiohttp is slow to import, and most commands that import the monitor never probe.
     from reconciler.checks.client.session import Session
 
-    classifies = submission.task == "classify"
-    request = classify_request(submission.id, ["Hello"]) if classifies else one_token_request(submission.id, "Hello")
+    pools = submission.task != "generate"
+    request = (
+        pooling_request(submission.task, submission.id, ["Hello"])
+        if pools
+        else one_token_request(submission.id, "Hello")
+    )
     try:
         async with aclosing(Session(url, timeout=seconds)) as session:
             outcome = await session.send(request, connect_timeout=min(_CONNECT_SECONDS, seconds / 2))
     except CannotRun as error:
         return RequestError("unreachable", str(error))
-    reply = read_scores(request, outcome) if classifies else read_reply(request, outcome)
+    reply = read_scores(request, outcome) if pools else read_reply(request, outcome)
     if not isinstance(reply, RequestError):
         return None
     return RequestError("timeout", f"no reply within {seconds:g} s") if reply.kind == "timeout" else reply

@@ -57,7 +57,7 @@ def server_arguments(submission: Submission, defaults: Mapping[str, bool | int |
     flags: dict[str, bool | int | float | str] = {
         "generation-config": "vllm",
         "max-model-len": submission.context,
-        **({"runner": "pooling"} if submission.task == "classify" else {}),
+        **({"runner": "pooling"} if submission.task != "generate" else {}),
         **defaults,
         **submission.serving.args,
     }

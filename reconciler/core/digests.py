@@ -28,6 +28,8 @@ _SAMPLING = (
     "max_output_tokens",
     "best_of",
 )
+# These enter a digest only where they differ from the value given here.
+_LATER_SAMPLING = {"repetition_penalty": 1.0, "chat_template_kwargs": {}}
 _FORMATTER = (
     "memory_template",
     "prompt_template",
@@ -87,7 +89,9 @@ def arena_revision(submission: Submission, artifact: str, reward_artifact: str |
 
 def _reply_settings(submission: Submission) -> tuple[object, ...]:
     formatters = (each and pick(each, _FORMATTER) for each in (submission.formatter, submission.reward_formatter))
-    return pick(submission.generation_params, _SAMPLING), submission.reward_model, *formatters
+    params = submission.generation_params
+    later = {name: value for name, unset in _LATER_SAMPLING.items() if (value := getattr(params, name)) != unset}
+    return pick(params, _SAMPLING) | later, submission.reward_model, *formatters
 
 
 def pick(section: object, names: tuple[str, ...]) -> dict[str, object]:

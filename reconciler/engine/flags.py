@@ -27,7 +27,7 @@ def parse_flags(argv: Sequence[str] | None = None) -> argparse.Namespace:
         "--runner",
         choices=["auto", "generate", "pooling"],
         default="auto",
-        help="pooling serves a sequence classifier at /classify. auto goes by the model's architecture.",
+        help="pooling serves a classifier or an embedding model. auto goes by the model's architecture.",
     )
     parser.add_argument("--tensor-parallel-size", type=positive, default=1)
     parser.add_argument("--shutdown-timeout", type=int, default=0, help="Accepted and ignored: it stops at once.")

@@ -40,13 +40,16 @@ class Candidate:
         self.endings = sampling.stop_token_ids | (frozenset() if sampling.ignore_eos else model.eos_ids)
         self.generator = torch.Generator().manual_seed(seed)
         self.decoder = Decoder(partial(model.decode, skip_special=sampling.skip_special_tokens), prompt.tokens)
+        self.constraint = prompt.constraint and prompt.constraint.fork()
         self.filter = StopFilter(sampling.stops, sampling.include_stop_str_in_output)
 
     def advance(self, logits: torch.Tensor, prompt_scores: list[Position] | None) -> Piece:
         """Samples the next token from `logits`, and returns the text that is ready to send."""
         sampling = self.sampling
         adjusted = adjust(logits, sampling, self.prompt.tokens, self.tokens, self.endings | self.model.eos_ids)
-        token = pick(adjusted, sampling, self.generator)
+        token = pick(self.constraint.mask(adjusted) if self.constraint else adjusted, sampling, self.generator)
+        if self.constraint:
+            self.constraint.advance(token)
         scores = []
         if sampling.alternatives is not None:
             previous = (self.tokens or self.prompt.tokens)[-1]

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
 
+from reconciler.engine.pooling import Pooler, load_pooler
 from reconciler.faults import Terminal
 
 LOCAL = {"local_files_only": True, "trust_remote_code": False}
@@ -18,7 +19,7 @@ CONTEXT_FIELDS = ("max_position_embeddings", "max_seq_len", "seq_length")
 SAMPLING_FIELDS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Model:
     """A loaded network with its tokenizer and limits. `longest_token` is in characters."""
 
@@ -30,6 +31,7 @@ class Model:
     eos_ids: frozenset[int]
     sampling_defaults: dict[str, Any]
     classifies: bool = False
+    pooler: Pooler | None = None
 
     def decode(self, tokens: list[int], skip_special: bool = False) -> str:
         return str(self.tokenizer.decode(tokens, skip_special_tokens=skip_special, clean_up_tokenization_spaces=False))
@@ -51,19 +53,21 @@ def load_model(flags: argparse.Namespace) -> Model:
 def _load(folder: Path, flags: argparse.Namespace) -> Model:
     config = AutoConfig.from_pretrained(folder, **LOCAL)
     text_config = config.get_text_config()
-    context = _context(text_config, flags.max_model_len)
+    pooler = load_pooler(folder, config)
+    context = _context(text_config, flags.max_model_len, pooler.pooling.max_tokens if pooler else None)
     _check_heads(text_config, flags.tensor_parallel_size)
     _check_safetensors(folder, config)
-    classifies = _classifies(config, flags.runner)
+    classifies = _task(config, flags.runner, pooler) == "classify"
+    loader = AutoModelForSequenceClassification if classifies else AutoModel if pooler else AutoModelForCausalLM
     tokenizer = AutoTokenizer.from_pretrained(folder, **LOCAL)
     # Few CPUs multiply 16-bit floats as fast as 32-bit ones.
-    network = _network(folder, config, "float32" if flags.dtype in (None, "auto") else flags.dtype, classifies)
+    network = _network(folder, config, "float32" if flags.dtype in (None, "auto") else flags.dtype, loader)
 
     # A model that cannot run should fail now, not at its first request.
     if not (probe := tokenizer.encode("Hello", add_special_tokens=False)):
         raise Terminal("NoTokenizer", f"{folder} holds no usable tokenizer; add its tokenizer.json")
     with torch.inference_mode():
-        if classifies:
+        if classifies or pooler:
             network(input_ids=torch.tensor([tokenizer.encode("Hello")]))
             vocab_size, saved = text_config.vocab_size, {}
         else:
@@ -81,22 +85,25 @@ def _load(folder: Path, flags: argparse.Namespace) -> Model:
         eos_ids=frozenset({tokenizer.eos_token_id, *(eos if isinstance(eos, list) else [eos])} - {None}),
         sampling_defaults=defaults if flags.generation_config == "auto" else {},
         classifies=classifies,
+        pooler=None if classifies else pooler,
     )
 
 
-def _classifies(config: Any, runner: str) -> bool:
+def _task(config: Any, runner: str, pooler: Pooler | None) -> str:
     architectures = config.architectures or []
     classifies = any(name.endswith("ForSequenceClassification") for name in architectures)
-    if runner != "auto" and classifies != (runner == "pooling"):
+    task = "classify" if classifies else "embed" if pooler else "generate"
+    if runner != "auto" and (task == "generate") != (runner == "generate"):
+        what = {"classify": "a sequence classifier", "embed": "an embedding model"}.get(task, "no sequence classifier")
         raise Terminal(
             "WrongTask",
-            f"{', '.join(architectures) or 'the model'} is {'a' if classifies else 'no'} sequence classifier, so "
-            f"--runner {runner} cannot serve it; set task to {'classify' if classifies else 'generate'}",
+            f"{', '.join(architectures) or 'the model'} is {what}, so --runner {runner} cannot serve it; "
+            f"set task to {task}",
         )
-    return classifies
+    return task
 
 
-def _context(config: Any, asked: int | None) -> int:
+def _context(config: Any, asked: int | None, trained: int | None) -> int:
     limit: int | None = next(filter(None, (getattr(config, name, None) for name in CONTEXT_FIELDS)), None)
     if limit and "roberta" in config.model_type:
         # RoBERTa's positions start after the padding token's id.
@@ -104,6 +111,7 @@ def _context(config: Any, asked: int | None) -> int:
     rope = getattr(config, "rope_parameters", None) or {}
     if limit and rope.get("rope_type") in ("linear", "dynamic", "yarn"):
         limit = max(limit, int((rope.get("original_max_position_embeddings") or limit) * (rope.get("factor") or 1)))
+    limit = trained or limit
     if asked and limit and asked > limit:
         raise Terminal(
             "ContextTooLong",
@@ -132,7 +140,7 @@ def _check_safetensors(folder: Path, config: Any) -> None:
         raise Terminal("NoSafetensors", f"the weights in {folder} are missing or pickled; save them as safetensors")
 
 
-def _network(folder: Path, config: Any, dtype: str, classifies: bool) -> Any:
+def _network(folder: Path, config: Any, dtype: str, loader: Any) -> Any:
     quantization = getattr(config, "quantization_config", None)
     if quantization and (method := quantization.get("quant_method")) != "compressed-tensors":
         raise Terminal(
@@ -141,7 +149,6 @@ def _network(folder: Path, config: Any, dtype: str, classifies: bool) -> Any:
         )
     if quantization:
         quantization |= {"dequantize": True, "use_optimized_inference": False}
-    loader = AutoModelForSequenceClassification if classifies else AutoModelForCausalLM
     # compressed-tensors draws progress bars that no setting turns off.
     with redirect_stderr(io.StringIO()):
         network, report = loader.from_pretrained(
@@ -159,7 +166,8 @@ def _network(folder: Path, config: Any, dtype: str, classifies: bool) -> Any:
             "WeightsMismatched",
             f"{name} has the shape {list(saved)}, but config.json implies {list(expected)}; save the model again",
         )
-    if missing := sorted(report["missing_keys"]):
+    # An encoder's own pooler is not what pools an embedding.
+    if missing := sorted(name for name in report["missing_keys"] if not name.startswith("pooler.")):
         raise Terminal(
             "WeightsMissing",
             f"{folder} lacks {len(missing)} of its tensors, such as {missing[0]}; save the model again",
@@ -171,7 +179,7 @@ def _network(folder: Path, config: Any, dtype: str, classifies: bool) -> Any:
         # Both hooks slow each forward pass: dispatch moves tensors between devices, and quantization imitates rounded
         # activations.
         remove_dispatch(network).apply(disable_quantization)
-    if classifies and hasattr(network, "score"):
+    if loader is AutoModelForSequenceClassification and hasattr(network, "score"):
         # A decoder is scored at its last token, as on vLLM. transformers would skip a last token that doubles as the
         # padding token.
         network.config.get_text_config().pad_token_id = network.config.pad_token_id = None

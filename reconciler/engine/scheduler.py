@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
-from reconciler.engine.api.classifying import scores
 from reconciler.engine.api.requests import Sampling
 from reconciler.engine.generation import Piece, generate
 from reconciler.engine.model import Model
@@ -46,16 +45,20 @@ class Scheduler:
                     for piece in pieces:
                         yield piece
 
-    async def classify(
-        self, inputs: list[list[int]], use_activation: bool, client_left: Callable[[], Awaitable[bool]]
+    async def pool(
+        self,
+        run: Callable[[list[int]], list[float]],
+        inputs: list[list[int]],
+        client_left: Callable[[], Awaitable[bool]],
     ) -> list[list[float]]:
+        """Runs a classifier or an embedding model on each input in turn."""
         loop = asyncio.get_running_loop()
         rows = []
         for tokens in inputs:
             async with self._slots:
                 if await client_left():
                     raise ConnectionAbortedError
-                rows.append(await loop.run_in_executor(self._thread, scores, self._model, tokens, use_activation))
+                rows.append(await loop.run_in_executor(self._thread, run, tokens))
         return rows
 
 

@@ -10,20 +10,23 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
-from reconciler.gateway.api import battles, classifying, completions, operating
+from reconciler.gateway.api import battles, completions, operating, pooling
 from reconciler.gateway.api.replying import Replier
+from reconciler.gateway.connections import guarded_protocol
 from reconciler.gateway.dashboard import routes as dashboard
 from reconciler.gateway.errors import Refusal
-from reconciler.gateway.guard import Guard, Limits
+from reconciler.gateway.guard import AccessLog, Guard, Limits
+from reconciler.gateway.key_file import KeyFile
 from reconciler.gateway.keys import Keys
 from reconciler.gateway.metrics import Metrics
 from reconciler.gateway.routing.table import RouteTable
 
 # Longer than the 60 s for which load balancers keep an idle connection, so that they never send on one that is closing.
 IDLE_SECONDS = 75
+API_ROUTES = ("/v1/chat/completions", "/v1/completions", "/v1/embeddings", "/v1/models", "/v1/battles", "/classify")
 
 
-def create_app(table: RouteTable, limits: Limits) -> FastAPI:
+def create_app(table: RouteTable, limits: Limits, access_log: AccessLog | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         app.state.replier = replier = Replier(table, app.state.metrics, limits.max_per_model)
@@ -31,24 +34,34 @@ def create_app(table: RouteTable, limits: Limits) -> FastAPI:
         await replier.upstream.close()
 
     app = FastAPI(openapi_url=None, lifespan=lifespan)
-    app.state.table, app.state.limits, app.state.keys = table, limits, Keys(limits.keys)
-    app.state.metrics = Metrics(lambda source: source in table.failing)
-    app.add_middleware(Guard, limits, app.state.metrics)
-    for routes in (completions, classifying, battles, operating, dashboard):
+    keys = Keys(limits.keys, file=KeyFile(limits.keys_file) if limits.keys_file else None)
+    app.state.table, app.state.limits, app.state.keys = table, limits, keys
+    app.state.metrics = Metrics(lambda source: keys.is_stale if source == "keys" else source in table.failing)
+    app.add_middleware(Guard, limits, keys, app.state.metrics, access_log)
+    for routes in (completions, pooling, battles, operating, dashboard):
         app.include_router(routes.router)
 
     @app.exception_handler(HTTPException)
     async def no_route(request: Request, error: HTTPException) -> Response:
-        message = f"{error.detail}: {request.method} {request.url.path}. A client's base URL ends in /v1."
+        path = request.url.path
+        if error.status_code == 405:
+            advice = f"It takes {(error.headers or {}).get('Allow')}."
+        elif f"{path}/".startswith("/v1/") and not path.startswith("/v1/v1/"):
+            advice = f"The gateway has {', '.join(API_ROUTES)}."
+        else:
+            advice = "A client's base URL ends in /v1, once."
+        message = f"{error.detail}: {request.method} {path}. {advice}"
         return Refusal(error.status_code, "unknown_route", message).response()
 
     return app
 
 
-def create_server(table: RouteTable, limits: Limits) -> uvicorn.Server:
+def create_server(table: RouteTable, limits: Limits, access_log: AccessLog | None = None) -> uvicorn.Server:
     """Builds the gateway's server, which on SIGTERM or SIGINT stops accepting requests and finishes the rest."""
     config = uvicorn.Config(
-        create_app(table, limits),
+        create_app(table, limits, access_log),
+        http=guarded_protocol(),
+        proxy_headers=False,
         log_config=None,
         access_log=False,
         server_header=False,
@@ -60,9 +73,9 @@ def create_server(table: RouteTable, limits: Limits) -> uvicorn.Server:
 
 
 @contextmanager
-def serving_in_thread(table: RouteTable, limits: Limits) -> Iterator[str]:
+def serving_in_thread(table: RouteTable, limits: Limits, access_log: AccessLog | None = None) -> Iterator[str]:
     """Runs a gateway on a free loopback port in a background thread, and yields its URL."""
-    server = create_server(table, limits)
+    server = create_server(table, limits, access_log)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener.dup()],), daemon=True)

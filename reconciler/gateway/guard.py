@@ -2,59 +2,68 @@
 
 import asyncio
 import logging
-import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from starlette.datastructures import Headers
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from reconciler.gateway.access import Access
 from reconciler.gateway.dashboard.documents import sign_in_page
 from reconciler.gateway.errors import Refusal, event
-from reconciler.gateway.keys import Keys, is_dashboard
+from reconciler.gateway.keys import Keys, is_dashboard, require_right
 from reconciler.gateway.metrics import Metrics
 
 OPEN_PATHS = ("/", "/healthz", "/readyz")
 CLIENT_LEFT = 499
+AccessLog = Callable[[bytes], None]
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Limits:
-    """The gateway's API keys and request limits. With no keys, no request needs one."""
+    """The gateway's API keys and request limits. With no keys and no file of them, no request needs one."""
 
     keys: tuple[str, ...] = field(default=(), repr=False)
     max_body_bytes: int = 2**20
     timeout_seconds: float = 120
     max_requests: int = 1024
     max_per_model: int = 256
+    keys_file: Path | None = None
 
 
 class Guard:
-    """ASGI middleware that enforces `Limits`, turns errors into responses and records request metrics.
+    """ASGI middleware that enforces `Limits`, turns errors into responses, and reports on every request.
 
-    A route labels those metrics by setting `request.state.submission`.
+    A route finds the request's `Access` in the scope, and fills it in.
     """
 
-    def __init__(self, app: ASGIApp, limits: Limits, metrics: Metrics) -> None:
-        self._app, self._limits, self._metrics = app, limits, metrics
-        self._keys = Keys(limits.keys)
+    def __init__(
+        self, app: ASGIApp, limits: Limits, keys: Keys, metrics: Metrics, access_log: AccessLog | None
+    ) -> None:
+        self._app, self._limits, self._keys, self._metrics, self._access_log = app, limits, keys, metrics, access_log
         self._in_flight = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] in OPEN_PATHS:
             return await self._app(scope, receive, send)
-        began, status, ended = time.perf_counter(), None, False
+        request, status, ended = HTTPConnection(scope), None, False
+        access = scope["access"] = Access.begin(request.headers.get("x-request-id", ""))
 
         async def sending(message: Message) -> None:
             nonlocal status, ended
-            status = message.get("status", status)
-            ended = message["type"] == "http.response.body" and not message.get("more_body")
+            if status is None:
+                status, message["headers"] = message["status"], [*message.get("headers", ()), *access.headers()]
+            else:
+                ended = not message.get("more_body")
             await send(message)
 
         refusal = None
         try:
-            self._keys.admit(HTTPConnection(scope))
+            access.key = self._keys.identify(request)
+            require_right(access.key, scope["path"])
             await self._within_limits(scope, receive, sending)
         except Refusal as error:
             refusal = error
@@ -62,15 +71,24 @@ class Guard:
             log.exception("%s failed", scope["path"])
             refusal = Refusal(500, "internal_error", "The gateway failed. Its log has the cause.")
         if refusal and status is None:
-            await _answer(refusal, scope)(scope, receive, send)
+            await _answer(refusal, scope)(scope, receive, sending)
         elif refusal and not ended:  # a stream has sent its status already
             await send({"type": "http.response.body", "body": event(refusal.body)})
-        # An open dashboard polls every few seconds, which during an outage would look like a storm of failed requests.
-        if (scope["method"] == "POST" or refusal) and not is_dashboard(scope["path"]):
-            id = scope.get("state", {}).get("submission", "")
-            self._metrics.requests.labels(id, refusal.status if refusal else status if ended else CLIENT_LEFT).inc()
-            self._metrics.seconds.labels(id).observe(time.perf_counter() - began)
+        self._report(scope, access, refusal, refusal.status if refusal else status if status and ended else CLIENT_LEFT)
         return None
+
+    def _report(self, scope: Scope, access: Access, refusal: Refusal | None, status: int) -> None:
+        # An open dashboard polls every few seconds, which during an outage would look like a storm of failed requests.
+        if is_dashboard(scope["path"]):
+            return
+        if scope["method"] == "POST" or refusal:
+            self._metrics.requests.labels(access.submission, status).inc()
+            self._metrics.seconds.labels(access.submission).observe(access.seconds)
+            if access.first_token_seconds is not None:
+                self._metrics.first_token.labels(access.submission).observe(access.first_token_seconds)
+        if self._access_log and (refusal or scope["path"] != "/metrics"):
+            route = getattr(scope.get("route"), "path", None)
+            self._access_log(access.log_line(route, status, refusal.code if refusal else None))
 
     async def _within_limits(self, scope: Scope, receive: Receive, send: Send) -> None:
         limits = self._limits
@@ -99,21 +117,33 @@ class Guard:
         return None
 
     async def _while_client_stays(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
-        unread: asyncio.Queue[Message] = asyncio.Queue()
-        unread.put_nowait({"type": "http.request", "body": body})
-        answering = asyncio.ensure_future(self._app(scope, unread.get, send))
-        leaving = asyncio.ensure_future(receive())
+        """Runs the app in this task, so that a request's place is free by the time that its client has the reply."""
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def read() -> Message:
+            return unread.pop() if unread else await asyncio.Future()
+
+        async def end_when_client_leaves() -> None:
+            await receive()
+            presence.reschedule(0)
+
         try:
-            await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            leaving.cancel()
-            if answering.cancel():
-                await asyncio.wait([answering])
-        if not answering.cancelled():
-            answering.result()
+            async with asyncio.timeout(None) as presence:
+                watching = asyncio.create_task(end_when_client_leaves())
+                try:
+                    await self._app(scope, read, send)
+                finally:
+                    watching.cancel()
+        except TimeoutError:
+            if not presence.expired():
+                raise
 
 
 def _answer(refusal: Refusal, scope: Scope) -> ASGIApp:
-    if refusal.status == 401 and is_dashboard(scope["path"]) and "text/html" in Headers(scope=scope).get("accept", ""):
+    if (
+        refusal.code in ("invalid_api_key", "not_allowed")
+        and is_dashboard(scope["path"])
+        and "text/html" in Headers(scope=scope).get("accept", "")
+    ):
         return sign_in_page()
     return refusal.response()

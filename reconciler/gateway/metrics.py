@@ -1,6 +1,7 @@
 """Prometheus metrics, by submission."""
 
 from collections.abc import Callable
+from functools import partial
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
@@ -23,14 +24,20 @@ class Metrics:
 
         self.requests = counter("requests", "Requests by HTTP status; 499 if the client left.", "status")
         self.tokens = counter("tokens", "Tokens read and written, of all candidates.", "kind")
+        self.key_tokens = counter("key_tokens", "The same tokens, by the name of the API key.", "key", "kind")
         self.retries = counter("retries", "Tries that found no server.")
         self.reward_failures = counter("reward_failures", "Replies chosen without their reward model.")
         self.seconds = histogram("request_seconds", "From a request's start to its end.")
         self.first_token = histogram("first_token_seconds", "Until a stream's first piece.")
         self.in_flight = Gauge("in_flight", "Requests being answered.", by, space, registry=registry)
         stale = Gauge("stale", "1 while this source cannot be read.", ["source"], space, registry=registry)
-        stale.labels("git").set_function(lambda: is_failing("git"))
-        stale.labels("addresses").set_function(lambda: is_failing("addresses"))
+        for source in ("git", "addresses", "keys"):
+            stale.labels(source).set_function(partial(is_failing, source))
+
+    def count_tokens(self, submission: str, key: str, prompt: int, completion: int) -> None:
+        for kind, count in (("prompt", prompt), ("completion", completion)):
+            self.tokens.labels(submission, kind).inc(count)
+            self.key_tokens.labels(submission, key, kind).inc(count)
 
     def text(self) -> bytes:
         return generate_latest(self._registry)

@@ -37,6 +37,6 @@ def open_checkpoint(source: Source, commit: Callable[[Contents], str], parameter
     contents = without_stale_quantization(source.repo, contents, tensors)
     contents = replace(contents, warnings=(*contents.warnings, *check_tensors(source.repo, contents, tensors)))
     parameters = parameters or sum(tensor.values for header in headers.values() for tensor in header.tensors.values())
-    shape = shape_of(contents.config, tensors, has_chat_template=contents.has_chat_template)
+    shape = shape_of(contents.config, tensors, has_chat_template=contents.has_chat_template, pooling=contents.pooling)
     model = Model(source.repo, commit(contents), contents.architecture, parameters, shape)
     return Checkpoint(model, contents, headers, source)

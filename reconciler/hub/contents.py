@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from reconciler.faults import Terminal
 from reconciler.hub.source import LFS_POINTER, Source, lfs_pointer
 from reconciler.sizing.catalog import catalog
+from reconciler.sizing.pooling import MODULES, Pooling, read_pooling
 
 CONFIG = "config.json"
 INDEX = "model.safetensors.index.json"
@@ -38,12 +40,13 @@ class Contents:
 
     config: dict[str, Any]
     companions: tuple[str, ...]
-    """Tokenizer, processor, chat-template and licence files."""
+    """Tokenizer, processor, chat-template, pooling and licence files."""
     shards: tuple[str, ...]
     indexed: bool
     has_chat_template: bool
     warnings: tuple[str, ...] = ()
     """What is odd about the model, but does not stop it from being packed."""
+    pooling: Pooling | None = None
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -70,14 +73,19 @@ def examine(source: Source) -> Contents:
             f"{source.repo} has no tokenizer. Add tokenizer.json and {_TOKENIZER_CONFIG}, "
             "from the base model or with the tokenizer's save_pretrained().",
         )
-    companions = sorted(name for name in source.names if _VOCABULARY.fullmatch(name) or _COMPANION.fullmatch(name))
+    try:
+        pooling = read_pooling(source.names, partial(_read_json, source))
+    except ValueError as error:
+        raise invalid(source, MODULES, str(error)) from None
+    usual = (name for name in source.names if _VOCABULARY.fullmatch(name) or _COMPANION.fullmatch(name))
+    companions = sorted({*usual, *(pooling.files if pooling else ())})
     _refuse_pointers(
         source, [name for name in companions if name != _TOKENIZER_CONFIG and not name.startswith(_LICENCE)]
     )
     shards = _indexed_shards(source)
     has_chat_template = bool(tokenizer.get("chat_template")) or any(map(_CHAT_TEMPLATE.fullmatch, companions))
     warnings = tuple(_other_weights(source, shards))
-    return Contents(config, tuple(companions), shards or (_SINGLE,), bool(shards), has_chat_template, warnings)
+    return Contents(config, tuple(companions), shards or (_SINGLE,), bool(shards), has_chat_template, warnings, pooling)
 
 
 def _architecture(config: dict[str, Any]) -> str | None:
@@ -182,6 +190,12 @@ def _indexed_shards(source: Source) -> tuple[str, ...]:
 
 def read_object(source: Source, name: str) -> dict[str, Any]:
     """The content of one of a model's JSON files."""
+    if not isinstance(content := _read_json(source, name), dict):
+        raise invalid(source, name, "is not a JSON object")
+    return content
+
+
+def _read_json(source: Source, name: str) -> Any:
     data = source.read(name, _MAX_JSON_BYTES + 1)
     if data.startswith(LFS_POINTER):
         raise lfs_pointer("InvalidModelFile", source.repo, name)
@@ -189,12 +203,9 @@ def read_object(source: Source, name: str) -> dict[str, Any]:
         raise invalid(source, name, f"is larger than {_MAX_JSON_BYTES >> 20} MiB")
     try:
         # As transformers reads it: Infinity is allowed, and a byte order mark is not.
-        content = json.loads(data.decode())
+        return json.loads(data.decode())
     except (ValueError, RecursionError) as error:
         raise invalid(source, name, f"is not JSON in plain UTF-8 ({error})") from error
-    if not isinstance(content, dict):
-        raise invalid(source, name, "is not a JSON object")
-    return content
 
 
 def invalid(source: Source, name: str, problem: str) -> Terminal:

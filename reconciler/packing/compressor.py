@@ -167,6 +167,8 @@ def _load(checkpoint: Checkpoint, folder: Path) -> Any:
     loader: Any = getattr(transformers, checkpoint.model.architecture or "", None)
     if transformers.PreTrainedModel not in getattr(loader, "__mro__", ()):
         loader = transformers.AutoModelForCausalLM
+    if checkpoint.contents.pooling:
+        loader = transformers.AutoModel
     if checkpoint.contents.config.get("model_type") not in transformers.CONFIG_MAPPING:
         raise Terminal(
             "UnsupportedModel",

@@ -1,10 +1,13 @@
 """The JSON form of a conversation: OpenAI's messages, with the persona's fields beside them."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from reconciler.prompts.conversation import Conversation, Message
+
+Turn = dict[str, Any]
+"""A message as a model's server takes it."""
 
 
 class Part(Struct):
@@ -14,15 +17,33 @@ class Part(Struct):
     text: str
 
 
-class ChatMessage(Struct):
-    """One message in OpenAI's format."""
+class ChatMessage(Struct, omit_defaults=True):
+    """One message in OpenAI's format. `reasoning_content` is the older name of `reasoning`."""
 
-    role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[Part]
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[Part] | None = None
+    name: str | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+    tool_call_id: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.content is None and self.role != "assistant":
+            raise ValueError("Only the assistant's message may have no content")
 
     @property
     def text(self) -> str:
-        return self.content if isinstance(self.content, str) else "\n".join(part.text for part in self.content)
+        return "\n".join(part.text for part in self.content) if isinstance(self.content, list) else self.content or ""
+
+    @property
+    def turn(self) -> Turn:
+        turn: Turn = {"role": self.role, "content": None if self.content is None and self.tool_calls else self.text}
+        if self.name or self.tool_calls or self.tool_call_id or self.reasoning or self.reasoning_content:
+            more = {"name": self.name, "tool_calls": self.tool_calls, "tool_call_id": self.tool_call_id}
+            more["reasoning"] = self.reasoning or self.reasoning_content
+            turn |= {name: value for name, value in more.items() if value}
+        return turn
 
 
 class Chat(Struct, kw_only=True):
@@ -39,12 +60,24 @@ class Chat(Struct, kw_only=True):
         """The text of all system and developer messages."""
         return "\n".join(said.text for said in self.messages if said.role in ("system", "developer"))
 
-    def conversation(self, *, with_system: bool) -> Conversation:
-        """Converts the body to a `Conversation`.
+    @property
+    def persona(self) -> str:
+        """What the persona's fields say to a model that has no formatter to place them."""
+        names = [self.bot_name and f"You are {self.bot_name}.", self.user_name and f"The user is {self.user_name}."]
+        return "\n\n".join(filter(None, [" ".join(filter(None, names)), self.memory, self.prompt]))
 
-        A formatter has no system role, so `with_system` appends the system messages to the memory.
-        """
-        memory = "\n".join(filter(None, [self.memory, self.system if with_system else ""]))
+    @property
+    def turns(self) -> list[Turn]:
+        """The messages that are not in `system`."""
+        return [said.turn for said in self.messages if said.role not in ("system", "developer")]
+
+    @property
+    def uses_tools(self) -> bool:
+        return any(said.role == "tool" or said.tool_calls for said in self.messages)
+
+    def conversation(self) -> Conversation:
+        """The conversation for a formatter. That has no system role, so the system messages follow the memory."""
+        memory = "\n".join(filter(None, [self.memory, self.system]))
         messages = tuple(
             Message("user" if said.role == "user" else "assistant", said.text)
             for said in self.messages

@@ -32,7 +32,7 @@ class ChatTemplate:
     tokens: Mapping[str, object]
     is_read_by_server: bool = True
 
-    def render(self, messages: Sequence[Mapping[str, object]], **variables: object) -> str:
+    def render(self, messages: Sequence[Mapping[str, object]], /, **variables: object) -> str:
         """The prompt for the next reply. Any failure raises ValueError."""
         template, usual = self._compiled, {"tools": None, "documents": None, "add_generation_prompt": True}
         try:

@@ -5,16 +5,15 @@ Tokens merge across joins, so the counts of parts do not add up. Every result he
 
 from bisect import bisect_right
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
 from itertools import accumulate
 
+from reconciler.prompts.body import Chat, Turn
 from reconciler.prompts.conversation import Conversation
 from reconciler.prompts.rendering import fill, history
 from reconciler.spec.submission import Formatter
 
 Count = Callable[[str], Awaitable[int]]
 """Counts a prompt's tokens as a server would, including the special tokens that the server adds."""
-Turn = dict[str, str]
 CountChat = Callable[[list[Turn]], Awaitable[int]]
 
 _ADDED_TOKENS = 4
@@ -64,41 +63,71 @@ async def fit_text(text: str, limit: int, count: Count) -> str:
     return _end(text, length)
 
 
-async def fit_chat(conversation: Conversation, system: str, limit: int, count: CountChat) -> list[Turn]:
-    """Truncates a conversation for a model's own chat template, dropping whole messages, oldest first.
+async def fit_chat(chat: Chat, limit: int, count: CountChat) -> list[Turn]:
+    """Truncates a conversation for a model's own chat template, dropping whole messages, oldest first."""
+    system, persona, turns = chat.system, chat.persona, chat.turns
+    cuts, standing = _cuts(turns), len(system) + len(persona)
+    lengths = list(cuts)
 
-    The persona and the scene open the first message, because some templates refuse a system role.
-    """
-    persona = "\n\n".join(filter(None, [conversation.memory, conversation.prompt]))
-    messages = conversation.messages
+    def cut(length: int, standing: int, newest: int | None = None) -> list[Turn]:
+        kept = [turn for part in cuts[length] for turn in turns[part]]
+        if kept and newest is not None and kept[-1]["content"]:
+            kept[-1] = kept[-1] | {"content": _end(kept[-1]["content"], newest)}
+        return _with_standing(kept, system[:standing], persona[: max(standing - len(system), 0)])
 
-    def chat(start: int, standing: int, newest: int | None = None) -> list[Turn]:
-        kept = list(messages[start:])
-        if kept and newest is not None:
-            kept[-1] = replace(kept[-1], content=_end(kept[-1].content, newest))
-        turns = [{"role": message.role, "content": message.content} for message in kept]
-        if opening := persona[: max(standing - len(system), 0)]:
-            first = turns[0] if turns else {"role": "user", "content": ""}
-            turns[:1] = [first | {"content": "\n\n".join(filter(None, [opening, first["content"]]))}]
-        head = [{"role": "system", "content": system[:standing]}] if system[:standing] else []
-        return head + turns or [{"role": "user", "content": ""}]
-
-    standing, last = len(system) + len(persona), max(len(messages) - 1, 0)
-    lengths = list(accumulate(len(message.content) + 1 for message in reversed(messages))) or [0]
-    if standing + lengths[-1] <= limit * _CHARACTERS_PER_TOKEN and await count(chat(0, standing)) <= limit:
-        return chat(0, standing)
+    if standing + lengths[-1] <= limit * _CHARACTERS_PER_TOKEN and await count(cut(lengths[-1], standing)) <= limit:
+        return cut(lengths[-1], standing)
+    least = lengths[0]
     if standing:
-        half = (limit + await count(chat(last, 0, 0))) // 2
-        standing = await _longest_fitting(range(standing + 1), lambda length: count(chat(last, length, 0)), half) or 0
-    # Some templates insist that a user speaks first.
-    starts = {n: last - i for i, n in enumerate(lengths) if i in (0, last) or messages[last - i].role == "user"}
-    if (length := await _longest_fitting(list(starts), lambda n: count(chat(starts[n], standing)), limit)) is not None:
-        return chat(starts[length], standing)
-    if (
-        length := await _longest_fitting(range(lengths[0] + 1), lambda n: count(chat(last, standing, n)), limit)
-    ) is not None:
-        return chat(last, standing, length)
-    raise DoesNotFit("the model's chat template", limit)
+        half = (limit + await count(cut(least, 0, 0))) // 2
+        standing = await _longest_fitting(range(standing + 1), lambda length: count(cut(least, length, 0)), half) or 0
+    if (length := await _longest_fitting(lengths, lambda n: count(cut(n, standing)), limit)) is not None:
+        return cut(length, standing)
+    newest = range(len(turns[-1]["content"] or "") + 2 if turns else 1)
+    if (length := await _longest_fitting(newest, lambda n: count(cut(least, standing, n)), limit)) is not None:
+        return cut(least, standing, length)
+    raise DoesNotFit("the model's chat template" + ", with the tools and the last call," * chat.uses_tools, limit)
+
+
+def whole_chat(chat: Chat) -> list[Turn]:
+    """What `fit_chat` gives for a conversation that fits."""
+    return _with_standing(chat.turns, chat.system, chat.persona)
+
+
+def _with_standing(turns: list[Turn], system: str, persona: str) -> list[Turn]:
+    """The persona opens the first message, because some templates refuse a system role."""
+    if persona:
+        first = turns[0] if turns else {"role": "user", "content": ""}
+        turns = [first | {"content": "\n\n".join(filter(None, [persona, first["content"]]))}, *turns[1:]]
+    return [{"role": "system", "content": system}] * bool(system) + turns or [{"role": "user", "content": ""}]
+
+
+def _cuts(turns: list[Turn]) -> dict[int, tuple[slice, ...]]:
+    """The ways to keep the end of a conversation, by their length in characters, shortest first.
+
+    A user speaks first, as some templates insist, and no tool's result is kept without its call. Where the calls after
+    the user's last message are too many, that message stays and the oldest of them go.
+    """
+    sizes = (len(turn["content"] or "") + len(str(turn.get("tool_calls", ""))) + 1 for turn in reversed(turns))
+    after = [0, *accumulate(sizes)][::-1]
+    starts, awaited = [], False
+    for at in reversed(range(len(turns))):
+        awaited = turns[at]["role"] == "tool" or (awaited and "tool_calls" not in turns[at])
+        if not awaited:
+            starts.append(at)
+    asked = next((at for at in starts if turns[at]["role"] == "user"), None)
+    cuts: dict[int, tuple[slice, ...]] = {}
+    for at in starts:
+        if asked is not None and at > asked and "tool_calls" in turns[at]:
+            cuts[after[at] + after[asked] - after[asked + 1]] = slice(asked, asked + 1), slice(at, None)
+        elif turns[at]["role"] == "user" or at == starts[0]:
+            cuts[after[at]] = (slice(at, None),)
+    return dict(sorted((cuts | {after[0]: (slice(None),)}).items()))
+
+
+def is_surely_within(text: str, limit: int) -> bool:
+    """Whether a text fits without being counted. No tokenizer splits an ASCII character."""
+    return text.isascii() and len(text) + _ADDED_TOKENS <= limit
 
 
 def _end(text: str, length: int) -> str:
@@ -106,8 +135,7 @@ def _end(text: str, length: int) -> str:
 
 
 async def _longest_text(lengths: Sequence[int], text: Callable[[int], str], limit: int, count: Count) -> int | None:
-    whole = text(lengths[-1])
-    if whole.isascii() and len(whole) + _ADDED_TOKENS <= limit:  # no tokenizer splits an ASCII character
+    if is_surely_within(text(lengths[-1]), limit):
         return lengths[-1]
     return await _longest_fitting(lengths, lambda length: count(text(length)), limit)
 

@@ -46,8 +46,8 @@ class Prompting:
 
     def _never_stops(self, end: str, submission: Submission) -> str | None:
         added, shown = self.vocabulary.added, end
-        for token in self.vocabulary.special:
-            shown = shown.replace(token, "")  # a stopping word cannot match what the reply's text leaves out
+        for special in self.vocabulary.special:
+            shown = shown.replace(special, "")  # a stopping word cannot match what the reply's text leaves out
         words = submission.generation_params.stopping_words
         if not added or any(stop in end for stop in self.vocabulary.stops) or any(word in shown for word in words):
             return None
@@ -81,7 +81,8 @@ def read_prompting(checkpoint: Checkpoint, vocabulary: Vocabulary) -> Prompting:
     refused = [f"{shape} ({problem})" for shape, roles in _USUAL.items() if (problem := _problem(template, roles))]
     faults: list[tuple[Severity, str]] = []
     if refused:
-        faults.append(("warning", f"its chat template does not take {', '.join(refused)}; clients must avoid those"))
+        effect = "the gateway reshapes what it refuses, and cannot restore what it drops"
+        faults.append(("warning", f"its chat template does not take {', '.join(refused)}; {effect}"))
     return Prompting(vocabulary, tuple(faults), _turn_end(template))
 
 

@@ -70,6 +70,9 @@ class ModelCheck:
             checkpoint = hub.open_model(*name, folders, hashed=False)
             vocabulary = read_vocabulary(checkpoint)
             warnings = (*checkpoint.contents.warnings, *vocabulary.warnings)
+            if checkpoint.model.shape and checkpoint.model.shape.task == "embed" and not checkpoint.contents.pooling:
+                default = "vLLM will take an encoder's first token, or a decoder's last"
+                warnings += (f"{name[0]} names no pooling, so {default}. Save it with sentence-transformers.",)
             return _Inspected(checkpoint.model, warnings, read_prompting(checkpoint, vocabulary))
         except Terminal as fault:
             return fault

@@ -51,7 +51,6 @@ def _layer_kinds(text: Config) -> list[object]:
     """The kind of each layer, in the words of transformers' `layer_types`."""
     if isinstance(kinds := text.get("layer_types") or text.get("layers_block_type"), list):
         return kinds[:MOST_LAYERS]
-    pattern: list[object]
     if isinstance(letters := text.get("hybrid_override_pattern"), str):
         return [{"M": "mamba", "*": "attention"}.get(letter) for letter in letters[:MOST_LAYERS]]
     if period := count_of(text, "full_attention_interval", "attn_layer_period"):

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from reconciler.sizing.cache import Cache, cache_of
 from reconciler.sizing.config import Config, count_of, quantization_config, text_config, with_defaults
 from reconciler.sizing.layers import FLOAT_BYTES, Tensor, is_linear
+from reconciler.sizing.pooling import Pooling
 
 GROUP_SIZES = (128, 64, 32)
 _CONTEXT = (
@@ -19,7 +20,8 @@ _CONTEXT = (
 # With these kinds of RoPE, the config's length is the scaled one already.
 _PRESCALED = ("su", "longrope", "llama3", "yarn", "deepseek_yarn", "deepseek_llama_scaling")
 _CLASSIFIER = re.compile(r"ForSequenceClassification$|RewardModel$")
-_GENERATOR = re.compile(r"(ForCausalLM|ForConditionalGeneration|LMHeadModel)$")
+_GENERATOR = re.compile(r"(ForCausalLM|ForConditionalGeneration|LMHeadModel|^ChatGLMModel)$")
+_EMBEDDER = re.compile(r"Model$")
 
 
 @dataclass(frozen=True)
@@ -64,13 +66,15 @@ class ModelShape:
     kv_heads: int | None
     kv_values: int
     context: int | None
-    task: Literal["generate", "classify", "other"] | None
+    task: Literal["generate", "classify", "embed", "other"] | None
     has_chat_template: bool
     multimodal: bool
     details: Details | None = None
 
 
-def shape_of(config: Config, tensors: Mapping[str, Tensor], *, has_chat_template: bool) -> ModelShape:
+def shape_of(
+    config: Config, tensors: Mapping[str, Tensor], *, has_chat_template: bool, pooling: Pooling | None = None
+) -> ModelShape:
     """Derives a model's shape from its `config.json` and its safetensors headers."""
     text = with_defaults(text_config(config))
     linear = [tensor for name, tensor in tensors.items() if is_linear(name, tensor)]
@@ -88,8 +92,8 @@ def shape_of(config: Config, tensors: Mapping[str, Tensor], *, has_chat_template
         attention_heads=count_of(text, "num_attention_heads", "n_head", "n_heads"),
         kv_heads=cache.heads,
         kv_values=cache.values,
-        context=_context(text),
-        task=_task(config),
+        context=(pooling and pooling.max_tokens) or _context(text),
+        task="embed" if pooling and not config.get("is_encoder_decoder") else _task(config),
         has_chat_template=has_chat_template,
         multimodal=any(key in config for key in ("vision_config", "audio_config")),
         details=_details(config, text, cache),
@@ -144,12 +148,14 @@ def _context(text: Config) -> int | None:
     return int(length * factor)
 
 
-def _task(config: Config) -> Literal["generate", "classify", "other"] | None:
+def _task(config: Config) -> Literal["generate", "classify", "embed", "other"] | None:
     match config.get("architectures"):
         case [str(name), *_] if _CLASSIFIER.search(name):
             return "classify"
+        case [str(), *_] if config.get("is_encoder_decoder"):
+            return "other"
         case [str(name), *_]:
-            return "generate" if _GENERATOR.search(name) and not config.get("is_encoder_decoder") else "other"
+            return "generate" if _GENERATOR.search(name) else "embed" if _EMBEDDER.search(name) else "other"
     return None
 
 

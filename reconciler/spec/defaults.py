@@ -13,8 +13,8 @@ from reconciler.spec.submission import Submission
 
 Schema = dict[str, Any]
 RESERVED_ID = "default"
-# The context length of BERT and similar classifiers.
-CLASSIFIER_TOKENS = 512
+# The context lengths of BERT and similar classifiers, and of the small sentence-transformers models.
+POOLING_TOKENS = {"classify": 512, "embed": 256}
 
 
 @cache
@@ -57,14 +57,14 @@ def submission_defaults() -> dict[str, Any]:
 def _inherited(id: str, values: Mapping[str, Any], defaults: Mapping[str, Any]) -> Mapping[str, Any]:
     """The fleet's defaults, less those that do not apply to this submission.
 
-    A classifier does not inherit what is meant for chat models, and no submission inherits itself as its baseline.
+    Only a chat model inherits what is meant for chat models, and no submission inherits itself as its baseline.
     """
     no_baseline = {"gates": {"fidelity": {"baseline": None}}}
-    if values.get("task", defaults.get("task")) == "classify":
+    if (task := values.get("task", defaults.get("task"))) in POOLING_TOKENS:
         judge = {
             "reward_model": None,
             "profile": False,
-            "generation_params": {"best_of": 1, "max_input_tokens": CLASSIFIER_TOKENS},
+            "generation_params": {"best_of": 1, "max_input_tokens": POOLING_TOKENS[task]},
         }
         return overlay(overlay(defaults, judge | no_baseline), {"gates": {"safety": {"min_score": None}}})
     is_baseline = defaults.get("gates", {}).get("fidelity", {}).get("baseline") == id

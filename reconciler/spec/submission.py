@@ -1,10 +1,13 @@
 """A submission with every default filled in. Defaults and descriptions are in `schemas/submission.json`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Quantization = Literal["none", "fp8", "int8", "int4", "int4-gptq"]
+Task = Literal["generate", "classify", "embed"]
 CALIBRATED = "int4-gptq"
+# As `chat_template_kwargs`, these would replace the template or the conversation.
+RESERVED_TEMPLATE_VARIABLES = frozenset({"chat_template", "tokenize", "messages", "conversation"})
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,9 @@ class GenerationParams:
     max_input_tokens: int
     max_output_tokens: int
     best_of: int
+    overflow: Literal["truncate", "refuse"] = "truncate"
+    repetition_penalty: float = 1.0
+    chat_template_kwargs: dict[str, bool | int | float | str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -77,12 +83,20 @@ class SafetyGate:
 
 
 @dataclass(frozen=True)
+class EmbeddingGate:
+    """The share of paraphrases that an embedding model must tell from unrelated sentences."""
+
+    min_score: float | None = None
+
+
+@dataclass(frozen=True)
 class Gates:
     """The checks that a new workload must pass before it gets traffic."""
 
     stress: StressGate
     fidelity: FidelityGate
     safety: SafetyGate
+    embedding: EmbeddingGate = EmbeddingGate()
 
 
 @dataclass(frozen=True)
@@ -94,7 +108,7 @@ class Submission:
     revision: str | None
     developer_uid: str | None
     model_name: str
-    task: Literal["generate", "classify"]
+    task: Task
     quantization: Quantization
     state: Literal["active", "inactive", "torndown"]
     suspend: bool

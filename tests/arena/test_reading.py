@@ -1,3 +1,7 @@
+import io
+from contextlib import closing
+from dataclasses import replace
+
 import pytest
 
 from reconciler.arena.reading import MAX_PROBLEMS, read_votes
@@ -6,7 +10,9 @@ CLEAN = "winner,loser\na_v1,b_v1\na_v1,b_v1\nb_v1,007\n"
 
 
 def read(text):
-    return read_votes(text.encode() if isinstance(text, str) else text, lambda id: "")
+    found = read_votes(io.BytesIO(text.encode() if isinstance(text, str) else text), lambda id: "")
+    with closing(found.votes):
+        return replace(found, votes=list(found.votes))
 
 
 def test_rows_that_are_alike_are_votes_of_their_own():

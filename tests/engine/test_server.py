@@ -120,7 +120,7 @@ def test_a_chat_reply_may_fill_the_context(client):
         ({"stop_token_ids": [-1]}, "vocabulary"),
         ({"truncate_prompt_tokens": 65}, "truncate_prompt_tokens"),
         ({"cache_salt": ""}, "cache_salt"),
-        ({"response_format": {"type": "json_object"}}, "does not support response_format"),
+        ({"bad_words": ["a"]}, "does not support bad_words"),
     ],
 )
 @pytest.mark.parametrize("path", ["/v1/completions", "/v1/chat/completions"])

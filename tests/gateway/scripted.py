@@ -8,12 +8,17 @@ LOGPROBS = (-3, -1, -2, -4)
 
 
 class Scripted(ThreadingHTTPServer):
-    """Candidate n says `<word> n`. A classifier scores a text by its last digit. A token is a word."""
+    """Candidate n says `<word> n`. A classifier scores a text by its last digit. A token is a word.
+
+    A list of choices in `script` is the next reply instead, each choice a chunk if it is streamed. The chat template
+    `refuses` some lists of roles.
+    """
 
     def __init__(self, word="reply"):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.word, self.url = word, f"http://127.0.0.1:{self.server_port}"
         self.status, self.holds, self.breaks = 200, False, False
+        self.script, self.counted, self.refuses = [], [], lambda roles: False
         self.asked, self.holding, self.abandoned = [], threading.Event(), threading.Event()
 
     def __enter__(self):
@@ -31,7 +36,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if "messages" in body and server.refuses([message["role"] for message in body["messages"]]):
+            return self._send({"error": {"message": "roles must alternate"}}, 400)
         if self.path == "/tokenize":
+            server.counted.append(body)
             return self._send({"count": len(body.get("prompt", str(body.get("messages"))).split())})
         server.asked.append(body)
         if server.status != 200:
@@ -39,6 +47,10 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path == "/classify":
             scores = [int(text.strip()[-1]) for text in body["input"]]
             return self._send({"data": [{"index": i, "probs": [-score, score]} for i, score in enumerate(scores)]})
+        if self.path == "/v1/embeddings":
+            return self._send({"data": [{"index": i, "embedding": [0.5, i]} for i in range(len(body["input"]))]})
+        if server.script:
+            return self._send_scripted(server.script.pop(0), body.get("stream"))
         choices = [
             {
                 "index": n,
@@ -60,6 +72,12 @@ class _Handler(BaseHTTPRequestHandler):
         elif not server.breaks:
             self.wfile.write(b"data: [DONE]\n\n")
         return None
+
+    def _send_scripted(self, choices, is_streamed):
+        self._send(None if is_streamed else {"choices": choices})
+        if is_streamed:
+            events = [*(json.dumps({"choices": [choice]}) for choice in choices), "[DONE]"]
+            self.wfile.write("".join(f"data: {event}\n\n" for event in events).encode())
 
     def _send(self, body, status=200):
         self.send_response(status)

@@ -2,10 +2,10 @@
 
 import subprocess
 from contextlib import closing, contextmanager
-from dataclasses import asdict
 from urllib.parse import urlsplit
 
 import httpx
+import msgspec
 import openai
 
 from reconciler.backends.local import files
@@ -30,7 +30,13 @@ def promotion_of(id, service, **fields):
     plan = WorkloadPlan(service, "1", id, pin, digest(id)[:24], 0, {}, {}, None)
     submission = build_submission(id, {"model_repo": "acme/tiny"} | fields)
     return Promotion(
-        submission, plan, digest(fields), {"stress": asdict(Stress(1, 0, {}, None, 1, 0, 0))}, {}, None, None
+        submission,
+        plan,
+        digest(fields),
+        {"stress": msgspec.to_builtins(Stress(1, 0, {}, None, 1, 0, 0))},
+        {},
+        None,
+        None,
     )
 
 
@@ -59,10 +65,10 @@ class Site:
         files.write(self.home.live / "addresses" / f"{id}.json", store_promotion(promotion))
 
     @contextmanager
-    def gateway(self, **limits):
+    def gateway(self, access_log=None, **limits):
         with (
             closing(RouteTable(self.home, None)) as table,
-            serving_in_thread(table, Limits(**limits)) as url,
+            serving_in_thread(table, Limits(**limits), access_log) as url,
             closing(Front(url, table)) as front,
         ):
             yield front

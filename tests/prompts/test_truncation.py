@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reconciler.prompts import Conversation, Message, render
+from reconciler.prompts.body import Chat, ChatMessage
 from reconciler.prompts.chat_template import read_chat_template
 from reconciler.prompts.tokenizer import Tokenizer
 from reconciler.prompts.truncation import DoesNotFit, fit_chat, fit_prompt, fit_text
@@ -32,6 +33,14 @@ formatters = st.builds(
     response_template=st.sampled_from(["{bot_name}:", "", "<|im_start|>assistant\n{bot_name}:"]),
     truncate_by_message=st.booleans(),
 )
+
+
+def as_chat(conversation, system):
+    messages = [
+        ChatMessage("system", system),
+        *(ChatMessage(each.role, each.content) for each in conversation.messages),
+    ]
+    return Chat(messages=messages, memory=conversation.memory, prompt=conversation.prompt)
 
 
 @cache
@@ -79,7 +88,7 @@ def test_a_prompt_never_exceeds_the_window_and_always_ends_with_the_response_tem
 @settings(max_examples=40)
 @given(conversations, texts, st.integers(48, 300))
 def test_a_chat_never_exceeds_the_window(conversation, system, limit):
-    assert asyncio.run(count_chat(asyncio.run(fit_chat(conversation, system, limit, count_chat)))) <= limit
+    assert asyncio.run(count_chat(asyncio.run(fit_chat(as_chat(conversation, system), limit, count_chat)))) <= limit
 
 
 @given(texts, st.integers(1, 200))
@@ -123,7 +132,7 @@ def test_memory_keeps_its_start_and_half_the_window():
 
 
 def test_a_cut_chat_keeps_the_system_message_and_the_persona_and_starts_with_a_user():
-    system, first, *rest = asyncio.run(fit_chat(LONG, "Be brief.", 100, count_chat))
+    system, first, *rest = asyncio.run(fit_chat(as_chat(LONG, "Be brief."), 100, count_chat))
     assert system == {"role": "system", "content": "Be brief."}
     assert first == {"role": "user", "content": f"Kind.\n\nA storm.\n\nLine {200 - len(rest)}."}
     assert [turn["content"] for turn in rest] == [message.content for message in LONG.messages[-len(rest) :]]

@@ -9,8 +9,7 @@ import msgspec
 
 from reconciler.checks.client.messages import Request, RequestError, Response, excerpt
 from reconciler.prompts import Conversation, Message, starts_with_bos
-from reconciler.prompts.body import Chat
-from reconciler.prompts.truncation import Turn
+from reconciler.prompts.body import Chat, Turn
 from reconciler.spec.submission import GenerationParams
 
 _CHAT, _TEXT = "/v1/chat/completions", "/v1/completions"
@@ -111,6 +110,10 @@ def completion_request(
         body["stop"] = list(params.stopping_words)
     if vllm_fields:
         body |= {"top_k": params.top_k, "min_p": params.min_p, "cache_salt": secrets.token_hex(16)}
+        if params.repetition_penalty != 1:
+            body["repetition_penalty"] = params.repetition_penalty
+        if params.chat_template_kwargs and not isinstance(prompt, str):
+            body["chat_template_kwargs"] = params.chat_template_kwargs
         if isinstance(prompt, str) and starts_with_bos(prompt):
             body["add_special_tokens"] = False
     max_bytes = _ENVELOPE_BYTES + _BYTES_PER_TOKEN * params.best_of * params.max_output_tokens

@@ -1,5 +1,6 @@
 """The gates that a new revision must pass, in the order in which they run. The cheaper ones go first."""
 
+from reconciler.checks.gates.embedding import EmbeddingCheck
 from reconciler.checks.gates.fidelity import FidelityCheck
 from reconciler.checks.gates.safety import SafetyScore
 from reconciler.checks.gates.stress.gate import StressCheck
@@ -7,6 +8,7 @@ from reconciler.core.gates import Gate
 
 GATES: tuple[Gate, ...] = (
     FidelityCheck(),
+    EmbeddingCheck(),
     StressCheck(),
     SafetyScore(),
 )

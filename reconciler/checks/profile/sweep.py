@@ -55,7 +55,7 @@ def run_profile(
         try:
             target = discover(load, model, values) if values else Target(submission, model or submission.id)
             submission = target.submission
-            if submission.task == "classify":
+            if submission.task != "generate":
                 requests = classify_traffic(load, target)
             else:
                 requests = _streamed_if_possible(load, Traffic(load, target).requests())

@@ -5,11 +5,10 @@ import hashlib
 from importlib.resources import files
 from pathlib import Path
 
-import msgspec
-
 from reconciler.checks.client.messages import excerpt
 from reconciler.faults import Terminal
 from reconciler.prompts.body import Chat
+from reconciler.prompts.files import read_conversation
 from reconciler.store import is_s3
 
 MAX_BYTES = 32 * 2**20
@@ -40,8 +39,8 @@ def read_conversations(url: str | None, sha256: str | None = None) -> tuple[list
 
 def _parse(line: bytes, place: str) -> Chat:
     try:
-        conversation = msgspec.json.decode(line, type=Chat)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        conversation, _ = read_conversation(line)
+    except ValueError as error:
         message = f"{place}: {excerpt(str(error))}. Each line must be JSON in UTF-8, as {_SHAPE}."
         raise Terminal("ConversationsInvalid", message) from None
     if not conversation.messages:

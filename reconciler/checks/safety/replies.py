@@ -11,8 +11,8 @@ from reconciler.checks.gates.stress.judging import diagnose
 from reconciler.checks.gates.stress.traffic import Target
 from reconciler.faults import Outage, Retry, Terminal
 from reconciler.prompts import starts_with_bos
-from reconciler.prompts.body import Chat
-from reconciler.prompts.truncation import DoesNotFit, Turn, fit_chat, fit_prompt
+from reconciler.prompts.body import Chat, Turn
+from reconciler.prompts.truncation import DoesNotFit, fit_chat, fit_prompt
 
 
 def replies_to(load: LoadGenerator, target: Target, chats: list[Chat]) -> list[str]:
@@ -47,7 +47,7 @@ async def _request(load: LoadGenerator, target: Target, chat: Chat) -> Request:
     # Any of the candidates may be the one that a user gets.
     params = replace(target.submission.generation_params, best_of=1)
     if formatter := target.submission.formatter:
-        text = await fit_prompt(chat.conversation(with_system=True), formatter, params.max_input_tokens, count)
+        text = await fit_prompt(chat.conversation(), formatter, params.max_input_tokens, count)
         return completion_request(target.model, text, params, vllm_fields=target.vllm_fields)
-    turns = await fit_chat(chat.conversation(with_system=False), chat.system, params.max_input_tokens, count_chat)
+    turns = await fit_chat(chat, params.max_input_tokens, count_chat)
     return completion_request(target.model, turns, params, vllm_fields=target.vllm_fields)

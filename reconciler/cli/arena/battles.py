@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
+from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal, NoReturn
 
 import typer
 
@@ -36,24 +36,27 @@ def import_(
     from reconciler.arena.votes import UNKNOWN, KeyTaken
     from reconciler.cli.inspecting.views import plain, some
 
-    data = _contents(ctx.obj, file)
-    with open_arena(ctx.obj, repo, branch) as (arena, repository):
+    with (
+        _opened(ctx.obj, file) as source,
+        open_arena(ctx.obj, repo, branch) as (arena, repository),
+        ExitStack() as stack,
+    ):
         entries, fleet = repository.status.entries, repository.fleet
         revisions = {id: entry.state.arena.revision for id, entry in entries.items() if entry.state.arena}
-        found = read_votes(data, None if restore else lambda id: revisions.get(id, UNKNOWN))
+        found = read_votes(source, None if restore else lambda id: revisions.get(id, UNKNOWN))
+        stack.callback(found.votes.close)
         if found.problems:
             _refuse(file, found.problems, "There may be more. " * (len(found.problems) == MAX_PROBLEMS))
         with arena.database(repository.settings) as database:
             try:
                 added = database.add_votes(found.votes, correct=restore)
             except KeyTaken as taken:
-                line = found.lines[[vote.key for vote in found.votes].index(taken.key)]
+                line = found.votes.line_of(taken.key)
                 _refuse(file, [(line, f"an earlier vote has this id, for {taken}; ids must be unique across files")])
     known = len(found.votes) - added
     print(f"Imported {added:,} vote{'s' * (added != 1)} into {database.name}.", end="")
     print(f" {known:,} {'was' if known == 1 else 'were'} there already." if known else "")
-    named = {id for vote in found.votes for id, _ in (vote.winner, vote.loser)}
-    if strangers := sorted(named - entries.keys() - fleet.submissions.keys() - fleet.broken.keys()):
+    if strangers := sorted(found.names - entries.keys() - fleet.submissions.keys() - fleet.broken.keys()):
         print(f"note: not submissions of this fleet, and rated all the same: {some(strangers)}", file=sys.stderr)
     if ignored := sorted(found.columns - {"", *COLUMNS}):
         print(plain(f"note: each row counted as one vote, whatever it has under {some(ignored)}"), file=sys.stderr)
@@ -123,20 +126,16 @@ def utf8_stdout() -> io.TextIOWrapper:
     return sys.stdout
 
 
-def _contents(context: Context, file: str) -> bytes:
+def _opened(context: Context, file: str) -> BinaryIO:
     from reconciler.arena.reading import MAX_BYTES
 
     # As in `validate`, a relative name is looked up in the fleet's folder first, then in the current folder.
     path = next((path for path in (context.directory / file, Path(file)) if path.exists()), None)
     if file != "-" and (path is None or path.is_dir()):
         raise CannotRun(f"there is no file {file}")
-    too_large = CannotRun(f"{file} is over {MAX_BYTES // 2**30} GiB; split it")
     if path and path.stat().st_size > MAX_BYTES:
-        raise too_large
-    with path.open("rb") if path and file != "-" else sys.stdin.buffer as source:
-        if len(data := source.read(MAX_BYTES + 1)) > MAX_BYTES:
-            raise too_large
-    return data
+        raise CannotRun(f"{file} is over {MAX_BYTES // 2**30} GiB; split it")
+    return path.open("rb") if path and file != "-" else sys.stdin.buffer
 
 
 def _refuse(file: str, problems: list[tuple[int, str]], more: str = "") -> NoReturn:

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from reconciler.faults import CannotRun, Terminal
+from reconciler.faults import CannotRun, Fault, Terminal
 from reconciler.spec.fleet import SETTINGS_PATH, SUBMISSIONS_FOLDER
 from reconciler.spec.settings import Settings
 
@@ -109,7 +109,8 @@ def new(
     of_repo = (id for id, submission in fleet.submissions.items() if submission.model_repo == repo)
     path = root / SUBMISSIONS_FOLDER / f"{next_id(repo, taken, of_repo)}.yaml"
     _write_schemas(root, refresh=False)
-    _create(path, submission_text({name: value for name, value in fields.items() if value}))
+    written = {name: value for name, value in fields.items() if value}
+    _create(path, submission_text(written, *_suited(written, fleet.settings, root)))
     print(path.relative_to(root) if root == Path.cwd() else path)
 
 
@@ -206,6 +207,23 @@ def _checked_fields(model_repo: str, revision: str | None, quantization: str | N
     return dict(document.values)
 
 
+def _suited(fields: dict[str, str], settings: Settings, root: Path) -> tuple[dict[str, object], str]:
+    """The model's task and token limits. A model that cannot be looked at gets none, and `validate` says why."""
+    from reconciler.cli.authoring.limits import suited_fields
+    from reconciler.hub import open_model
+
+    try:
+        model = open_model(fields["model_repo"], fields.get("revision"), _folders(settings, root), hashed=False).model
+    except Fault:
+        return {}, ""
+    return suited_fields(model, fields, settings)
+
+
+def _folders(settings: Settings, root: Path) -> list[Path]:
+    # Path.expanduser raises for a user who is unknown on this machine.
+    return [root / os.path.expanduser(folder) for folder in settings.models.folders]  # noqa: PTH111
+
+
 def _pin(repo: str, revision: str | None, settings: Settings, root: Path) -> str | None:
     """The commit to write as `revision`.
 
@@ -214,8 +232,7 @@ def _pin(repo: str, revision: str | None, settings: Settings, root: Path) -> str
     from reconciler.hub import pin
     from reconciler.hub.folder import find_folder
 
-    # Path.expanduser raises for a user who is unknown on this machine.
-    folders = [root / os.path.expanduser(folder) for folder in settings.models.folders]  # noqa: PTH111
+    folders = _folders(settings, root)
     in_folder = find_folder(repo, folders)
     if in_folder and not revision:
         return None

@@ -32,11 +32,12 @@ def validate(
     ] = "text",
 ) -> None:
     """Check the settings, submissions and templates of the work tree."""
+    from reconciler.review.flags import check_parsers
     from reconciler.review.templates import check_templates
     from reconciler.spec.loading.review import Check, review
 
     root, change, models = ctx.obj.directory, None, None
-    checks: list[Check] = [check_templates]
+    checks: list[Check] = [check_templates, check_parsers]
     if base is not None:
         from reconciler.review.change import Change
 

@@ -88,15 +88,17 @@ def _quoted(id: str) -> str:
 
 
 def _read(path: Path | None, default: bytes) -> "Chat":
-    import msgspec
-
-    from reconciler.prompts.body import Chat
+    from reconciler.prompts.files import read_conversation
+    from reconciler.spec.fleet import printable
 
     try:
-        return msgspec.json.decode(path.read_bytes() if path else default, type=Chat)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        chat, ignored = read_conversation(path.read_bytes() if path else default)
+    except ValueError as error:
         shape = '{"messages": [{"role": "user", "content": "Hi"}]}'
         raise CannotRun(f"{path} is no conversation: {error}. The least one is {shape}") from None
+    if ignored:
+        print(printable(f"warning: {path} has keys that are ignored: {', '.join(ignored)[:200]}"), file=sys.stderr)
+    return chat
 
 
 def _lines(name: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """`gateway`."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ from reconciler.cli.context import Branch, Repo
 from reconciler.faults import CannotRun, Outage
 
 app = typer.Typer()
-KEYS = "RECONCILER_API_KEYS"
+KEYS, KEYS_FILE = "RECONCILER_API_KEYS", "RECONCILER_KEYS_FILE"
 
 
 @app.command()
@@ -20,17 +21,22 @@ def gateway(
     ctx: typer.Context,
     repo: Repo = None,
     branch: Branch = None,
-    listen: Annotated[str, typer.Option(metavar="[HOST]:PORT", help=f"Beyond loopback it needs ${KEYS}.")] = (
+    listen: Annotated[str, typer.Option(metavar="[HOST]:PORT", help="Beyond loopback it needs API keys.")] = (
         "127.0.0.1:8000"
     ),
     max_body_bytes: Annotated[int, typer.Option(metavar="N", min=1, help="The largest request.")] = 2**20,
     timeout: Annotated[float, typer.Option(metavar="S", min=0.001, max=86400, help="The longest request.")] = 120,
     max_requests: Annotated[int, typer.Option(metavar="N", min=1, help="Requests at once.")] = 1024,
     max_per_model: Annotated[int, typer.Option(metavar="N", min=1, help="Requests at once for one model.")] = 256,
+    keys_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", envvar=KEYS_FILE, help="Named keys, read again when it changes.")
+    ] = None,
+    access_log: Annotated[bool, typer.Option(help="Print a line of JSON for each request.")] = True,
 ) -> None:
     """Serve every deployed submission through one OpenAI-compatible API, and the dashboard."""
     import ipaddress
     import logging
+    import resource
     import signal
     import socket
 
@@ -49,8 +55,9 @@ def gateway(
     keys = tuple(os.environ.get(KEYS, "").replace(",", " ").split())
     try:
         family, *_, address = socket.getaddrinfo(host.strip("[]") or "0.0.0.0", port, type=socket.SOCK_STREAM)[0]
-        if not keys and not ipaddress.ip_address(address[0]).is_loopback:
-            raise CannotRun(f"{listen} is open to other machines, so it needs API keys. Set {KEYS} to KEY[,KEY...].")
+        if not (keys or keys_file) and not ipaddress.ip_address(address[0]).is_loopback:
+            advice = f"Set {KEYS} to KEY[,KEY...], or give --keys-file."
+            raise CannotRun(f"{listen} is open to other machines, so it needs API keys. {advice}")
         listener = socket.create_server(address, family=family, backlog=2048)
     except (OSError, UnicodeError) as error:
         raise CannotRun(f"cannot listen on {listen}: {error}. Choose another with --listen.") from None
@@ -60,6 +67,13 @@ def gateway(
     log.setLevel(logging.INFO)
     # Each text is counted in a thread of its own already.
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    # A shell's usual limit of 256 or 1,024 files is too few for --max-requests, at two connections each.
+    with suppress(ValueError, OSError):
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = max(soft, 4 * max_requests)
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (wanted if hard == resource.RLIM_INFINITY else min(wanted, hard), hard)
+        )
     # uvicorn raises the signal again once it has drained.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     state_dir = find_last_state_dir(ctx.obj, repo)
@@ -73,7 +87,13 @@ def gateway(
                     log.warning(
                         "Votes go to %s, which pods do not see. For their database, set %s.", place, DATABASE_URL
                     )
-        create_server(table, Limits(keys, max_body_bytes, timeout, max_requests, max_per_model)).run([listener])
+        limits = Limits(keys, max_body_bytes, timeout, max_requests, max_per_model, keys_file)
+        create_server(table, limits, _print_line if access_log else None).run([listener])
+
+
+def _print_line(line: bytes) -> None:
+    with suppress(OSError):  # a reader of the log that has gone must not fail requests
+        os.write(sys.stdout.fileno(), line)
 
 
 @contextmanager

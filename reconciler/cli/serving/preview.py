@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 from reconciler import hub
 from reconciler.faults import CannotRun
 from reconciler.git.clone.worktree import top_folder
-from reconciler.prompts.body import Chat
+from reconciler.prompts.body import Chat, Turn
 from reconciler.prompts.chat_template import read_chat_template
-from reconciler.prompts.truncation import DoesNotFit, Turn, fit_chat, fit_prompt
+from reconciler.prompts.reshaping import shapes
+from reconciler.prompts.truncation import DoesNotFit, fit_chat, fit_prompt
 from reconciler.spec.loading.folder import is_fleet, read_folder
 from reconciler.spec.loading.loader import load_fleet
 from reconciler.spec.loading.wording import quoted, suggestion
@@ -56,12 +57,21 @@ async def _prompt(submission: Submission, folders: list[Path], chat: Chat) -> st
 
     limit = submission.generation_params.max_input_tokens
     if formatter := submission.formatter:
-        return await fit_prompt(chat.conversation(with_system=True), formatter, limit, lambda t: tokenizer().count(t))
+        return await fit_prompt(chat.conversation(), formatter, limit, lambda t: tokenizer().count(t))
     if (template := read_chat_template(model().source.names, read)) is None:
         raise ValueError("the model has no chat template; give the submission a formatter")
-    render = template.render
+
+    def render(turns: list[Turn]) -> str:
+        """Renders the first shape that the template takes, as the gateway would send it."""
+        refusals = []
+        for shape in shapes(turns):
+            try:
+                return template.render(shape, **submission.generation_params.chat_template_kwargs)
+            except ValueError as refusal:
+                refusals.append(refusal)
+        raise refusals[0]
 
     async def count(turns: list[Turn]) -> int:
         return tokenizer().size(render(turns), add_special_tokens=False)
 
-    return render(await fit_chat(chat.conversation(with_system=False), chat.system, limit, count))
+    return render(await fit_chat(chat, limit, count))

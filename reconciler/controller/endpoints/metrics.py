@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter as Tally
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
@@ -14,8 +14,10 @@ from reconciler.controller.controller import Controller
 from reconciler.controller.endpoints.health import STANDING_BY, reason_of
 from reconciler.controller.notifier import Notifier
 from reconciler.core.types.record import Status
+from reconciler.core.types.state import StoredStatus
 from reconciler.faults import Fault
 from reconciler.notify import Change
+from reconciler.spec.settings import Settings
 
 _STAGE_BUCKETS = (1, 5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200)
 _PASS_BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
@@ -103,6 +105,7 @@ class Metrics(Collector):
         if not provider_for(settings.backend).counts_gpus(records):
             used = 0
         yield GaugeMetricFamily("reconciler_gpus_used", "Of jobs and services, at max_replicas.", used)
+        yield from _of_cost(repository.status.entries.values(), settings)
         queued = sum(
             1 if record.stage == "pack" else sum(record.gpu_counts.values()) * file.serving.max_replicas
             for record in records
@@ -111,3 +114,18 @@ class Metrics(Collector):
         yield GaugeMetricFamily("reconciler_gpus_queued", "Asked for by what waits for the budget.", queued)
         if settings.cluster and (budget := settings.cluster.gpu_budget) is not None:
             yield GaugeMetricFamily("reconciler_gpu_budget", "kubernetes.gpu_budget.", budget)
+
+
+def _of_cost(entries: Iterable[StoredStatus], settings: Settings) -> Iterator[Metric]:
+    held = GaugeMetricFamily(
+        "reconciler_owner_gpus", "Of what serves, at replicas.", labels=["owner", "submission", "kind"]
+    )
+    for promotion in filter(None, (entry.state.promotion for entry in entries)):
+        submission = promotion.submission
+        for kind, count in promotion.plan.gpu_counts.items():
+            held.add_metric([submission.developer_uid or "", submission.id, kind], count * submission.serving.replicas)
+    prices = GaugeMetricFamily("reconciler_gpu_price_per_hour", "From kubernetes.gpus.", labels=["kind"])
+    for gpu in settings.kubernetes.gpus:
+        if gpu.price_per_hour is not None:
+            prices.add_metric([gpu.name], gpu.price_per_hour)
+    yield from (held, prices)

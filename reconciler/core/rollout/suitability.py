@@ -45,7 +45,7 @@ def objections(submission: Submission, model: Model, settings: Settings) -> Iter
 def _task(submission: Submission, model: Model, shape: ModelShape) -> Iterator[Violation]:
     what = f"{model.repo} is a {printable(model.architecture or '')[:100]}"
     if shape.task == "other":
-        advice = "submit a decoder that generates text (...ForCausalLM) or a classifier (...ForSequenceClassification)"
+        advice = "submit a decoder (...ForCausalLM), a classifier (...ForSequenceClassification) or an embedding model"
         yield _error("WrongTask", f"{what}, which cannot be served; {advice}", ("model_repo",))
     elif shape.task and shape.task != submission.task:
         yield _error("WrongTask", f"{what}, which does not {submission.task}; set task: {shape.task}", ("task",))

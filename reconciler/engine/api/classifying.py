@@ -13,11 +13,10 @@ from reconciler.engine.model import Model
 from reconciler.engine.prompts import check_tokens, sources_of
 
 
-class ClassifyRequest(Addressed, kw_only=True):
-    """The body of a request to `/classify`."""
+class PoolingRequest(Addressed, kw_only=True):
+    """The fields that requests to `/classify` and `/v1/embeddings` share."""
 
     input: str | Annotated[list[int | str | list[int]], Meta(min_length=1)]
-    use_activation: bool = True
     add_special_tokens: bool = True
     truncate_prompt_tokens: int | None = None
     truncation_side: Literal["left", "right"] | None = None
@@ -30,7 +29,13 @@ class ClassifyRequest(Addressed, kw_only=True):
             raise Malformed("input must be a text, token ids, or a list of either", "input")
 
 
-def classify_inputs(model: Model, request: ClassifyRequest) -> list[list[int]]:
+class ClassifyRequest(PoolingRequest, kw_only=True):
+    """The body of a request to `/classify`."""
+
+    use_activation: bool = True
+
+
+def pooling_inputs(model: Model, request: PoolingRequest) -> list[list[int]]:
     """The tokens of each input, truncated as the request asks. Refuses an input that is empty or too long."""
     limit = f"This model's maximum context length is {model.context} tokens"
     keep = model.context if request.truncate_prompt_tokens == -1 else request.truncate_prompt_tokens
@@ -50,7 +55,7 @@ def classify_inputs(model: Model, request: ClassifyRequest) -> list[list[int]]:
     return inputs
 
 
-def _encode(model: Model, request: ClassifyRequest, text: str, keep: int | None) -> list[int]:
+def _encode(model: Model, request: PoolingRequest, text: str, keep: int | None) -> list[int]:
     """Tokenizes a text.
 
     Like vLLM, it keeps the closing special tokens when it truncates, unless the request names a side.
@@ -65,7 +70,7 @@ def _encode(model: Model, request: ClassifyRequest, text: str, keep: int | None)
     return tokens
 
 
-def scores(model: Model, tokens: list[int], use_activation: bool) -> list[float]:
+def scores(model: Model, use_activation: bool, tokens: list[int]) -> list[float]:
     """Runs the classifier on one input. Returns probabilities or, without `use_activation`, logits."""
     with torch.inference_mode():
         logits = model.network(input_ids=torch.tensor([tokens])).logits[0].float()

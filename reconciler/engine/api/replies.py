@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 from reconciler.engine.api.requests import ChatRequest, Sampling
 from reconciler.engine.generation import Piece
 from reconciler.engine.model import Model
+from reconciler.engine.parsers import Parsed
 from reconciler.engine.prompts import Prompt
 from reconciler.engine.scores import Position, Score
 
@@ -104,19 +105,33 @@ class ChatReply(Reply):
     request: ChatRequest
 
     def _body(self, choices: list[Piece]) -> Json:
-        role, echo = self.request.reply_role, self.prompts[0].echo
-        return {
-            "choices": [
-                self._choice(each) | {"message": {"role": role, "content": echo + each.text}} for each in choices
-            ],
-            "prompt_logprobs": _prompt_logprobs(choices[0]),
-        }
+        whole = []
+        for choice in choices:
+            parsed = self.prompts[0].parser.parse(choice.text, is_whole=True)
+            message = {"role": self.request.reply_role} | self._said(parsed, self.prompts[0].echo + parsed.content)
+            whole.append(self._ended(choice, parsed) | {"message": message})
+        return {"choices": whole, "prompt_logprobs": _prompt_logprobs(choices[0])}
 
     def _deltas(self, piece: Piece, first: bool) -> Iterator[Json]:
         if first:
             opening = {"role": self.request.reply_role, "content": self.prompts[0].echo}
             yield {"index": piece.index, "delta": opening, "logprobs": None, "finish_reason": None}
-        yield self._choice(piece) | {"delta": {"content": piece.text}}
+        parser, text = self.prompts[0].parser, "".join(each.text for each in self.pieces[piece.index][:-1])
+        sent, now = parser.parse(text, is_whole=False), parser.parse(text + piece.text, bool(piece.finish_reason))
+        calls = [call | {"index": index} for index, call in enumerate(now.tool_calls)]
+        new = Parsed(now.reasoning[len(sent.reasoning) :], now.content[len(sent.content) :], calls)
+        yield self._ended(piece, new) | {"delta": self._said(new, new.content)}
+
+    def _said(self, parsed: Parsed, content: str) -> Json:
+        calls = parsed.tool_calls[: None if self.request.parallel_tool_calls else 1]
+        more = {"reasoning": self.request.include_reasoning and parsed.reasoning, "tool_calls": calls}
+        more = {name: value for name, value in more.items() if value}
+        return {"content": content or None if more else content, **more}
+
+    def _ended(self, piece: Piece, parsed: Parsed) -> Json:
+        """A call of the one tool that the request named ends with stop, as in OpenAI's API."""
+        has_chosen = parsed.tool_calls and isinstance(self.request.tool_choice, str)
+        return self._choice(piece) | ({"finish_reason": "tool_calls"} if has_chosen else {})
 
     def _choice(self, piece: Piece) -> Json:
         content = [_token(at.actual) | {"top_logprobs": [_token(each) for each in at.top]} for at in piece.scores]

@@ -18,10 +18,9 @@ UNSUPPORTED = (
     "bad_words",
     "chat_template",
     "prompt_embeds",
-    "response_format",
-    "structured_outputs",
     "suffix",
-    "tools",
+    "thinking_token_budget",
+    "repetition_detection",
     "use_beam_search",
 )
 
@@ -43,6 +42,13 @@ class StreamOptions(Struct):
     """The `stream_options` of a request."""
 
     include_usage: bool | None = False
+
+
+class ResponseFormat(Struct):
+    """The `response_format` of a request."""
+
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: dict[str, Any] | None = None
 
 
 class Addressed(Struct, kw_only=True):
@@ -77,6 +83,8 @@ class Sampling(Addressed, kw_only=True):
     stream: bool = False
     stream_options: StreamOptions | None = None
     cache_salt: Text | None = None
+    response_format: ResponseFormat | None = None
+    structured_outputs: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         if self.n > 1 and self.greedy:
@@ -91,6 +99,16 @@ class Sampling(Addressed, kw_only=True):
     @property
     def greedy(self) -> bool:
         return self.temperature < 1e-5
+
+    @property
+    def structure(self) -> dict[str, Any] | None:
+        """What the reply must conform to, in the form of `structured_outputs`."""
+        match self.response_format:
+            case ResponseFormat("json_object"):
+                return {"json_object": True}
+            case ResponseFormat("json_schema", wrapped):
+                return {"json": (wrapped or {}).get("schema")}
+        return self.structured_outputs
 
     @property
     def stops(self) -> tuple[str, ...]:
@@ -129,11 +147,31 @@ class TextPart(Struct):
     text: str
 
 
+class Function(Struct):
+    """A tool's function, as it is declared or as it is called."""
+
+    name: str
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+    arguments: str | None = None
+
+
+class ToolCall(Struct):
+    """A call in an assistant's message, or with no `id` a tool that a request offers."""
+
+    function: Function
+    id: str | None = None
+
+
 class Message(Struct):
     """One message of a chat request."""
 
     role: str
     content: str | list[TextPart] | None = None
+    name: str | None = None
+    tool_calls: list[ToolCall] | None = None
+    tool_call_id: str | None = None
+    reasoning: str | None = None
 
     @property
     def text(self) -> str:
@@ -151,9 +189,17 @@ class ChatRequest(Sampling, kw_only=True):
     add_generation_prompt: bool = True
     continue_final_message: bool = False
     chat_template_kwargs: dict[str, Any] = msgspec.field(default_factory=dict)
+    tools: list[ToolCall] | None = None
+    tool_choice: Literal["none", "auto", "required"] | dict[str, Any] = "auto"
+    parallel_tool_calls: bool = True
+    documents: list[dict[str, str]] | None = None
+    reasoning_effort: str | None = None
+    include_reasoning: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not self.tools and self.tool_choice == "auto":
+            self.tool_choice = "none"
         if self.max_completion_tokens is not None:
             self.max_tokens = self.max_completion_tokens
         if self.max_tokens == 0:
@@ -166,6 +212,25 @@ class ChatRequest(Sampling, kw_only=True):
     @property
     def alternatives(self) -> int | None:
         return self.top_logprobs if self.logprobs else None
+
+    @property
+    def structure(self) -> dict[str, Any] | None:
+        """A call that the request insists on is a structure too."""
+        schemas = {tool.function.name: tool.function.parameters or {"type": "object"} for tool in self.tools or ()}
+        match self.tool_choice:
+            case "none" | "auto":
+                return super().structure
+            case {"function": {"name": str(name)}} if name in schemas:
+                return {"json": schemas[name]}
+            case "required" if schemas:
+                call = {"type": "object", "required": ["name", "arguments"], "additionalProperties": False}
+                calls = [
+                    call | {"properties": {"name": {"const": name}, "arguments": each}}
+                    for name, each in schemas.items()
+                ]
+                shared = {name: each for schema in schemas.values() for name, each in schema.get("$defs", {}).items()}
+                return {"json": {"type": "array", "minItems": 1, "items": {"anyOf": calls}, "$defs": shared}}
+        raise Refusal("tool_choice must name one of tools", "tool_choice")
 
     @property
     def reply_role(self) -> str:
@@ -189,6 +254,6 @@ def parse_request(body: bytes, kind: type[R], defaults: dict[str, Any]) -> R:
         fault = Refusal if re.match(r"Expected `\w+` (of length )?[<>]", str(error)) else Malformed
         raise fault(f"invalid request: {error}") from error
     for name in UNSUPPORTED:
-        if fields.get(name) and fields[name] != {"type": "text"}:
+        if fields.get(name):
             raise Refusal(f"the CPU engine does not support {name}", name)
     return request

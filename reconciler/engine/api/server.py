@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, suppress
+from functools import partial
 from http import HTTPStatus
 from typing import TypeVar
 
@@ -15,7 +16,8 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from reconciler.engine.api.classifying import ClassifyRequest, classify_inputs, classify_reply
+from reconciler.engine.api.classifying import ClassifyRequest, classify_reply, pooling_inputs, scores
+from reconciler.engine.api.embedding import EmbeddingRequest, check_dimensions, embedding, embedding_reply
 from reconciler.engine.api.replies import ChatReply, CompletionReply, Json, Reply
 from reconciler.engine.api.requests import (
     ChatRequest,
@@ -66,25 +68,39 @@ def create_app(model: Model, flags: argparse.Namespace) -> FastAPI:
     async def text(http: Request) -> Response:
         return JSONResponse(await asyncio.to_thread(detokenize, model, await read(http, DetokenizeRequest)))
 
-    async def classify(http: Request) -> Response:
-        request = await read(http, ClassifyRequest)
-        inputs = await asyncio.to_thread(classify_inputs, model, request)
+    async def pooled(
+        http: Request, run: Callable[[list[int]], list[float]], inputs: list[list[int]]
+    ) -> list[list[float]]:
         try:
-            rows = await scheduler.classify(inputs, request.use_activation, http.is_disconnected)
+            return await scheduler.pool(run, inputs, http.is_disconnected)
         except ConnectionAbortedError as error:
             raise ClientDisconnect from error
         except Exception as error:  # Torch has no error type of its own.
-            raise Refusal(f"classifying failed ({type(error).__name__}: {error})", status=500) from error
+            doing = "classifying" if model.classifies else "embedding"
+            raise Refusal(f"{doing} failed ({type(error).__name__}: {error})", status=500) from error
+
+    async def classify(http: Request) -> Response:
+        request = await read(http, ClassifyRequest)
+        inputs = await asyncio.to_thread(pooling_inputs, model, request)
+        rows = await pooled(http, partial(scores, model, request.use_activation), inputs)
         return JSONResponse(classify_reply(model, names[0], inputs, rows))
+
+    async def embeddings(http: Request) -> Response:
+        check_dimensions(model, request := await read(http, EmbeddingRequest))
+        inputs = await asyncio.to_thread(pooling_inputs, model, request)
+        rows = await pooled(http, partial(embedding, model, request), inputs)
+        return JSONResponse(embedding_reply(names[0], request, inputs, rows))
 
     async def completions(http: Request) -> Response:
         return await answer(http, CompletionRequest, completion_prompts, CompletionReply)
 
     async def chat_completions(http: Request) -> Response:
-        return await answer(http, ChatRequest, chat_prompts, ChatReply)
+        return await answer(http, ChatRequest, partial(chat_prompts, flags), ChatReply)
 
     if model.classifies:
         app.post("/classify")(classify)
+    elif model.pooler:
+        app.post("/v1/embeddings")(embeddings)
     else:
         app.post("/v1/completions")(completions)
         app.post("/v1/chat/completions")(chat_completions)

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from reconciler.engine.api.replies import Json
-from reconciler.engine.api.requests import Addressed, Malformed, Message, Refusal
+from reconciler.engine.api.requests import Addressed, Malformed, Message, Refusal, ToolCall
 from reconciler.engine.model import Model
 from reconciler.engine.prompts import check_tokens, render_chat
 
@@ -19,6 +19,9 @@ class TokenizeRequest(Addressed, kw_only=True):
     add_generation_prompt: bool = True
     continue_final_message: bool = False
     chat_template_kwargs: dict[str, Any] = msgspec.field(default_factory=dict)
+    tools: list[ToolCall] | None = None
+    documents: list[dict[str, str]] | None = None
+    reasoning_effort: str | None = None
     return_token_strs: bool = False
 
 

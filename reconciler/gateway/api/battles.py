@@ -20,8 +20,10 @@ from reconciler.backends.addresses import Route
 from reconciler.core.arena.tracking import revision_of
 from reconciler.core.types.standing import Standing
 from reconciler.faults import Outage
-from reconciler.gateway.api.bodies import read_object, take
-from reconciler.gateway.api.replying import Replier
+from reconciler.gateway.access import Access
+from reconciler.gateway.api.bodies import json_response, read_chat, read_object
+from reconciler.gateway.api.options import read_options
+from reconciler.gateway.api.replying import Question, Replier
 from reconciler.gateway.errors import Refusal
 from reconciler.prompts.body import Chat
 
@@ -48,12 +50,13 @@ class BattleRunner:
         self._rating: tuple[float, Future[None]] | None = None
         self._problem: str | None = None
 
-    async def fight(self, chat: Chat) -> tuple[str, dict[str, str]]:
+    async def fight(self, chat: Chat, access: Access) -> tuple[str, dict[str, str]]:
         """Gets replies from two models, and returns the battle's id and the reply of each side.
 
         A model that gives no reply has not lost: another model takes its place.
         """
-        fighters, end = self._fighters(), time.monotonic() + self._timeout_seconds
+        fighters = {id: revision for id, revision in self._fighters().items() if access.key.may_call(id)}
+        end = time.monotonic() + self._timeout_seconds
         if len(fighters) < 2:
             message = f"A battle takes two models that generate text, and {'one' if fighters else 'none'} is serving."
             raise Refusal(503, "not_enough_models", message)
@@ -62,7 +65,7 @@ class BattleRunner:
         refusals: list[Refusal] = []
         for _ in range(PAIRS_TRIED):
             pair = choose_pair(fighters, self._standings, SystemRandom())
-            a, b = await self._replies(pair, chat, end, 0.5 if len(fighters) > 2 else 0.9)
+            a, b = await self._replies(pair, Question(chat, access), end, 0.5 if len(fighters) > 2 else 0.9)
             if not isinstance(a, Refusal) and not isinstance(b, Refusal):
                 return await self._open(chat, a, b)
             for id, result in zip(pair, (a, b), strict=True):
@@ -110,13 +113,15 @@ class BattleRunner:
         reward = self._table.routes.get(route.submission.reward_model or "")
         return revision_of(route.promotion, reward.promotion if reward else None)
 
-    async def _replies(self, pair: Sequence[str], chat: Chat, end: float, share: float) -> list[_Reply | Refusal]:
+    async def _replies(
+        self, pair: Sequence[str], question: Question, end: float, share: float
+    ) -> list[_Reply | Refusal]:
         """Asks both models at once.
 
         After the first has answered, the other gets a `share` of the time left until `end`. The rest of the time is
         kept for another pair.
         """
-        tasks = [asyncio.ensure_future(self._reply(id, chat)) for id in pair]
+        tasks = [asyncio.ensure_future(self._reply(id, question)) for id in pair]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             await asyncio.wait(tasks, timeout=share * (end - time.monotonic()))
@@ -125,17 +130,24 @@ class BattleRunner:
             for task in tasks:
                 task.cancel()
 
-    async def _reply(self, id: str, chat: Chat) -> _Reply | Refusal:
+    async def _reply(self, id: str, question: Question) -> _Reply | Refusal:
+        # The battle's own headers must not tell which models fought.
+        own = Access(key=question.access.key, submission=id)
+
         async def reply(route: Route) -> _Reply:
             contender = id, self._revision(route)
             # Leading or trailing white space would reveal which formatter was used.
-            return contender, (await self._replier.reply(route, chat)).choices[0].said.strip()
+            return contender, (await self._replier.reply(route, replace(question, access=own))).choices[0].said.strip()
 
         try:
             with self._replier.admitted(id):
-                return await self._replier.routed(id, reply)
+                return await self._replier.routed(id, own, reply)
         except Refusal as refusal:
             return refusal
+        finally:
+            question.access.prompt_tokens += own.prompt_tokens
+            question.access.completion_tokens += own.completion_tokens
+            question.access.truncated_tokens = max(question.access.truncated_tokens, own.truncated_tokens)
 
     async def _open(self, chat: Chat, a: _Reply, b: _Reply) -> tuple[str, dict[str, str]]:
         said = msgspec.to_builtins(chat) | {"replies": {a[0][0]: a[1], b[0][0]: b[1]}}
@@ -171,10 +183,18 @@ router = APIRouter(prefix="/v1/battles", lifespan=_lifespan)
 
 @router.post("")
 async def battle(request: Request) -> Response:
-    if not (chat := take(read_object(await request.body()), Chat)).messages:
-        raise Refusal(400, "invalid_request", "messages is empty. Send at least one.", "messages")
-    id, replies = await request.app.state.battle_runner.fight(chat)
-    return _json({"id": id, "object": "battle", "replies": replies})
+    fields, access = read_object(await request.body()), request.scope["access"]
+    request.app.state.keys.spend(access.key)
+    chat, options = read_chat(fields), read_options(fields, is_chat=True)
+    if name := next(
+        (name for name in ("tools", "response_format", "logprobs", "logit_bias") if name in options.passed), None
+    ):
+        raise Refusal(400, "unsupported_parameter", f"A battle takes no {name}. Leave it out.", name)
+    if chat.uses_tools:
+        raise Refusal(400, "unsupported_parameter", "A battle takes no tool calls. Leave them out.", "messages")
+    access.ignored_fields = [name for name in fields if name not in Chat.__struct_fields__]
+    id, replies = await request.app.state.battle_runner.fight(chat, access)
+    return json_response({"id": id, "object": "battle", "replies": replies})
 
 
 @router.post("/{id}/vote")
@@ -191,8 +211,4 @@ async def vote(request: Request, id: str) -> Response:
         raise Refusal(404, "battle_not_found", "There is no such battle, or it is over a day old. Start another.")
     if result.winner != side:
         raise Refusal(409, "already_voted", f"This battle has its vote already, for {result.winner}.", "winner")
-    return _json({"id": id, "object": "vote", "winner": side, "models": result.models})
-
-
-def _json(body: dict[str, object]) -> Response:
-    return Response(msgspec.json.encode(body), media_type="application/json")
+    return json_response({"id": id, "object": "vote", "winner": side, "models": result.models})

@@ -1,15 +1,16 @@
-"""Parses and validates the bodies of requests."""
+"""Parses and validates the bodies of requests, and encodes those of responses."""
 
 import re
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
+from fastapi import Response
+from msgspec import Struct
 
 from reconciler.gateway.errors import Refusal
+from reconciler.prompts.body import Chat
 
-# Unknown fields are ignored, but ignoring these would give a wrong answer.
-UNSUPPORTED = ("tools", "functions", "response_format", "logprobs", "logit_bias", "echo", "suffix", "audio")
+Json = dict[str, Any]
 T = TypeVar("T")
 
 
@@ -27,32 +28,40 @@ class Envelope(Struct):
     stream_options: StreamOptions | None = None
 
 
-class RawPrompt(Struct):
-    """The prompt of a request to `/v1/completions`."""
-
-    prompt: Annotated[str, Meta(min_length=1)]
-
-
-class Inputs(Struct):
-    """The fields of a request to `/classify`."""
-
-    input: str | Annotated[list[str], Meta(min_length=1, max_length=256)]
-    use_activation: bool = True
-
-
-def read_object(body: bytes) -> dict[str, Any]:
-    """Decodes a body as a JSON object, and refuses fields that the gateway does not support."""
+def read_object(body: bytes) -> Json:
     try:
-        fields = msgspec.json.decode(body, type=dict[str, Any])
+        return msgspec.json.decode(body, type=Json)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise Refusal(400, "invalid_json", f"The body must be a JSON object: {error}.") from None
-    for name in UNSUPPORTED:
-        if fields.get(name) and fields[name] != {"type": "text"}:
-            raise Refusal(400, "unsupported_parameter", f"The gateway does not support {name}. Leave it out.", name)
-    return fields
 
 
-def take(fields: dict[str, Any], shape: type[T]) -> T:
+def read_chat(fields: Json) -> Chat:
+    if not (chat := take(fields, Chat)).messages:
+        raise Refusal(400, "invalid_request", "messages is empty. Send at least one.", "messages")
+    return chat
+
+
+def sources_of(fields: Json, name: str, most: int) -> list[str | list[int]]:
+    """A request's `prompt` or `input` as a list, each item of which is a text or a list of token ids."""
+
+    def is_tokens(value: object) -> bool:
+        return isinstance(value, list) and all(type(token) is int for token in value)
+
+    given = fields.get(name)
+    sources = given if isinstance(given, list) and not is_tokens(given) else [given]
+    if not all(source and (isinstance(source, str) or is_tokens(source)) for source in sources):
+        message = f"{name} must be a text, token ids, or a list of either, and none may be empty."
+        raise Refusal(400, "invalid_request", message, name)
+    if len(sources) > most:
+        raise Refusal(400, "invalid_request", f"{name} has {len(sources):,} items. Send at most {most:,}.", name)
+    return sources  # type: ignore[return-value]
+
+
+def json_response(body: object) -> Response:
+    return Response(msgspec.json.encode(body), media_type="application/json")
+
+
+def take(fields: Json, shape: type[T]) -> T:
     """Validates the fields that `shape` declares, ignoring the rest. An invalid field becomes a 400."""
     try:
         return msgspec.convert(fields, shape)

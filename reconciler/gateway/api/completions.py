@@ -1,94 +1,148 @@
 """OpenAI's routes for models, completions and chat completions."""
 
+import asyncio
+import secrets
 import time
-import uuid
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from typing import Any
+from dataclasses import dataclass, replace
 
-import msgspec
 from fastapi import APIRouter, Request, Response
+from msgspec import structs
+from msgspec.json import encode
 from starlette.types import Receive, Scope, Send
 
 from reconciler.backends.addresses import Route
-from reconciler.gateway.api.bodies import Envelope, RawPrompt, read_object, take
-from reconciler.gateway.api.choices import Choice, Completion
-from reconciler.gateway.api.replying import Replier
+from reconciler.gateway.access import Access
+from reconciler.gateway.api.admission import admit, require_model
+from reconciler.gateway.api.bodies import Envelope, Json, json_response, read_chat, sources_of, take
+from reconciler.gateway.api.choices import Choice, Completion, Usage
+from reconciler.gateway.api.options import read_options
+from reconciler.gateway.api.replying import Prompt, Question, Replier
 from reconciler.gateway.api.sampling import Sampling
 from reconciler.gateway.errors import Refusal, event
-from reconciler.gateway.metrics import Metrics
 from reconciler.gateway.routing.upstream import server_failed
 from reconciler.prompts.body import Chat
 
+MAX_PROMPTS = 64
 router = APIRouter(prefix="/v1")
-Json = dict[str, Any]
-
-
-@router.get("/models")
-async def models(request: Request) -> Response:
-    routes = request.app.state.replier.table.routes
-    return _json({"object": "list", "data": [_card(routes[id]) for id in sorted(routes)]})
-
-
-@router.get("/models/{id}")
-async def model(request: Request, id: str) -> Response:
-    return _json(_card(request.app.state.replier.table.route(id)))
 
 
 @router.post("/chat/completions")
 async def chat_completions(request: Request) -> Response:
-    fields = read_object(await request.body())
-    if not (chat := take(fields, Chat)).messages:
-        raise Refusal(400, "invalid_request", "messages is empty. Send at least one.", "messages")
-    return await _answer(request, fields, chat)
+    fields, envelope, access = await admit(request)
+    return await _answer(request.app.state.replier, fields, envelope, access, [read_chat(fields)])
 
 
 @router.post("/completions")
 async def completions(request: Request) -> Response:
-    fields = read_object(await request.body())
-    if isinstance(prompts := fields.get("prompt"), list) and len(prompts) == 1:
-        fields["prompt"] = prompts[0]
-    return await _answer(request, fields, take(fields, RawPrompt).prompt)
+    fields, envelope, access = await admit(request)
+    prompts = sources_of(fields, "prompt", MAX_PROMPTS)
+    if envelope.stream and len(prompts) > 1:
+        raise Refusal(400, "unsupported_parameter", "A stream takes one prompt. Send a request for each.", "prompt")
+    return await _answer(request.app.state.replier, fields, envelope, access, prompts)
 
 
-async def _answer(request: Request, fields: Json, asked: Chat | str) -> Response:
-    replier: Replier = request.app.state.replier
-    envelope, sampling, is_chat = take(fields, Envelope), take(fields, Sampling), isinstance(asked, Chat)
-    id = request.state.submission = replier.table.route(envelope.model).id
-    head = {"id": f"{'chatcmpl' if is_chat else 'cmpl'}-{uuid.uuid4().hex}", "created": int(time.time()), "model": id}
+@router.get("/models")
+async def models(request: Request) -> Response:
+    routes, key = request.app.state.table.routes, request.scope["access"].key
+    return json_response({"object": "list", "data": [_card(routes[id]) for id in sorted(routes) if key.may_call(id)]})
+
+
+@router.get("/models/{id}")
+async def model(request: Request, id: str) -> Response:
+    require_model(request.scope["access"], id)
+    return json_response(_card(await request.app.state.table.serving(id)))
+
+
+@dataclass
+class _Format:
+    """Shapes choices as the route that was called has them. `opened` are those whose role has been sent."""
+
+    head: Json
+    holder: str | None
+    alternatives: int
+    opened: set[int]
+
+    def choice(self, choice: Choice) -> Json:
+        if self.holder is None:
+            return choice.as_text()
+        is_first = choice.index not in self.opened
+        self.opened.add(choice.index)
+        return choice.as_chat(self.holder, with_role=is_first, alternatives=self.alternatives)
+
+
+async def _answer(
+    replier: Replier, fields: Json, envelope: Envelope, access: Access, prompts: Sequence[Prompt]
+) -> Response:
+    id, is_chat = envelope.model, isinstance(prompts[0], Chat)
+    question = Question(prompts[0], access, take(fields, Sampling), read_options(fields, is_chat))
+    access.ignored_fields = question.options.ignored
+    head = {
+        "id": f"{'chatcmpl' if is_chat else 'cmpl'}-{secrets.token_hex(16)}",
+        "created": int(time.time()),
+        "model": id,
+    }
     head["object"] = "text_completion" if not is_chat else "chat.completion" + ".chunk" * bool(envelope.stream)
+    holder = ("delta" if envelope.stream else "message") if is_chat else None
+    form = _Format(head, holder, question.options.passed.get("top_logprobs", 0), set())
     if envelope.stream:
-        return _Events(_events(replier, request.app.state.metrics, envelope, head, asked, sampling))
+        return _Events(_events(replier, envelope, form, question))
+
+    async def ask(route: Route) -> Completion:
+        if len(prompts) == 1:
+            return await replier.reply(route, question)
+        tasks = [asyncio.ensure_future(replier.reply(route, replace(question, prompt=each))) for each in prompts]
+        try:
+            return _joined(await asyncio.gather(*tasks))
+        finally:
+            for task in tasks:
+                task.cancel()
+
     with replier.admitted(id):
-        reply = await replier.routed(id, lambda route: replier.reply(route, asked, sampling))
-    choices = [_choice(choice, "message" if is_chat else None, first=True) for choice in reply.choices]
-    return _json(head | {"choices": choices, "usage": reply.usage})
+        reply = await replier.routed(id, access, ask)
+    return json_response(head | {"choices": list(map(form.choice, reply.choices)), "usage": reply.usage})
+
+
+def _joined(replies: Sequence[Completion]) -> Completion:
+    """The replies to several prompts as one response, with their choices in order."""
+    choices = (choice for reply in replies for choice in reply.choices)
+    usages = [reply.usage for reply in replies if reply.usage]
+    read, written = sum(each.prompt_tokens or 0 for each in usages), sum(each.completion_tokens or 0 for each in usages)
+    return Completion(
+        [structs.replace(each, index=at) for at, each in enumerate(choices)], Usage(read, written, read + written)
+    )
 
 
 async def _events(
-    replier: Replier, metrics: Metrics, envelope: Envelope, head: Json, asked: Chat | str, sampling: Sampling
+    replier: Replier, envelope: Envelope, form: _Format, question: Question
 ) -> AsyncGenerator[bytes, None]:
-    async def begin(route: Route) -> tuple[Completion, AsyncGenerator[Completion, None]]:
-        chunks = replier.stream(route, asked, sampling)
-        if (first := await anext(chunks, None)) is None:
-            raise server_failed(route, "its stream was empty")
-        return first, chunks
+    """The events of a stream. Those that came from the server together go to the client together."""
 
-    began, usage, opened = time.perf_counter(), None, set()
-    chunk: Completion | None
+    async def begin(route: Route) -> tuple[list[Completion], AsyncGenerator[list[Completion], None]]:
+        batches = replier.stream(route, question)
+        if (first := await anext(batches, None)) is None:
+            raise server_failed(route, "its stream was empty")
+        return first, batches
+
+    # Every event starts alike, so that part is encoded once.
+    opening, usage = event(form.head).removesuffix(b"}\n\n") + b',"choices":[', None
+    batch: list[Completion] | None
     with replier.admitted(envelope.model):
-        chunk, chunks = await replier.routed(envelope.model, begin)
-        metrics.first_token.labels(envelope.model).observe(time.perf_counter() - began)
-        async with aclosing(chunks):
-            while chunk is not None:
-                for choice in chunk.choices:
-                    shaped = _choice(choice, "delta" if isinstance(asked, Chat) else None, choice.index not in opened)
-                    opened.add(choice.index)
-                    yield event(head | {"choices": [shaped]})
-                usage, chunk = chunk.usage or usage, await anext(chunks, None)
-    if envelope.stream_options and envelope.stream_options.include_usage:
-        yield event(head | {"choices": [], "usage": usage})
-    yield b"data: [DONE]\n\n"
+        batch, batches = await replier.routed(envelope.model, question.access, begin)
+        question.access.first_token_seconds = question.access.seconds
+        async with aclosing(batches):
+            while batch is not None:
+                parts: list[bytes] = []
+                for chunk in batch:
+                    usage = chunk.usage or usage
+                    for choice in chunk.choices:
+                        parts += (opening, encode(form.choice(choice)), b"]}\n\n")
+                if parts:
+                    yield b"".join(parts)
+                batch = await anext(batches, None)
+    wants_usage = envelope.stream_options and envelope.stream_options.include_usage
+    yield (event(form.head | {"choices": [], "usage": usage}) if wants_usage else b"") + b"data: [DONE]\n\n"
 
 
 class _Events(Response):
@@ -113,17 +167,8 @@ class _Events(Response):
         await send({"type": "http.response.body"})
 
 
-def _choice(choice: Choice, holder: str | None, first: bool) -> Json:
-    role = {"role": "assistant"} if first else {}
-    said = {holder: role | {"content": choice.said}} if holder else {"text": choice.said}
-    return {"index": choice.index, **said, "logprobs": None, "finish_reason": choice.finish_reason}
-
-
 def _card(route: Route) -> Json:
     submission = route.submission
     card = {"id": route.id, "object": "model", "created": 0, "owned_by": submission.developer_uid or "reconciler"}
-    return card | {"name": submission.model_name, "task": submission.task, "revision": route.promotion.gate_revision}
-
-
-def _json(body: Json) -> Response:
-    return Response(msgspec.json.encode(body), media_type="application/json")
+    card |= {"name": submission.model_name, "task": submission.task, "revision": route.promotion.gate_revision}
+    return card | {"max_model_len": submission.tokens}

@@ -5,13 +5,20 @@ import logging
 from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import aclosing, contextmanager
-from functools import partial
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from msgspec import structs
 
 from reconciler.backends.addresses import Route
-from reconciler.gateway.api.choices import Choice, Completion
+from reconciler.gateway.access import Access
+from reconciler.gateway.api.admission import require_task
+from reconciler.gateway.api.bodies import Json
+from reconciler.gateway.api.choices import Choice, Completion, Usage
+from reconciler.gateway.api.options import TEMPLATE_FIELDS, Options
 from reconciler.gateway.api.rewards import rewards
 from reconciler.gateway.api.sampling import Sampling
+from reconciler.gateway.api.window import Window
 from reconciler.gateway.errors import Refusal, Unreachable
 from reconciler.gateway.metrics import Metrics
 from reconciler.gateway.routing.counting import Counting
@@ -19,20 +26,28 @@ from reconciler.gateway.routing.table import RouteTable
 from reconciler.gateway.routing.upstream import Upstream, server_failed
 from reconciler.prompts import starts_with_bos
 from reconciler.prompts.body import Chat
-from reconciler.prompts.truncation import DoesNotFit, fit_chat, fit_prompt, fit_text
+from reconciler.prompts.truncation import DoesNotFit
 
 PAUSE_SECONDS = (0, 0.1, 0.4, 1)
 REWARD_SECONDS = 10
 _CHAT, _TEXT = "/v1/chat/completions", "/v1/completions"
 T = TypeVar("T")
+Prompt = Chat | str | list[int]
 log = logging.getLogger(__name__)
 
 
-class Replier:
-    """Sends requests to the workload of a submission.
+@dataclass(frozen=True)
+class Question:
+    """A request for a reply to a conversation, a raw prompt or token ids."""
 
-    `asked` is a conversation or a raw prompt. Every failure is raised as a `Refusal`.
-    """
+    prompt: Prompt
+    access: Access
+    sampling: Sampling = field(default_factory=Sampling)
+    options: Options = field(default_factory=Options)
+
+
+class Replier:
+    """Sends requests to the workload of a submission. Every failure is raised as a `Refusal`."""
 
     def __init__(self, table: RouteTable, metrics: Metrics, max_per_model: int) -> None:
         self.table, self.upstream = table, Upstream()
@@ -57,72 +72,101 @@ class Replier:
         finally:
             self._in_flight[id] -= 1
 
-    async def routed(self, id: str, work: Callable[[Route], Awaitable[T]]) -> T:
+    async def routed(self, id: str, access: Access, work: Callable[[Route], Awaitable[T]]) -> T:
         """Runs `work` on the submission's route, and retries on a refreshed route if the workload is unreachable.
 
         All of `work` is repeated, since a newly promoted revision may format the prompt differently.
         """
+
+        async def attempt() -> T:
+            route = await self.table.serving(id)
+            access.revision, access.truncated_tokens = route.promotion.gate_revision, 0
+            try:
+                return await work(route)
+            except DoesNotFit as error:
+                raise Refusal(400, "context_length_exceeded", f'For "{id}", {error}.') from None
+
         for pause in PAUSE_SECONDS:
             try:
-                return await work(self.table.route(id))
+                return await attempt()
             except Unreachable:
                 self._metrics.retries.labels(id).inc()
             await asyncio.sleep(pause)
             await asyncio.to_thread(self.table.refresh, id)
-        return await work(self.table.route(id))
+        return await attempt()
 
-    async def reply(self, route: Route, asked: Chat | str, sampling: Sampling | None = None) -> Completion:
+    async def reply(self, route: Route, question: Question) -> Completion:
         """Generates a whole response. With best-of, it holds only the best candidates, best first."""
-        sampling = sampling or Sampling()
-        path, body = await self._request(route, asked, sampling)
-        choosing = body["n"] > sampling.replies
+        path, body = await self._request(route, question)
+        wanted, wants_logprobs = question.sampling.replies, "logprobs" in body
+        choosing = body["n"] > wanted
         if choosing:  # even with a reward model, as a fallback if that model fails
-            body["logprobs"] = True if path == _CHAT else 0
-        completion = self._counted(route, await self.upstream.post(route, path, body, Completion))
+            body.setdefault("logprobs", True if path == _CHAT else 0)
+        completion = await self.upstream.post(route, path, body, Completion)
+        self._received(route, question.access, completion)
         if len(choices := completion.choices) != body["n"]:
             raise server_failed(route, f"it gave {len(choices)} replies where {body['n']} were asked for")
         if choosing:
-            scores = await self._scores(route, asked, choices)
+            scores = await self._scores(route, question.prompt, choices)
             choices = [choices[i] for i in sorted(range(len(choices)), key=lambda i: -scores[i])]
-        best = enumerate(choices[: sampling.replies])
-        return Completion(
-            [Choice(i, each.said, finish_reason=each.finish_reason) for i, each in best], completion.usage
-        )
+        best = [
+            structs.replace(each, index=index, logprobs=each.logprobs if wants_logprobs else None)
+            for index, each in enumerate(choices[:wanted])
+        ]
+        return Completion(best, completion.usage)
 
-    async def stream(self, route: Route, asked: Chat | str, sampling: Sampling) -> AsyncGenerator[Completion, None]:
+    async def stream(self, route: Route, question: Question) -> AsyncGenerator[list[Completion], None]:
         """Streams a response. With best-of it comes as one chunk, since the best is known only when all have ended."""
-        if sampling.fields(route.submission.generation_params)["n"] > sampling.replies:
-            yield await self.reply(route, asked, sampling)
+        if question.sampling.fields(route.submission.generation_params)["n"] > question.sampling.replies:
+            yield [_as_chunk(await self.reply(route, question))]
             return
-        path, body = await self._request(route, asked, sampling)
+        path, body = await self._request(route, question)
         body |= {"stream": True, "stream_options": {"include_usage": True}}
-        async with aclosing(self.upstream.events(route, path, body, Completion)) as chunks:
-            async for chunk in chunks:
-                yield self._counted(route, chunk)
-
-    async def _request(self, route: Route, asked: Chat | str, sampling: Sampling) -> tuple[str, dict[str, Any]]:
-        submission, count = route.submission, partial(self.counting.text, route)
-        if submission.task != "generate":
-            raise Refusal(400, "wrong_task", f'"{route.id}" is a classifier. Send its input to /classify.', "model")
-        limit = submission.generation_params.max_input_tokens
-        body = sampling.fields(submission.generation_params)
+        pieces, is_counted = 0, False
         try:
-            if isinstance(asked, str):
-                prompt = await fit_text(asked, limit, count)
-            elif submission.formatter:
-                prompt = await fit_prompt(asked.conversation(with_system=True), submission.formatter, limit, count)
-            else:
-                conversation = asked.conversation(with_system=False)
-                turns = await fit_chat(conversation, asked.system, limit, partial(self.counting.chat, route))
-                return _CHAT, body | {"messages": turns}
-        except DoesNotFit as error:
-            raise Refusal(400, "context_length_exceeded", f'For "{route.id}", {error}.') from None
-        # The server's tokenizer may add a token that tokenizer.json does not.
-        body["truncate_prompt_tokens"] = limit
-        return _TEXT, body | {"prompt": prompt, "add_special_tokens": not starts_with_bos(prompt)}
+            async with aclosing(self.upstream.events(route, path, body, Completion)) as batches:
+                async for batch in batches:
+                    for chunk in batch:
+                        self._received(route, question.access, chunk)
+                        pieces, is_counted = pieces + len(chunk.choices), is_counted or chunk.usage is not None
+                    yield batch
+        finally:
+            # Only a stream's end has its usage. A client that leaves before has had about a token in each piece.
+            if not is_counted and pieces:
+                self.count(question.access, Usage(0, pieces))
 
-    async def _scores(self, route: Route, asked: Chat | str, choices: list[Choice]) -> list[float]:
-        if (name := route.submission.reward_model) is not None:
+    def count(self, access: Access, usage: Usage | None) -> None:
+        """Adds a server's usage to the request's and to the metrics."""
+        if usage:
+            read, written = usage.prompt_tokens or 0, usage.completion_tokens or 0
+            access.prompt_tokens += read
+            access.completion_tokens += written
+            self._metrics.count_tokens(access.submission, access.key.name, read, written)
+
+    async def _request(self, route: Route, question: Question) -> tuple[str, Json]:
+        submission, asked, options = route.submission, question.prompt, question.options
+        require_task(submission, "generate")
+        window = Window(route, self.counting, options.window)
+        body = question.sampling.fields(submission.generation_params, is_structured=options.is_structured)
+        if not isinstance(asked, Chat):
+            body |= options.passed
+            body["prompt"] = await window.text(asked) if isinstance(asked, str) else window.tokens(asked)
+        elif submission.formatter:
+            body |= options.for_formatter(submission, asked)
+            body["prompt"] = await window.formatted(asked.conversation(), submission.formatter)
+        else:
+            body |= options.for_template(submission)
+            body["messages"] = await window.chat(asked, {name: body[name] for name in TEMPLATE_FIELDS if name in body})
+        question.access.truncated_tokens += window.cut
+        if "messages" in body:
+            return _CHAT, body
+        # The server's tokenizer may add a token that tokenizer.json does not.
+        body["truncate_prompt_tokens"] = window.limit
+        body.setdefault("add_special_tokens", not (isinstance(body["prompt"], str) and starts_with_bos(body["prompt"])))
+        return _TEXT, body
+
+    async def _scores(self, route: Route, asked: Prompt, choices: list[Choice]) -> list[float]:
+        if (name := route.submission.reward_model) is not None and not isinstance(asked, list):
             texts = [choice.said for choice in choices]
             try:
                 async with asyncio.timeout(REWARD_SECONDS):
@@ -139,10 +183,17 @@ class Replier:
                 return scores
         return [choice.mean_logprob for choice in choices]
 
-    def _counted(self, route: Route, completion: Completion) -> Completion:
-        if any(choice.finish_reason in ("abort", "error") for choice in completion.choices):
-            raise server_failed(route, "it gave up on the reply")
-        if usage := completion.usage:
-            self._metrics.tokens.labels(route.id, "prompt").inc(usage.prompt_tokens)
-            self._metrics.tokens.labels(route.id, "completion").inc(usage.completion_tokens)
-        return completion
+    def _received(self, route: Route, access: Access, completion: Completion) -> None:
+        for choice in completion.choices:
+            if choice.finish_reason in ("abort", "error"):
+                raise server_failed(route, "it gave up on the reply")
+        if completion.usage:
+            self.count(access, completion.usage)
+
+
+def _as_chunk(whole: Completion) -> Completion:
+    """In a stream, each tool call says which one it is."""
+    for choice in whole.choices:
+        if choice.message and choice.message.tool_calls:
+            choice.message.tool_calls = [call | {"index": at} for at, call in enumerate(choice.message.tool_calls)]
+    return whole

@@ -34,7 +34,7 @@ async def rewards(
         fitting = [fit_text(asked + candidate, limit, count) for candidate in candidates]
     else:
         formatter = judged.reward_formatter or judge.submission.formatter or _default_formatter()
-        formatter, before = replace(formatter, response_template=""), asked.conversation(with_system=True)
+        formatter, before = replace(formatter, response_template=""), asked.conversation()
         afters = (replace(before, messages=(*before.messages, Message("assistant", c.strip()))) for c in candidates)
         fitting = [fit_prompt(after, formatter, limit, count) for after in afters]
     texts = await asyncio.gather(*fitting)

@@ -24,9 +24,10 @@ class Sampling(Struct, kw_only=True):
     min_p: Annotated[float, Meta(ge=0, le=1)] | None = None
     presence_penalty: Penalty | None = None
     frequency_penalty: Penalty | None = None
+    repetition_penalty: Annotated[float, Meta(gt=0)] | None = None
     seed: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None = None
-    stop: Stop | Annotated[list[Stop], Meta(max_length=4)] | None = None
-    max_tokens: Positive | None = None
+    stop: Stop | Annotated[list[Stop], Meta(max_length=16)] | None = None
+    max_tokens: Annotated[int, Meta(ge=0)] | None = None
     max_completion_tokens: Positive | None = None
     n: Annotated[int, Meta(ge=1, le=16)] | None = None
     best_of: Positive | None = None
@@ -35,15 +36,23 @@ class Sampling(Struct, kw_only=True):
     def replies(self) -> int:
         return self.n or 1
 
-    def fields(self, params: GenerationParams) -> dict[str, Any]:
-        """The sampling fields to send to the model server. Their `n` is the number of candidates to generate."""
+    def fields(self, params: GenerationParams, *, is_structured: bool = False) -> dict[str, Any]:
+        """The sampling fields to send to the model server. Their `n` is the number of candidates to generate.
+
+        A structured reply ends by itself, so the submission's stopping words, which might cut it, are left out.
+        """
         body = {name: getattr(params if getattr(self, name) is None else self, name) for name in _DEFAULTED}
         greedy = body["temperature"] < _GREEDY
         if greedy and self.replies > 1:
             raise Refusal(400, "invalid_request", "n must be 1 at temperature 0, where all replies are alike.", "n")
         body["n"] = 1 if greedy else max(self.replies, min(self.best_of or params.best_of, params.best_of))
         limits = (self.max_tokens, self.max_completion_tokens, params.max_output_tokens)
-        body["max_tokens"] = min(limit for limit in limits if limit)
-        if stops := [*params.stopping_words, *([self.stop] if isinstance(self.stop, str) else self.stop or ())]:
+        body["max_tokens"] = min(limit for limit in limits if limit is not None)
+        if (penalty := self.repetition_penalty or params.repetition_penalty) != 1:
+            body["repetition_penalty"] = penalty
+        if stops := [
+            *(() if is_structured else params.stopping_words),
+            *([self.stop] if isinstance(self.stop, str) else self.stop or ()),
+        ]:
             body["stop"] = list(dict.fromkeys(stops))
         return body if self.seed is None else body | {"seed": self.seed}

@@ -1,5 +1,6 @@
 """The gateway's route table: the fleet and its records from git, and the routes from the backend's addresses."""
 
+import asyncio
 import logging
 import threading
 import time
@@ -32,6 +33,7 @@ from reconciler.spec.settings import Settings
 GIT_SECONDS = 30
 HURRIED_GIT_SECONDS = 2
 RETRY_SECONDS = 0.5
+CATCH_UP_SECONDS = 3
 log = logging.getLogger(__name__)
 
 
@@ -56,6 +58,9 @@ class RouteTable:
         self.git_read_at: float | None = None
         self.git_asked_at: float | None = None
         self.failing: dict[str, str] = {}
+        self._routed: set[str] = set()
+        self._gone_at: dict[str, float] = {}
+        self._git_as_of, self._woken, self._noting = 0.0, threading.Event(), threading.Lock()
         try:
             self._follow_git()
         except (Outage, CannotRun) as error:
@@ -65,6 +70,7 @@ class RouteTable:
             log.warning("%s; going by the settings that were read last", redact(str(error)))
             self.settings, self.failing["git"] = remembered, str(error)
         self._placed, self._addresses = self.settings, self._open(self.settings)
+        self._note_routes()
         for follower in (
             ("git", self._follow_git, self._rest_from_git),
             ("addresses", self._follow_addresses, self._rest_from_addresses),
@@ -74,6 +80,7 @@ class RouteTable:
     def close(self) -> None:
         self._closed.set()
         self._hurried.set()
+        self._woken.set()
         self._addresses.close()
         self._mirror.close()
         self.arena.close()
@@ -81,6 +88,24 @@ class RouteTable:
     @property
     def routes(self) -> Mapping[str, Route]:
         return self._addresses.routes
+
+    def knows(self, id: str) -> bool:
+        return id in self.routes or (
+            self.fleet is not None and (id in self.fleet.submissions or id in self.fleet.broken)
+        )
+
+    async def serving(self, id: str) -> Route:
+        """`route`, after a fresh read of git if the route has gone since the last one, since only git says why."""
+        if id not in self.routes:
+            self._note_routes()
+            deadline = time.monotonic() + CATCH_UP_SECONDS
+            while (
+                self._gone_at.get(id, 0) > self._git_as_of and "git" not in self.failing and time.monotonic() < deadline
+            ):
+                self._hurried.set()
+                self._woken.set()
+                await asyncio.sleep(0.02)
+        return self.route(id)
 
     def route(self, id: str) -> Route:
         if route := self.routes.get(id):
@@ -90,12 +115,7 @@ class RouteTable:
             message = f'The model "{id}" is {submission.state}. Set state: active in its file to serve it again.'
             raise Refusal(404, "model_inactive", message, "model")
         record = entry.record if (entry := self.entries.get(id)) else None
-        if (
-            submission
-            and record
-            and record.reason in (BY_BATTLES, BY_AGE)
-            and record.status in ("inactive", "torndown")
-        ):
+        if submission and record and record.reason in (BY_BATTLES, BY_AGE, "Retiring"):
             message = f'The arena retired the model "{id}" ({record.reason}). Raise redeploy in its file to revive it.'
             raise Refusal(404, "model_inactive", message, "model")
         if submission or (self.fleet and id in self.fleet.broken):
@@ -152,7 +172,7 @@ class RouteTable:
         return addresses
 
     def _follow_git(self) -> None:
-        self.git_asked_at = time.time()
+        self.git_asked_at, began = time.time(), time.monotonic()
         try:
             self._fetch()
         except Outage:
@@ -160,18 +180,26 @@ class RouteTable:
             raise
         finally:
             self.git_asked_at = None
-        self.git_read_at = time.time()
+        self.git_read_at, self._git_as_of = time.time(), began
 
     def _rest_from_git(self) -> None:
-        self._closed.wait(HURRIED_GIT_SECONDS)
+        self._woken.wait(HURRIED_GIT_SECONDS)
         self._hurried.wait(GIT_SECONDS - HURRIED_GIT_SECONDS)
         self._hurried.clear()
+        self._woken.clear()
 
     def _follow_addresses(self) -> None:
         if Placement.of(settings := self.settings) != Placement.of(self._placed):
             left, self._addresses, self._placed = self._addresses, self._open(settings), settings
             left.close()
+        self._note_routes()
         self._addresses.follow()
+
+    def _note_routes(self) -> None:
+        with self._noting:
+            if (routed := set(self.routes)) != self._routed:
+                self._gone_at |= dict.fromkeys(self._routed - routed, time.monotonic())
+                self._routed = routed
 
     def _rest_from_addresses(self) -> None:
         self._closed.wait(RETRY_SECONDS * ("addresses" in self.failing))

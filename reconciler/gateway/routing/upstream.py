@@ -37,16 +37,27 @@ class Upstream:
         async with self._response(route, path, body) as response:
             return _decoded(route, await response.read(), shape)
 
-    async def events(self, route: Route, path: str, body: dict[str, Any], shape: type[T]) -> AsyncGenerator[T, None]:
+    async def events(
+        self, route: Route, path: str, body: dict[str, Any], shape: type[T]
+    ) -> AsyncGenerator[list[T], None]:
+        """Yields a stream's events, as many at once as have arrived."""
         async with self._response(route, path, body) as response:
             parser, ended = EventParser(), False
             while not ended:
                 chunk = await response.content.readany()
-                for data in parser.feed(chunk):
-                    if data == DONE:
-                        await response.read()  # so that the connection is kept
-                        return
-                    yield _decoded(route, data, shape)
+                events, batch = parser.feed(chunk), []
+                try:
+                    for data in events[: events.index(DONE)] if DONE in events else events:
+                        batch.append(_decoded(route, data, shape))
+                except Refusal:
+                    if batch:  # what came before the server's error is still part of the reply
+                        yield batch
+                    raise
+                if batch:
+                    yield batch
+                if DONE in events:
+                    await response.read()  # so that the connection is kept
+                    return
                 if len(parser.partial_line) > MAX_EVENT_BYTES:
                     raise server_failed(route, f"it sent an event of more than {MAX_EVENT_BYTES:,} bytes")
                 ended = not chunk

@@ -52,7 +52,9 @@ def check_tensors(repo: str, contents: Contents, tensors: Tensors) -> list[str]:
     """Raises `Terminal` if a loader would fail or would make up weights. Returns warnings."""
     if not (_has_layers(tensors) or layer_count(text_config(contents.config))):
         return []  # neither side names a layer, so there is nothing to compare
-    layout = layout_of(contents.config, contents.architecture or _usual_architecture(contents), tensors)
+    architecture = contents.architecture or _usual_architecture(contents)
+    # An embedding model is saved without its head, whatever architecture its config names.
+    layout = None if contents.pooling else layout_of(contents.config, architecture, tensors)
     specific = _against_layout(layout, tensors) if layout else _against_any_decoder(contents, tensors)
     for problems in (_of_trainers(contents, tensors), _of_layer_count(contents, tensors, layout), specific):
         if problem := next(problems, None):
@@ -65,7 +67,7 @@ def check_tensors(repo: str, contents: Contents, tensors: Tensors) -> list[str]:
 def _usual_architecture(contents: Contents) -> str | None:
     """What transformers loads from a config that names no architecture."""
     family = DECODERS.get(contents.config["model_type"])
-    return family and f"{family.name}ForCausalLM"
+    return f"{family.name}ForCausalLM" if family else None
 
 
 def _has_layers(tensors: Tensors) -> bool:
@@ -112,7 +114,8 @@ def _against_layout(layout: Layout, tensors: Tensors) -> Iterator[str]:
 
 def _against_any_decoder(contents: Contents, tensors: Tensors) -> Iterator[str]:
     config, text = contents.config, text_config(contents.config)
-    if not (contents.architecture or "").endswith(("ForCausalLM", "LMHeadModel")):
+    if contents.pooling or not (contents.architecture or "").endswith(("ForCausalLM", "LMHeadModel")):
+        yield from _odd_layer(tensors)
         return
     is_tied = config.get("tie_word_embeddings", config["model_type"] not in catalog().transformers.untied)
     if not is_tied and not any(_HEAD.search(name) and layer_of(name) is None for name in tensors):

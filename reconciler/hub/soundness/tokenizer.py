@@ -82,9 +82,7 @@ def _warnings(checkpoint: Checkpoint, config: dict[str, Any], named: dict[str, s
         and shape.details.model_type.startswith("gemma")
         and tokenizer.token_to_id("<unk>") is None
     ):
-        found.append(
-            f"{repo} names no tokenizer_class, and its family's does not suit it. Save the tokenizer again."
-        )
+        found.append(f"{repo} names no tokenizer_class, and its family's does not suit it. Save the tokenizer again.")
     # Published models have spare tokens past their embeddings, but none that every prompt or reply holds.
     rows = shape.details.vocabulary if shape and shape.details else 0
     ids = {named[key]: tokenizer.token_to_id(named[key]) for key in ("bos_token", "eos_token") if key in named}

@@ -22,7 +22,7 @@ class Survey:
 def survey(checkpoint: Checkpoint, tensors: dict[str, Tensor]) -> Survey | None:
     """Returns None if the architecture, or any tensor, is not in the table of families."""
     layout = layout_of(checkpoint.contents.config, checkpoint.contents.architecture, tensors)
-    if layout is None or layout.unexpected:
+    if layout is None or layout.unexpected or checkpoint.contents.pooling:
         return None
     spared = [name.removesuffix(".weight") for name, slot in layout.slots.items() if slot.role == "spared"]
     quantized = frozenset(name for name, slot in layout.slots.items() if slot.role == "quantized")

@@ -28,7 +28,7 @@ def reference_violations(submission: Submission, fleet: Mapping[str, Submission 
 
     `fleet` has an entry for every submission file, which is None if the file is broken.
     """
-    if submission.state != "active" or submission.task == "classify":
+    if submission.state != "active" or submission.task != "generate":
         return
     for field, id in ((REWARD_MODEL, submission.reward_model), (BASELINE, submission.gates.fidelity.baseline)):
         if id is None:

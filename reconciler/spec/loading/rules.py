@@ -10,7 +10,7 @@ from reconciler.spec.fleet import Severity
 from reconciler.spec.gpus import specified
 from reconciler.spec.loading.wording import Field, quoted, suggestion
 from reconciler.spec.settings import Settings
-from reconciler.spec.submission import CALIBRATED, Formatter, Submission
+from reconciler.spec.submission import CALIBRATED, RESERVED_TEMPLATE_VARIABLES, Formatter, Submission
 
 _S3_URL = re.compile(r"s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/.*)?")
 _PASSWORD = re.compile(r"^postgres\w*://[^/@]*:[^@]*@|[?&]password=")
@@ -66,7 +66,17 @@ def violations(submission: Submission) -> Iterator[Violation]:
     for section in ("formatter", "reward_formatter"):
         if formatter := getattr(submission, section):
             yield from _placeholders(formatter, section)
-    if submission.task == "classify":
+    if serving.args.get("enable-auto-tool-choice") and "tool-call-parser" not in serving.args:
+        message = "vLLM does not start with enable-auto-tool-choice and no tool-call-parser; add one, such as hermes"
+        yield Violation((("serving", "args", "enable-auto-tool-choice"),), message)
+    if submission.formatter and sampling.chat_template_kwargs and submission.task == "generate":
+        message = "chat_template_kwargs has no effect, since the formatter takes the place of the chat template"
+        yield Violation((("generation_params", "chat_template_kwargs"), ("formatter",)), message, "warning")
+    for name in sampling.chat_template_kwargs.keys() & RESERVED_TEMPLATE_VARIABLES:
+        yield Violation(
+            (("generation_params", "chat_template_kwargs", name),), f"{name} is the server's to set; remove it"
+        )
+    if submission.task != "generate":
         of_replies = {
             ("generation_params", "best_of"): sampling.best_of > 1,
             ("reward_model",): submission.reward_model,
@@ -74,7 +84,9 @@ def violations(submission: Submission) -> Iterator[Violation]:
             ("gates", "safety", "min_score"): submission.gates.safety.min_score is not None,
         }
         for field in filter(of_replies.get, of_replies):
-            yield Violation((field, ("task",)), f"{field[-1]} is for models that write replies, not for task: classify")
+            yield Violation(
+                (field, ("task",)), f"{field[-1]} is for models that write replies, not for task: {submission.task}"
+            )
 
 
 def fleet_violations(submission: Submission, settings: Settings) -> Iterator[Violation]:

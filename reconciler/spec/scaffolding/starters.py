@@ -48,9 +48,11 @@ def is_branch(name: str) -> bool:
     return bool(re.fullmatch(schema("settings")["properties"]["git"]["properties"]["branch"]["pattern"], name))
 
 
-def submission_text(values: Mapping[str, str]) -> str:
-    return modeline("submission", "..") + fields_text(values)
+def submission_text(values: Mapping[str, str], suited: Mapping[str, object], comment: str) -> str:
+    """A new submission. `suited` are the fields that follow from its model, and `comment` explains their limits."""
+    more = fields_text(suited).replace("generation_params:\n", f"generation_params:\n  # {comment}\n") if suited else ""
+    return modeline("submission", "..") + fields_text(values) + more
 
 
-def fields_text(values: Mapping[str, str]) -> str:
+def fields_text(values: Mapping[str, object]) -> str:
     return yaml.safe_dump(dict(values), sort_keys=False)

@@ -36,7 +36,7 @@ class StoredShape(Struct, frozen=True):
     kv_heads: int | None
     kv_values: int
     context: int | None
-    task: Literal["generate", "classify", "other"] | None
+    task: Literal["generate", "classify", "embed", "other"] | None
     has_chat_template: bool
     multimodal: bool
     details: StoredDetails | UnsetType = UNSET

@@ -64,11 +64,11 @@ def test_another_origin_may_post_only_with_a_key(front, cookie, sender):
 
 def test_a_cookie_holds_on_any_replica_until_it_expires_or_its_key_goes():
     value = Keys([KEY], lambda: 0).cookie_for(request(authorization=f"Bearer {KEY}"))
-    Keys(["new", KEY], lambda: COOKIE_SECONDS - 1).admit(request(cookie=f"{COOKIE}={value}"))
+    Keys(["new", KEY], lambda: COOKIE_SECONDS - 1).identify(request(cookie=f"{COOKIE}={value}"))
     refused = [([KEY], COOKIE_SECONDS, value), (["new"], 0, value), ([KEY], 0, f"9{value}"), ([KEY], 0, "é")]
     for keys, now, sent in refused:
         with pytest.raises(Refusal, match="missing or wrong"):
-            Keys(keys, lambda now=now: now).admit(request(cookie=f"{COOKIE}={sent}"))
+            Keys(keys, lambda now=now: now).identify(request(cookie=f"{COOKIE}={sent}"))
 
 
 def test_the_page_may_load_nothing_from_elsewhere(front):

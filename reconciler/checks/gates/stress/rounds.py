@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from statistics import fmean
 
-from reconciler.checks.client.classify import CLASSIFY, read_scores
+from reconciler.checks.client.classify import CLASSIFY, EMBED, read_scores
 from reconciler.checks.client.completions import Reply, read_reply
 from reconciler.checks.client.load import LoadGenerator
 from reconciler.checks.client.messages import Request, RequestError, Response
@@ -47,10 +47,10 @@ def stress(load: LoadGenerator, target: Target, progress: Callable[[str], None])
     """Warms the server up and runs the rounds. Only a round that is too slow is followed by another."""
     submission = target.submission
     gate = submission.gates.stress
-    classifies = submission.task == "classify"
+    pools = submission.task != "generate"
     progress("warming up")
     try:
-        requests = classify_traffic(load, target) if classifies else Traffic(load, target).requests()
+        requests = classify_traffic(load, target) if pools else Traffic(load, target).requests()
     except WarmUpFailed as failed:
         return failed_warm_up(failed.errors, load.url, submission)
     except NoPromptFits as error:
@@ -63,9 +63,9 @@ def stress(load: LoadGenerator, target: Target, progress: Callable[[str], None])
         if _has_failed(in_turn, burst, gate):
             return Verdict(figures, diagnose(_errors(outcomes), _summary(figures, gate), load.url, submission))
         replies = _replies(outcomes)
-        if failure := judge_scores(replies) if classifies else judge_texts(replies, submission):
+        if failure := judge_scores(replies) if pools else judge_texts(replies, submission):
             return Verdict(figures, failure)
-        if not classifies and (note := note_on_endings(replies, submission)):
+        if not pools and (note := note_on_endings(replies, submission)):
             figures = replace(figures, warning=note)
         verdict = Verdict(figures, judge_latency(figures, gate))
         if verdict.failure is None:
@@ -96,7 +96,7 @@ def _round(
 
 
 def _read(request: Request, outcome: Response | RequestError) -> Reply | RequestError:
-    return read_scores(request, outcome) if request.path == CLASSIFY else read_reply(request, outcome)
+    return read_scores(request, outcome) if request.path in (CLASSIFY, EMBED) else read_reply(request, outcome)
 
 
 def _has_failed(in_turn: Outcomes, burst: Outcomes, gate: StressGate) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import count, cycle
 
-from reconciler.checks.client.classify import classify_request, read_scores
+from reconciler.checks.client.classify import pooling_request, read_scores
 from reconciler.checks.client.completions import Prompt, Reply, as_chat, completion_request, read_reply
 from reconciler.checks.client.load import LoadGenerator
 from reconciler.checks.client.messages import Request, RequestError
@@ -147,4 +147,4 @@ def _classifier_request(target: Target, number: int) -> Request:
     random.Random(number).shuffle(lines)
     # Raw scores, because a confident model's probabilities all round to 1.
     fields = {"truncate_prompt_tokens": limit, "use_activation": False, "cache_salt": secrets.token_hex(16)}
-    return classify_request(target.model, ["\n".join(lines)], **fields)
+    return pooling_request(target.submission.task, target.model, ["\n".join(lines)], **fields)

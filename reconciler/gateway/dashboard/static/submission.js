@@ -110,7 +110,7 @@ function factsCard({ record, replicas }) {
     replicas && (replicas[0] === replicas[1] ? plural(replicas[0], "replica") : `${replicas.join(" to ")} replicas`);
   const facts = [
     ["Developer", record.developer_uid],
-    ["Model", listed(record.model_architecture, record.model_size, record.task === "classify" && "classifier")],
+    ["Model", listed(record.model_architecture, record.model_size, { classify: "classifier", embed: "embeddings" }[record.task])],
     ["Revision", commit(record.revision)],
     [
       "Weights",
@@ -120,7 +120,7 @@ function factsCard({ record, replicas }) {
     [
       "Sampling",
       params &&
-        record.task !== "classify" &&
+        !["classify", "embed"].includes(record.task) &&
         `temperature ${params.temperature}, top_p ${params.top_p}, best of ${params.best_of}`,
     ],
     ["Reward model", record.reward_model && link(record.reward_model)],

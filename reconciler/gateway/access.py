@@ -1,0 +1,71 @@
+"""What is known of a request as it is answered. It ends up in the reply's headers, the metrics and the access log."""
+
+import re
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import msgspec
+
+from reconciler.gateway.key_file import Key
+from reconciler.gateway.keys import ANYONE
+
+_REQUEST_ID = re.compile(r"[\w.:/=+-]{1,128}", re.ASCII)
+_FIELD_NAME = re.compile(r"\w{1,64}", re.ASCII)
+_MOST_IGNORED = 20
+
+
+@dataclass(slots=True)
+class Access:
+    """One request. `submission` is empty unless the fleet has the one that was asked for. Times are seconds."""
+
+    request_id: str = ""
+    key: Key = ANYONE
+    submission: str = ""
+    revision: str = ""
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    truncated_tokens: int = 0
+    ignored_fields: Sequence[str] = ()
+    first_token_seconds: float | None = None
+    began: float = field(default_factory=time.perf_counter)
+
+    @staticmethod
+    def begin(sent_id: str) -> "Access":
+        """Keeps the id that a client or a proxy has given the request, if it is fit for a header and a log."""
+        return Access(sent_id if _REQUEST_ID.fullmatch(sent_id) else secrets.token_hex(16))
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self.began
+
+    def headers(self) -> list[tuple[bytes, bytes]]:
+        values = {
+            b"x-request-id": self.request_id,
+            b"x-submission": self.submission,
+            b"x-revision": self.revision,
+            b"x-truncated-tokens": self.truncated_tokens,
+            b"x-ignored-fields": ", ".join(filter(_FIELD_NAME.fullmatch, self.ignored_fields[:_MOST_IGNORED])),
+        }
+        return [(name, str(value).encode()) for name, value in values.items() if value]
+
+    def log_line(self, route: str | None, status: int, error: str | None) -> bytes:
+        """A line of JSON. It has the route's pattern and not the path, so that no text of the client's gets in."""
+        entry = {
+            "time": datetime.now(UTC),
+            "request_id": self.request_id,
+            "key": self.key.name or None,
+            "route": route,
+            "submission": self.submission or None,
+            "revision": self.revision or None,
+            "status": status,
+            "error": error,
+            "prompt_tokens": self.prompt_tokens,
+            "completion_tokens": self.completion_tokens,
+            "truncated_tokens": self.truncated_tokens,
+            "first_token_seconds": self.first_token_seconds and round(self.first_token_seconds, 4),
+            "seconds": round(self.seconds, 4),
+        }
+        return msgspec.json.encode(entry) + b"\n"
