@@ -44,6 +44,8 @@ gateway:
   # It faces clients, so it has Secrets of its own. keys and git must exist.
   secrets:
     keys: reconciler-gateway
+    # Holds the file of named keys as keys.yaml. With it, the Secret above is optional.
+    namedKeys: ""
     git: reconciler-gateway-git
     s3: reconciler-gateway-s3
   service:

@@ -42,7 +42,10 @@ spec:
             - {name: HOME, value: /home/reconciler}
             - name: RECONCILER_API_KEYS
               valueFrom:
-                secretKeyRef: {name: {{ $gateway.secrets.keys | quote }}, key: keys}
+                secretKeyRef: {name: {{ $gateway.secrets.keys | quote }}, key: keys{{ if $gateway.secrets.namedKeys }}, optional: true{{ end }}}
+            {{- if $gateway.secrets.namedKeys }}
+            - {name: RECONCILER_KEYS_FILE, value: /etc/reconciler/keys/keys.yaml}
+            {{- end }}
             {{- include "reconciler.gitEnv" . | nindent 12 }}
             {{- with $gateway.extraEnv }}
             {{- toYaml . | nindent 12 }}
@@ -58,12 +61,19 @@ spec:
               exec: {command: [sleep, "5"]}
           volumeMounts:
             - {name: git, mountPath: /etc/reconciler/git, readOnly: true}
+            {{- if $gateway.secrets.namedKeys }}
+            - {name: keys, mountPath: /etc/reconciler/keys, readOnly: true}
+            {{- end }}
             - {name: state, mountPath: /var/lib/reconciler}
             - {name: home, mountPath: /home/reconciler}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: git
           secret: {secretName: {{ $gateway.secrets.git | quote }}, defaultMode: 0440}
+        {{- with $gateway.secrets.namedKeys }}
+        - name: keys
+          secret: {secretName: {{ . | quote }}, defaultMode: 0440}
+        {{- end }}
         - {name: state, emptyDir: {}}
         - {name: home, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
