@@ -67,6 +67,16 @@ def test_pull_secrets_identities_and_prometheus_reach_their_objects():
     assert [each["metadata"]["labels"]["release"] for each in monitors] == ["prometheus"] * 3
 
 
+def test_named_keys_are_mounted_as_a_folder_so_that_a_change_reaches_the_gateway():
+    values = EVERYTHING | {"gateway": {"secrets": {"namedKeys": "teams"}}}
+    pod = rendered(values)["Deployment", "reconciler-gateway"]["spec"]["template"]["spec"]
+    env = {each["name"]: each for each in pod["containers"][0]["env"]}
+    [mount] = (each for each in pod["containers"][0]["volumeMounts"] if each["name"] == "keys")
+    assert (env["RECONCILER_KEYS_FILE"]["value"], "subPath" in mount) == (f"{mount['mountPath']}/keys.yaml", False)
+    assert env["RECONCILER_API_KEYS"]["valueFrom"]["secretKeyRef"]["optional"] is True
+    assert "teams" in [each.get("secret", {}).get("secretName") for each in pod["volumes"]]
+
+
 def test_the_api_server_accepts_the_chart_and_admits_its_pods_under_restricted(cluster, namespace):
     # The test cluster has no Prometheus operator, and its kubelet would run the pods.
     values = EVERYTHING | {"serviceMonitor": {}, "gateway": {"replicas": 0}}

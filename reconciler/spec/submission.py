@@ -26,7 +26,7 @@ class GenerationParams:
     best_of: int
     overflow: Literal["truncate", "refuse"] = "truncate"
     repetition_penalty: float = 1.0
-    chat_template_kwargs: dict[str, bool | int | float | str] = field(default_factory=dict)
+    chat_template_kwargs: dict[str, bool | int | float | str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
