@@ -17,7 +17,7 @@ from reconciler.core.types.world import Address, Operation, Probe, Reading, Run,
 from reconciler.faults import Failure
 from reconciler.stored.v1.jobs import decode_report
 
-STRESS = asdict(Stress(5, 0, {"50": 0.5, "99": 0.9}, 0.5, 1, 4, 0))
+STRESS = msgspec.to_builtins(Stress(5, 0, {"50": 0.5, "99": 0.9}, 0.5, 1, 4, 0))
 FIDELITY = asdict(Fidelity(20.0, 1000))
 LATENCY = Latency(5, 0.8, 6.0, 6.1, 6.5)
 RESULTS = {"score": Safety(0.9, 0.03, 100), "profile": Profile((LATENCY,), LATENCY)}

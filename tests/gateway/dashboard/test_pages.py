@@ -1,8 +1,8 @@
 """The pages, in a real browser."""
 
 import re
-from dataclasses import asdict
 
+import msgspec
 import pytest
 from playwright.sync_api import expect
 
@@ -22,7 +22,7 @@ kubernetes: {gpus: [{name: NVIDIA L4, price_per_hour: 0.5}]}
 arena: {eligibility: {min_battles: 20}}
 """
 MEASURED = {
-    "gates": {"stress": asdict(Stress(30, 0, {"50": 0.5, "90": 0.8, "99": 1.25}, 0.6, 1, 4, 0))},
+    "gates": {"stress": msgspec.to_builtins(Stress(30, 0, {"50": 0.5, "90": 0.8, "99": 1.25}, 0.6, 1, 4, 0))},
     "latencies": (Latency(1, 2.0, 0.5, 0.5, 0.6), Latency(8, 6.5, 1.2, 1.2, 1.5)),
     "best_throughput": 6.5,
     "timings": {"pack": 125, "deploy": 30, "gate": 4},
