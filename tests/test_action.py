@@ -127,10 +127,8 @@ def test_a_merge_that_would_stop_the_loop_fails_the_check(fleet, job):
 def test_a_failure_that_only_the_plan_finds_fails_the_check(fleet, job):
     models = fleet / "models/acme"
     write_checkpoint(models / "short", max_position_embeddings=64)
-    commit(
-        fleet,
-        {"reconciler.yaml": "models: {folders: [models]}\n", "submissions/new_v1.yaml": "model_repo: acme/short\n"},
-    )
+    settings = (fleet / "reconciler.yaml").read_text() + "models: {folders: [models]}\n"
+    commit(fleet, {"reconciler.yaml": settings, "submissions/new_v1.yaml": "model_repo: acme/short\n"})
     done, summary = job(online="false")
     assert (done.returncode, "::error" in done.stdout, "ContextTooLong" in summary) == (1, False, True), done.stdout
 

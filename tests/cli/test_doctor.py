@@ -198,7 +198,6 @@ def test_an_s3_secret_that_kserve_would_misread_fails_and_no_value_is_shown(user
 
 def test_an_old_driver_and_what_autoscaling_lacks_are_named(user, configure, cluster):
     label, keda = "nvidia.com/cuda.driver-version.major", {"autoscaler": "keda", "keda": {"prometheus_url": "http://p"}}
-    configure()
     commit(user, "submissions/a.yaml", "model_repo: acme/tiny\nserving: {max_replicas: 2}\n")
     cluster.patch("Node", None, NODE, {"metadata": {"labels": {label: "570"}}})
     try:

@@ -105,7 +105,7 @@ def test_work_outlives_every_way_to_stop_the_loop_and_run_follows_commits_and_de
     assert user("logs", ID).stdout.count("resolving acme/tiny") == 1
 
     [server] = user.processes(ENGINE)
-    user.append(FILE, "generation_params: {temperature: 0.9}\n")
+    user.append(FILE, "  temperature: 0.9\n")
     user.commit()
     with frozen(server):
         for command, number, status in STOPS:

@@ -7,6 +7,7 @@ from reconciler.engine.flags import parse_flags
 
 SCHEMA = json.loads((files("reconciler") / "schemas/submission.json").read_bytes())
 ARGS = SCHEMA["properties"]["serving"]["properties"]["args"]["properties"]
+PARSERS = {"tool-call-parser": "hermes", "reasoning-parser": "qwen3"}
 
 
 @pytest.mark.parametrize("name", ARGS)
@@ -15,7 +16,7 @@ def test_every_flag_that_a_submission_may_set_is_read_in_both_spellings(name):
     if rule["type"] == "boolean":
         cases = [([f"--{name}"], True), ([f"--no-{name}"], False)]
     else:
-        value = rule["enum"][-1] if "enum" in rule else rule["maximum"]
+        value = rule["enum"][-1] if "enum" in rule else PARSERS.get(name) or rule["maximum"]
         cases = [([f"--{name}={value}"], value), ([f"--{name}", str(value)], value)]
     for argv, expected in cases:
         assert getattr(parse_flags(["folder", *argv]), name.replace("-", "_")) == expected

@@ -128,7 +128,7 @@ def test_prompt_prints_what_the_gateway_sends_of_a_long_conversation(served, tmp
     prompt = command(site, "prompt", id, "--conversation", tmp_path / "chat.json")
     reply = front.openai.chat.completions.create(model=id, messages=LONG, max_tokens=1, extra_body=PERSONA)
     assert 40 < reply.usage.prompt_tokens == direct(url, "/tokenize", prompt=prompt)["count"] <= 64
-    assert "film critic" in prompt
+    assert ("film critic" if id == "smol" else "You are Mara. The user is Tom.\n\nMara is a") in prompt
     assert "line 40." in prompt
 
 

@@ -24,17 +24,22 @@ def llama(tmp_path):
     "config",
     [
         {"model_type": "granite"},
-        {"model_type": ["llama"]},
         {"architectures": ["LlamaForQuestionAnswering"]},
         {"architectures": None},
-        {"num_hidden_layers": 1},
-        {"num_hidden_layers": "2"},
         {"num_hidden_layers": 10**12},
         {"dtype": "float64"},
     ],
 )
 def test_an_unknown_architecture_is_not_streamed(llama, config):
     assert plan(rewrite(llama, **config)) is None
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"), [({"model_type": ["llama"]}, "has no model_type"), ({"num_hidden_layers": "2"}, "must be int")]
+)
+def test_a_config_that_transformers_would_not_load_is_refused(llama, config, cause):
+    with pytest.raises(Terminal, match=cause):
+        plan(rewrite(llama, **config))
 
 
 def test_an_unknown_tensor_is_not_streamed(llama):
@@ -51,7 +56,8 @@ def test_a_model_whose_tensors_could_not_be_aligned_is_not_streamed(tmp_path):
     [
         ("LlamaForCausalLM", UP, {}, UP),
         ("LlamaForCausalLM", "lm_head.weight", {}, "lm_head.weight"),
-        ("LlamaForCausalLM", None, {"num_hidden_layers": 3}, "model.layers.2."),
+        ("LlamaForCausalLM", None, {"num_hidden_layers": 3}, "they have 2 layers, and it says 3"),
+        ("LlamaForCausalLM", None, {"num_hidden_layers": 1}, "they have 2 layers, and it says 1"),
         ("LlamaForCausalLM", None, {"intermediate_size": 48}, "mlp.down_proj"),
         ("MixtralForCausalLM", "model.layers.1.block_sparse_moe.experts.1.w2.weight", {}, "experts.1.w2"),
         ("Qwen3VLForConditionalGeneration", "model.visual.blocks.1.attn.qkv.weight", {}, "blocks.1.attn.qkv"),

@@ -46,6 +46,8 @@ class Story:
         self.reconciler("init", capture=True)
         self.configure()
         file = self.fleet / self.reconciler("new", MODEL, "--quantization", "fp8", capture=True).strip()
+        # `new` has written token limits that suit the model. Lower ones keep the demo short.
+        file.write_text(file.read_text().partition("generation_params:")[0])
         self.append(file, SMALL_GATE, show=file.read_text())
         self.commit(f"Add {file.stem}")
 
