@@ -4,11 +4,15 @@ import hashlib
 import json
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 COMMIT = "1" * 40
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
 
 
 @contextmanager
@@ -18,12 +22,18 @@ def serving(folder: Path) -> Iterator[str]:
         with path.open("rb") as file:
             hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
     info = json.dumps({"id": "acme/m", "sha": COMMIT, "siblings": [{"rfilename": name} for name in hashes]}).encode()
+    entries = [{"type": "file", "path": name, "size": (folder / name).stat().st_size, "oid": COMMIT} for name in hashes]
+    tree = json.dumps(entries).encode()
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
         def do_GET(self) -> None:
             if self.path.startswith("/api/models/"):
-                self.answer(200, {"Content-Length": len(info)})
-                self.wfile.write(info)
+                body = tree if "/tree/" in self.path else info
+                self.answer(200, {"Content-Length": len(body)})
+                self.wfile.write(body)
                 return
             if (name := self.path.rpartition("/")[2]) not in hashes:
                 self.answer(404, {"Content-Length": 0})
@@ -35,7 +45,7 @@ def serving(folder: Path) -> Iterator[str]:
             status = 206 if "Range" in self.headers else 200
             self.answer(status, headers | {"X-Repo-Commit": COMMIT, "ETag": f'"{hashes[name]}"'})
             if self.command == "GET":
-                with (folder / name).open("rb") as file:
+                with (folder / name).open("rb") as file, suppress(OSError):
                     self.connection.sendfile(file, start, stop - start)
 
         do_HEAD = do_GET
@@ -49,7 +59,7 @@ def serving(folder: Path) -> Iterator[str]:
         def log_message(self, *_: object) -> None:
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with _Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"

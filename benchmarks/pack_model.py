@@ -1,4 +1,4 @@
-"""Writes a bf16 Llama with random weights: `pack_model.py FOLDER COPIES`, about 1.56 GB for each copy."""
+"""Writes a bf16 Llama with random weights: `pack_model.py FOLDER COPIES [--one-file]`, about 1.56 GB for each copy."""
 
 import json
 import math
@@ -37,11 +37,11 @@ def write_shard(path: Path, shapes: dict[str, tuple[int, ...]], values: np.ndarr
             file.write(values[start : start + math.prod(shape)].view(np.uint8))
 
 
-def main(folder: Path, copies: int) -> None:
+def main(folder: Path, copies: int, *, in_one_file: bool) -> None:
     rng = np.random.default_rng(0)
     values = cast((rng.standard_normal(2**25, np.float32) * 0.02).view(np.uint32), "F32", "BF16")
     folder.mkdir(parents=True)
-    weight_map = {}
+    shards: dict[str, dict[str, tuple[int, ...]]] = {}
     for number in range(2 * copies):
         layers = range(number * LAYERS // 2, (number + 1) * LAYERS // 2)
         shapes = {f"model.layers.{layer}.{name}.weight": shape for layer in layers for name, shape in LAYER.items()}
@@ -49,9 +49,11 @@ def main(folder: Path, copies: int) -> None:
             shapes |= {"model.embed_tokens.weight": (VOCABULARY, WIDTH)}
         if number == 1:
             shapes |= {"lm_head.weight": (VOCABULARY, WIDTH), "model.norm.weight": (WIDTH,)}
-        shard = f"model-{number + 1:05}-of-{2 * copies:05}.safetensors"
+        shard = "model.safetensors" if in_one_file else f"model-{number + 1:05}-of-{2 * copies:05}.safetensors"
+        shards.setdefault(shard, {}).update(shapes)
+    for shard, shapes in shards.items():
         write_shard(folder / shard, shapes, values, rng)
-        weight_map |= dict.fromkeys(shapes, shard)
+    weight_map = {name: shard for shard, shapes in shards.items() for name in shapes}
     config = {
         "architectures": ["LlamaForCausalLM"],
         "model_type": "llama",
@@ -74,4 +76,4 @@ def main(folder: Path, copies: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]))
+    main(Path(sys.argv[1]), int(sys.argv[2]), in_one_file="--one-file" in sys.argv)

@@ -29,6 +29,10 @@ def release_tools():
     return _installed((*HELM, "cosign")) / "bin"
 
 
+def rclone():
+    return _installed(("rclone",)) / "bin/rclone"
+
+
 def postgresql():
     return _installed(DATABASE)
 

@@ -27,7 +27,7 @@ class Platform:
 
     backend: Backend
     store: Store
-    folders: tuple[Path, ...] = ()
+    folders: tuple[Path | str, ...] = ()
     gpu_budget: int | None = None
     busy_seconds: float = 0.5
     follow: Callable[[Callable[[], None]], None] | None = None

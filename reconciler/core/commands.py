@@ -6,8 +6,9 @@ import msgspec
 
 from reconciler.core.types.artifact import Model
 from reconciler.core.types.plans import Peer
+from reconciler.lanes import DEFAULT_MEMORY_MIB
 from reconciler.spec.settings import ProfilerSettings, SafetySettings, Settings
-from reconciler.spec.submission import CALIBRATED, Submission
+from reconciler.spec.submission import CALIBRATED, STREAMED, Submission
 
 # vLLM refuses more than four stopping words unless told otherwise. The value is the most that a submission may have,
 # not the number that it has, so that a change of stopping words restarts nothing.
@@ -20,8 +21,11 @@ def pack_arguments(model: Model, quantization: str, uri: str, settings: Settings
     if quantization == CALIBRATED:
         text = settings.packing.calibration
         arguments += (f"--calibration={text.url}", f"--calibration-sha256={text.sha256}")
-    if quantization == "fp8" and settings.packing.packer != "auto":
+    if quantization in STREAMED and settings.packing.packer != "auto":
         arguments.append(f"--packer={settings.packing.packer}")
+    if settings.packing.memory_mib != DEFAULT_MEMORY_MIB:
+        arguments.append(f"--memory-mib={settings.packing.memory_mib}")
+    arguments += (f"--copy-from={store}" for store in settings.store.reuse_from)
     if quantization != "none" and settings.models.publish_to:
         arguments.append(f"--reuse-from={settings.models.publish_to}")
     return arguments

@@ -52,7 +52,11 @@ def digest(*parts: object) -> str:
 def artifact_key(model: Model, quantization: str, settings: Settings | None = None) -> str:
     """The name of an artifact in the store. Only a calibrated recipe needs the settings."""
     text = settings.packing.calibration.sha256 if settings and quantization == CALIBRATED else None
-    return digest(model.repo, model.commit, f"{quantization}:{text}" if text else quantization, ARTIFACT_FORMAT)
+    return key_of(model.repo, model.commit, quantization, text)
+
+
+def key_of(repo: str, commit: str, quantization: str, calibration: str | None) -> str:
+    return digest(repo, commit, f"{quantization}:{calibration}" if calibration else quantization, ARTIFACT_FORMAT)
 
 
 def workload_hash(artifact: str, redeploy: int, spec: Mapping[str, Any]) -> str:

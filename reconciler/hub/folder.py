@@ -10,6 +10,7 @@ from pathlib import Path
 from reconciler.faults import Outage, Retry, Terminal
 from reconciler.hub.checkpoint import Checkpoint, open_checkpoint
 from reconciler.hub.source import DIGEST, cached_sha256, measured
+from reconciler.lanes import Window
 from reconciler.streams import Chunks, of_file
 
 
@@ -38,7 +39,7 @@ class FolderSource:
     def local(self, name: str) -> Path:
         return self.root / name
 
-    def stream(self, name: str, size: int) -> Chunks:
+    def stream(self, name: str, size: int, window: Window) -> Chunks:
         with _reading(self.root):
             try:
                 yield from measured(of_file(self._use(name)), self.repo, name, size, partial(self._note, name))
@@ -102,12 +103,9 @@ class CachedSource(FolderSource):
         super()._note(name, sha256)
 
 
-def find_folder(repo: str, folders: Sequence[Path]) -> Path | None:
-    for folder in folders:
-        with _reading(folder):
-            if (folder / repo).is_dir():
-                return folder / repo
-    return None
+def is_folder(path: Path) -> bool:
+    with _reading(path):
+        return path.is_dir()
 
 
 def open_folder(folder: Path, repo: str, revision: str | None, *, hashed: bool = True) -> Checkpoint:

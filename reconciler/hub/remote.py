@@ -12,11 +12,12 @@ from huggingface_hub import HfApi, ModelInfo, constants, hf_hub_download, try_to
 from reconciler.faults import Fault, Outage, Retry, Terminal
 from reconciler.hub.checkpoint import Checkpoint, open_checkpoint
 from reconciler.hub.contents import CONFIG
-from reconciler.hub.download import download, requesting, stated_sha256, stated_size
+from reconciler.hub.download import HubFile
 from reconciler.hub.errors import asking_hub, revision_not_found
 from reconciler.hub.folder import CachedSource
 from reconciler.hub.shards import read_header
 from reconciler.hub.source import COMMIT, DamagedCache, cached_sha256, measured
+from reconciler.lanes import Window
 from reconciler.streams import Chunks, of_file
 
 TIMEOUT_SECONDS = 15.0
@@ -34,7 +35,10 @@ class HubSource:
         self.names = frozenset(file.rfilename for file in info.siblings or ())
         self._revision = revision
         self._fetched: dict[str, Path] = {}
-        self._sizes: dict[str, int] = {}
+        self._files = {
+            file.rfilename: HubFile(repo, self.commit, file.rfilename, file.size, TIMEOUT_SECONDS)
+            for file in info.siblings or ()
+        }
         self._hashes = {file.rfilename: file.lfs.sha256 for file in info.siblings or () if file.lfs and file.lfs.sha256}
         self._git_ids = {file.rfilename: file.blob_id for file in info.siblings or () if file.blob_id and not file.lfs}
         self._damaged: set[str] = set()
@@ -43,22 +47,13 @@ class HubSource:
         if name in self._fetched:
             with self._fetched[name].open("rb") as file:
                 return file.read(limit)
-        data = bytearray()
-        with requesting(self.repo, self.commit, name, f"0-{limit - 1}", TIMEOUT_SECONDS) as response:
-            if response.status_code == 416:
-                return b""
-            if (size := stated_size(response)) is not None:
-                self._sizes[name] = size
-            if sha256 := stated_sha256(response):
-                self._hashes.setdefault(name, sha256)
-            for chunk in response.iter_bytes():
-                data += chunk
-                if len(data) >= limit:
-                    break
-        return bytes(data[:limit])
+        data = self._files[name].start(limit)
+        if sha256 := self._files[name].sha256:
+            self._hashes.setdefault(name, sha256)
+        return data
 
     def size(self, name: str) -> int | None:
-        return self._fetched[name].stat().st_size if name in self._fetched else self._sizes.get(name)
+        return self._fetched[name].stat().st_size if name in self._fetched else self._files[name].size
 
     def fetch(self, name: str) -> Path:
         try:
@@ -73,11 +68,10 @@ class HubSource:
         cached = try_to_load_from_cache(self.repo, name, revision=self.commit)
         return Path(cached) if isinstance(cached, str) and name not in self._damaged else None
 
-    def stream(self, name: str, size: int) -> Chunks:
+    def stream(self, name: str, size: int, window: Window) -> Chunks:
         check = partial(self._check, name)
         if not (cached := self.local(name)):
-            chunks = download(self.repo, self.commit, name, size, TIMEOUT_SECONDS)
-            yield from measured(chunks, self.repo, name, size, check)
+            yield from measured(self._files[name].stream(size, window), self.repo, name, size, check)
             return
         try:
             yield from measured(of_file(cached), self.repo, name, size, check)

@@ -1,4 +1,4 @@
-"""What a Hub repository and a folder have in common: named files that can be read."""
+"""What a Hub repository, a folder and a prefix in S3 have in common: named files that can be read."""
 
 import hashlib
 import re
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from reconciler.faults import Retry, Terminal
+from reconciler.lanes import Window
 from reconciler.streams import Chunks, tapped
 
 COMMIT = re.compile(r"[0-9a-fA-F]{40}")
@@ -40,7 +41,7 @@ class Source(Protocol):
     def local(self, name: str) -> Path | None:
         """The file's path, if it is already on this machine."""
 
-    def stream(self, name: str, size: int) -> Chunks:
+    def stream(self, name: str, size: int, window: Window) -> Chunks:
         """Streams the file without keeping a copy. Raises before the end if the size or the hash is wrong."""
 
     def sha256(self, name: str) -> str | None:

@@ -1,6 +1,5 @@
 """The pack job from end to end."""
 
-import os
 import secrets
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,11 +14,12 @@ from reconciler.core.types.artifact import ArtifactFile, Manifest, Model, Packer
 from reconciler.faults import Fault, Terminal
 from reconciler.hub.contents import CONFIG
 from reconciler.hub.source import DamagedCache
+from reconciler.lanes import DEFAULT_MEMORY_MIB, Lanes, cores
 from reconciler.packing import transfer
 from reconciler.packing.meter import Meter
 from reconciler.sizing.memory import packed_bytes
 from reconciler.sizing.shape import quantization_of
-from reconciler.spec.submission import Quantization
+from reconciler.spec.submission import STREAMED, Quantization
 from reconciler.store import Artifact, is_s3, open_artifact
 from reconciler.store.delivery import Delivery, NewFile
 from reconciler.store.space import require_room
@@ -38,11 +38,13 @@ def pack(
     url: str,
     *,
     revision: str | None = None,
-    folders: Sequence[Path] = (),
+    folders: Sequence[hub.Folder] = (),
     packer: PackerChoice = "auto",
     calibration: str | None = None,
     calibration_sha256: str | None = None,
     reuse_from: str | None = None,
+    copy_from: Sequence[str] = (),
+    memory_mib: int = DEFAULT_MEMORY_MIB,
     progress: Callable[[str], None],
     interval: float = 5.0,
 ) -> Manifest:
@@ -52,15 +54,18 @@ def pack(
     """
     artifact = open_artifact(url)
     progress(f"resolving {model}")
-    checkpoint = _open(model, revision, folders)
+    # Each of the two takes several round trips.
+    with ThreadPoolExecutor(1) as beside:
+        looked = beside.submit(artifact.finished)
+        checkpoint = _open(model, revision, folders)
     quantize = _needs_quantizing(checkpoint, quantization)
     forced = quantize and packer == "llmcompressor"
     text, text_sha256 = None, None
     if quantize and quantization == "int4-gptq":
         text, text_sha256 = _read_calibration(calibration, calibration_sha256)
-    job = _Job(checkpoint, quantization, text_sha256, artifact, progress, interval)
+    job = _Job(checkpoint, quantization, text_sha256, artifact, progress, interval, Lanes.within(memory_mib))
 
-    done = artifact.finished()
+    done = looked.result()
     if done and _made_alike(done, job.manifest(done.files, "llmcompressor" if forced else done.packer)):
         progress("already packed")
         return done
@@ -68,15 +73,17 @@ def pack(
     if not is_s3(url):
         _refuse_own_source(checkpoint, url)
 
+    if copy_from and (manifest := job.copy(copy_from, url)):
+        return manifest
     if not quantize:
         return job.stream(None)
     if reuse_from and not forced and (manifest := job.reuse(reuse_from)):
         return manifest
-    if quantization == "fp8" and not forced:
+    if quantization in STREAMED and not forced:
         # numpy is slow to import, and a copy does not need it.
-        from reconciler.packing.streaming import plan_fp8
+        from reconciler.packing.streaming import plan_conversion
 
-        if conversion := plan_fp8(checkpoint):
+        if conversion := plan_conversion(checkpoint, quantization):
             return job.stream(conversion)
     return job.compress(text)
 
@@ -89,6 +96,7 @@ class _Job:
     artifact: Artifact
     progress: Callable[[str], None]
     interval: float
+    lanes: Lanes
 
     def model(self) -> Model:
         """The model with its version. For a folder, this hashes any files that have not been read yet."""
@@ -103,14 +111,26 @@ class _Job:
         rewritten = dict(conversion.rewritten) if conversion else {CONFIG: transfer.source_config(checkpoint)}
         rewritten[CONFIG] = transfer.clean_config(rewritten[CONFIG])
         files |= {name: transfer.from_bytes(name, data) for name, data in rewritten.items()}
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(cores()) as pool:
             for shard in checkpoint.contents.shards:
                 files[shard] = (
-                    transfer.converted(checkpoint, shard, conversion, pool)
+                    transfer.converted(checkpoint, shard, conversion, pool, self.lanes.download)
                     if conversion
-                    else transfer.copied(checkpoint, shard)
+                    else transfer.copied(checkpoint, shard, self.lanes.download)
                 )
             return self._store(list(files.values()), "streaming")
+
+    def copy(self, stores: Sequence[str], own_url: str) -> Manifest | None:
+        from reconciler.packing.copying import copies_of
+
+        copies = copies_of(self.manifest((), "streaming"), stores)
+        if not (found := next((each for each in copies if each[0] != own_url), None)):
+            return None
+        url, artifact, manifest = found
+        self.progress(f"copying {url}")
+        return self._deliver(
+            digest(manifest.files), artifact.as_new_files(manifest, self.lanes.download), lambda _: manifest
+        )
 
     def reuse(self, owner: str) -> Manifest | None:
         from reconciler.packing.publishing import find_published
@@ -121,7 +141,9 @@ class _Job:
         copy = published.checkpoint
         self.progress(f"reusing {copy.model.repo}")
         try:
-            files = _small_files(copy) | {shard: transfer.copied(copy, shard) for shard in copy.contents.shards}
+            files = _small_files(copy) | {
+                shard: transfer.copied(copy, shard, self.lanes.download) for shard in copy.contents.shards
+            }
             return self._store(list(files.values()), "published", published)
         except Fault as fault:
             # If the store was at fault, packing from the source will hit the same fault.
@@ -168,10 +190,18 @@ class _Job:
         # A folder that is not hashed yet gets a random version, since no other job can be known to write the same.
         version = model.commit or secrets.token_hex()
         goal = digest(model.repo, version, self.quantization, self.calibration, packer, total)
+        return self._deliver(goal, files, conclude)
+
+    def _deliver(
+        self, goal: str, files: list[NewFile], conclude: Callable[[tuple[ArtifactFile, ...]], Manifest]
+    ) -> Manifest:
+        total = sum(file.size for file in files)
         while True:
             self.progress(f"storing {len(files)} files, {amount(total)}")
             meter = Meter("stored", total, self.progress, self.interval)
-            delivery = Delivery(goal, [transfer.metered(file, meter) for file in files], conclude, meter.keep)
+            delivery = Delivery(
+                goal, [transfer.metered(file, meter, self.lanes) for file in files], conclude, meter.keep, self.lanes
+            )
             try:
                 return self.artifact.write(delivery)
             except DamagedCache as damage:
@@ -183,7 +213,13 @@ def _made_alike(done: Manifest, wanted: Manifest) -> bool:
     return replace(done, model=replace(done.model, shape=wanted.model.shape)) == wanted
 
 
-def _open(model: str, revision: str | None, folders: Sequence[Path]) -> hub.Checkpoint:
+def _open(model: str, revision: str | None, folders: Sequence[hub.Folder]) -> hub.Checkpoint:
+    if is_s3(model):
+        from reconciler.hub.bucket import open_bucket
+
+        if checkpoint := open_bucket(model, "/".join(model.removeprefix("s3://").strip("/").split("/")[-2:]), revision):
+            return checkpoint
+        raise Terminal("ModelNotFound", f"There is nothing under {model}. Give the prefix that holds {CONFIG}.")
     path = Path(model).expanduser()
     is_path = path.is_absolute() or model.startswith(".") or model.endswith("/")
     # The controller's jobs always have a revision, and must not mistake a model's name for a folder that happens to be

@@ -13,6 +13,7 @@ from reconciler.core.digests import digest
 from reconciler.faults import Retry
 from reconciler.hub import Checkpoint
 from reconciler.hub.contents import CONFIG
+from reconciler.lanes import Lanes, Window
 from reconciler.packing.config import cleaned
 from reconciler.packing.meter import Meter
 from reconciler.store.delivery import NewFile
@@ -22,20 +23,20 @@ if TYPE_CHECKING:
     from reconciler.packing.streaming import Conversion
 
 
-def copied(checkpoint: Checkpoint, shard: str) -> NewFile:
+def copied(checkpoint: Checkpoint, shard: str, window: Window) -> NewFile:
     """A shard that is streamed from the source unchanged."""
     source, size = checkpoint.source, checkpoint.headers[shard].file_size
-    content = partial(source.stream, shard, size)
+    content = partial(source.stream, shard, size, window)
     return NewFile(shard, size, content, partial(source.identity, shard), partial(source.sha256, shard))
 
 
-def converted(checkpoint: Checkpoint, shard: str, conversion: "Conversion", pool: Executor) -> NewFile:
-    """A shard that is converted to FP8 as it is streamed from the source."""
+def converted(checkpoint: Checkpoint, shard: str, conversion: "Conversion", pool: Executor, window: Window) -> NewFile:
+    """A shard that is quantized as it is streamed from the source."""
     source, header, size = checkpoint.source, checkpoint.headers[shard], conversion.size(shard)
 
     def content() -> Chunks:
         written = 0
-        with closing(ahead(source.stream(shard, header.file_size))) as chunks:
+        with closing(ahead(source.stream(shard, header.file_size, window))) as chunks:
             reader = Reader(chunks)
             reader.read(header.data_start)
             for block in conversion.convert(shard, reader.read, pool):
@@ -46,7 +47,7 @@ def converted(checkpoint: Checkpoint, shard: str, conversion: "Conversion", pool
             if reader.read(1) or written != size:
                 raise Retry("PackFailed", f"Converting {shard} gave {written:,} bytes, not {size:,}. Try again.")
 
-    recipe = ("fp8", size, conversion.rewritten[CONFIG].hex())
+    recipe = (conversion.recipe.name, size, conversion.rewritten[CONFIG].hex())
     return NewFile(shard, size, content, lambda: digest(recipe, source.identity(shard)))
 
 
@@ -83,11 +84,11 @@ def clean_config(data: bytes) -> bytes:
     return data if (clean := cleaned(config)) == config else _dumped(clean)
 
 
-def metered(file: NewFile, meter: Meter) -> NewFile:
+def metered(file: NewFile, meter: Meter, lanes: Lanes) -> NewFile:
     """The same file, with its bytes counted on `meter` as they are read."""
 
     def content() -> Chunks:
-        with closing(file.content()) as chunks:
+        with closing(lanes.stoppable(file.content())) as chunks:
             for chunk in chunks:
                 meter.move(len(chunk))
                 yield chunk

@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from reconciler import hub
 from reconciler.core.types.artifact import Model
@@ -22,7 +21,7 @@ _Name = tuple[str, str | None]
 class Models:
     """Stands in for the resolve stage."""
 
-    def __init__(self, entries: Mapping[str, StoredStatus], folders: list[Path]) -> None:
+    def __init__(self, entries: Mapping[str, StoredStatus], folders: list[hub.Folder]) -> None:
         self._entries, self._folders = entries, folders
         self._answers: dict[_Name, Model | Failure] = {}
         self._outages: list[Failure] = []

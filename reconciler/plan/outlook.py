@@ -23,6 +23,7 @@ from reconciler.core.types.world import World
 from reconciler.faults import Terminal
 from reconciler.git.clone.base import Base
 from reconciler.git.clone.snapshot import is_in_history, last_seen_status
+from reconciler.hub import locate_folders
 from reconciler.plan.forecast import Forecast, forecast
 from reconciler.plan.ideal import State
 from reconciler.plan.models import Models
@@ -72,7 +73,7 @@ def against_base(root: Path, ref: str) -> Outlook:
     alike = (base.settings, base.templates) == (fleet.settings, fleet.templates)
     outlook.planner = old.planner if alike else renderer.planner
 
-    folders = [root / Path(folder).expanduser() for folder in fleet.settings.models.folders]
+    folders = locate_folders(root, fleet.settings.models.folders)
     status = last_seen_status(root, base.settings.git.status_branch)
     recorded = status.entries
     if _refused(outlook, partial(refuse_merge_that_orphans, fleet.settings, base, status.placement, recorded)):

@@ -30,7 +30,7 @@ class Renderer:
         self.planner = KubernetesPlanner(settings, fleet.templates)
         self.guessed: list[str] = []
         self._settings = settings
-        self._folders = [root / Path(folder).expanduser() for folder in settings.models.folders]
+        self._root = root
 
     def plans(self, submission: Submission, model: Model | None = None) -> tuple[JobPlan, WorkloadPlan]:
         model = model or self._model(submission)
@@ -43,10 +43,11 @@ class Renderer:
         from reconciler import hub
 
         repo, revision = submission.model_repo, submission.revision
+        folders = hub.locate_folders(self._root, self._settings.models.folders)
         try:
-            return hub.resolve(repo, revision, self._folders)
+            return hub.resolve(repo, revision, folders)
         except Fault:
             if submission.serving.gpu_count is None and len(candidates(submission, self._settings)) > 1:
                 raise
         self.guessed.append(submission.id)
-        return Model(repo, hub.pin(repo, revision, self._folders), None, 0)
+        return Model(repo, hub.pin(repo, revision, folders), None, 0)

@@ -45,7 +45,7 @@ class ModelCheck:
         if (settings := fleet.settings) is None:
             return
         asked = [(fleet.submissions[id], file) for id, file in active(fleet, chosen) if self.wanted(fleet, id)]
-        folders = [self.root / Path(folder).expanduser() for folder in settings.models.folders]
+        folders = hub.locate_folders(self.root, settings.models.folders)
         names = list(dict.fromkeys((submission.model_repo, submission.revision) for submission, _ in asked))
         with ThreadPoolExecutor(4) as pool:
             found = dict(zip(names, pool.map(lambda name: self._resolve(name, folders), names), strict=True))
@@ -62,7 +62,7 @@ class ModelCheck:
                         violations += (violation.of_base() for violation in limited if violation.severity == "error")
                     yield from place(violations, file)
 
-    def _resolve(self, name: _Name, folders: list[Path]) -> _Inspected | Terminal | None:
+    def _resolve(self, name: _Name, folders: list[hub.Folder]) -> _Inspected | Terminal | None:
         try:
             if self.outage:
                 return None

@@ -35,7 +35,7 @@ class Cache:
 
 
 def cache_of(text: Config, tensors: Mapping[str, Tensor]) -> Cache:
-    kinds = _layer_kinds(text)
+    kinds = layer_kinds(text)
     heads, values = _values_by_layer(text, kinds, tensors)
     windowed = sum(count for layer, count in values.items() if layer < len(kinds) and kinds[layer] in _WINDOWED)
     window = count_of(text, "sliding_window", "attention_chunk_size") if windowed else None
@@ -47,7 +47,7 @@ def cache_of(text: Config, tensors: Mapping[str, Tensor]) -> Cache:
     return Cache(heads, sum(values.values()), window or 0, windowed if window else 0, state * recurrent, state * group)
 
 
-def _layer_kinds(text: Config) -> list[object]:
+def layer_kinds(text: Config) -> list[object]:
     """The kind of each layer, in the words of transformers' `layer_types`."""
     if isinstance(kinds := text.get("layer_types") or text.get("layers_block_type"), list):
         return kinds[:MOST_LAYERS]

@@ -5,6 +5,7 @@ from typing import Literal
 
 _NORMS = ("input_layernorm", "post_attention_layernorm")
 _GEMMA_NORMS = (*_NORMS, "pre_feedforward_layernorm", "post_feedforward_layernorm")
+_GLM_NORMS = (*_NORMS, "post_self_attn_layernorm", "post_mlp_layernorm")
 
 
 @dataclass(frozen=True)
@@ -16,12 +17,15 @@ class Decoder:
 
     name: str
     norms: tuple[str, ...] = _NORMS
-    head_norms: bool = False
-    biases: Literal["none", "qkv", "attention", "attention and mlp"] = "attention"
+    head_norms: bool | Literal["whole"] = False
+    """Whether queries and keys are normalized, head by head or over their whole width."""
+    biases: Literal["none", "qkv", "attention", "attention inputs", "attention and mlp"] = "attention"
     """`qkv` biases are always present, and the others only if the config asks for them."""
     experts: Literal["mixtral", "qwen", "qwen with shared"] | None = None
     hybrid: bool = False
     """Some layers have linear attention, and the queries of the others carry a gate."""
+    fused: tuple[str, ...] = ()
+    """The projections that are stored as one tensor."""
     tied: bool = False
     """Whether the head shares the embeddings' weights, if the config does not say."""
 
@@ -51,6 +55,15 @@ DECODERS = {
     "qwen3": Decoder("Qwen3", head_norms=True),
     "qwen3_moe": Decoder("Qwen3Moe", head_norms=True, experts="qwen"),
     "qwen3_5_text": Decoder("Qwen3_5", head_norms=True, hybrid=True),
+    "qwen3_5_moe_text": Decoder("Qwen3_5Moe", head_norms=True, hybrid=True, experts="qwen with shared"),
+    "qwen3_next": Decoder("Qwen3Next", head_norms=True, hybrid=True, experts="qwen with shared", fused=("in_proj",)),
+    "phi3": Decoder("Phi3", biases="none", fused=("qkv_proj", "gate_up_proj")),
+    "granite": Decoder("Granite", biases="attention and mlp"),
+    "smollm3": Decoder("SmolLM3", biases="attention and mlp", tied=True),
+    "olmo2": Decoder("Olmo2", _GEMMA_NORMS[1::2], head_norms="whole"),
+    "olmo3": Decoder("Olmo3", _GEMMA_NORMS[1::2], head_norms="whole"),
+    "glm4": Decoder("Glm4", _GLM_NORMS, biases="attention inputs", fused=("gate_up_proj",)),
+    "cohere2": Decoder("Cohere2", _NORMS[:1], tied=True),
     "gemma": Decoder("Gemma", tied=True),
     "gemma2": Decoder("Gemma2", _GEMMA_NORMS, tied=True),
     "gemma3_text": Decoder("Gemma3", _GEMMA_NORMS, head_norms=True, tied=True),
@@ -90,6 +103,7 @@ MULTIMODAL = {
     ),
     "qwen3_vl": Multimodal("Qwen3VLForConditionalGeneration", ("qwen3",), _QWEN3_LINEAR, _QWEN3_OTHER),
     "qwen3_5": Multimodal("Qwen3_5ForConditionalGeneration", ("qwen3_5_text",), _QWEN3_LINEAR, _QWEN3_OTHER),
+    "qwen3_5_moe": Multimodal("Qwen3_5MoeForConditionalGeneration", ("qwen3_5_moe_text",), _QWEN3_LINEAR, _QWEN3_OTHER),
 }
 
 ARCHITECTURES = {

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from reconciler.sizing.cache import layer_kinds
 from reconciler.sizing.config import with_defaults
 from reconciler.sizing.families import ALIASES, DECODERS, MULTIMODAL, Decoder, Multimodal
 from reconciler.sizing.layers import Tensor
@@ -15,7 +16,8 @@ _OBSOLETE = re.compile(r"model\.layers\.\d+\.self_attn\.rotary_emb\.inv_freq")
 # Qwen3.5's layers for multi-token prediction. transformers does not load them, and llmcompressor carries them over.
 _DRAFT = re.compile(
     r"mtp\.(fc|norm|pre_fc_norm_(embedding|hidden)|layers\.\d+\."
-    r"(self_attn\.([qkvo]_proj|[qk]_norm)|mlp\.(gate|up|down)_proj|(input|post_attention)_layernorm))\.weight"
+    r"(self_attn\.([qkvo]_proj|[qk]_norm)|(input|post_attention)_layernorm"
+    r"|mlp\.(((experts\.\d+|shared_expert)\.)?(gate|up|down)_proj|gate|shared_expert_gate)))\.weight"
 )
 _VISION_BLOCK = re.compile(r"(.*\.(?:layers|blocks))\.\d+\.(.*)")
 _MOST_BLOCKS = 200_000
@@ -85,6 +87,8 @@ def _family(
     else:
         known = architecture in (f"{family.name}ForCausalLM", f"{family.name}ForSequenceClassification")
     text = dict(with_defaults(text))
+    if family.hybrid and not text.get("layer_types"):
+        text["layer_types"] = layer_kinds(text)
     return (family, text, multimodal) if known and _states_its_layers(family, text) else None
 
 

@@ -3,10 +3,12 @@
 import math
 from dataclasses import dataclass
 
+from reconciler.lanes import DEFAULT_MEMORY_MIB
 from reconciler.sizing.families import ARCHITECTURES
 from reconciler.sizing.memory import GIB, packed_bytes
 from reconciler.sizing.shape import ModelShape
 from reconciler.spec.settings import Settings
+from reconciler.spec.submission import STREAMED
 
 JOB_MEMORY_GIB = 4
 JOB_DISK_GIB = 2
@@ -34,9 +36,9 @@ def of_server(shape: ModelShape | None, quantization: str, gpus: int, settings: 
 
 def of_pack_job(architecture: str | None, shape: ModelShape | None, quantization: str, settings: Settings) -> Resources:
     """A stream holds a few tensors at a time. llmcompressor downloads the model, loads it, and writes the result."""
-    streams = quantization == "fp8" and settings.packing.packer == "auto" and architecture in ARCHITECTURES
+    streams = quantization in STREAMED and settings.packing.packer == "auto" and architecture in ARCHITECTURES
     if shape is None or streams or quantization == "none" or shape.quantized != "none":
-        return of_job(0, 0, settings)
+        return of_job(max(settings.packing.memory_mib - DEFAULT_MEMORY_MIB, 0) * 2**20, 0, settings)
     return of_job(2 * shape.stored_bytes, shape.stored_bytes + packed_bytes(shape, quantization), settings)
 
 

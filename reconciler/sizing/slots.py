@@ -46,10 +46,14 @@ def decoder_slots(family: Decoder, config: dict[str, Any]) -> Slots:
     yield "norm.weight", Slot((hidden,))
     for layer in range(config["num_hidden_layers"]):
         is_linear = family.hybrid and config["layer_types"][layer] == "linear_attention"
-        attention = _linear_attention(config) if is_linear else _attention(family, config)
+        attention = _linear_attention(family, config) if is_linear else _attention(family, config)
         norms = ((f"{norm}.weight", Slot((hidden,))) for norm in family.norms)
         for name, slot in (*attention, *_feed_forward(family, config, layer), *norms):
             yield f"layers.{layer}.{name}", slot
+
+
+def _sum(*sizes: Size) -> Size:
+    return None if None in sizes else sum(filter(None, sizes))
 
 
 def _projection(name: str, rows: Size, columns: Size, bias: object) -> Slots:
@@ -65,22 +69,27 @@ def _attention(family: Decoder, config: dict[str, Any]) -> Slots:
     queries, keys = (size_of(config, count, "head_dim") for count in ("num_attention_heads", "num_key_value_heads"))
     asked = family.biases.startswith("attention") and config.get("attention_bias")
     bias = asked or (family.biases == "qkv" and (not family.experts or config.get("qkv_bias", True)))
-    yield from _projection("self_attn.q_proj", queries and queries * (1 + family.hybrid), hidden, bias)
-    yield from _projection("self_attn.k_proj", keys, hidden, bias)
-    yield from _projection("self_attn.v_proj", keys, hidden, bias)
-    yield from _projection("self_attn.o_proj", hidden, queries, asked)
-    if family.head_norms:
-        for name in ("q_norm", "k_norm"):
-            yield f"self_attn.{name}.weight", Slot((size_of(config, "head_dim"),))
+    inputs = {"q": queries and queries * (1 + family.hybrid), "k": keys, "v": keys}
+    for name, rows in ({"qkv": _sum(*inputs.values())} if "qkv_proj" in family.fused else inputs).items():
+        yield from _projection(f"self_attn.{name}_proj", rows, hidden, bias)
+    yield from _projection("self_attn.o_proj", hidden, queries, asked and family.biases != "attention inputs")
+    for name, width in {"q_norm": queries, "k_norm": keys}.items() if family.head_norms else ():
+        yield (
+            f"self_attn.{name}.weight",
+            Slot((width if family.head_norms == "whole" else size_of(config, "head_dim"),)),
+        )
 
 
-def _linear_attention(config: dict[str, Any]) -> Slots:
+def _linear_attention(family: Decoder, config: dict[str, Any]) -> Slots:
     hidden, heads = size_of(config, "hidden_size"), size_of(config, "linear_num_value_heads")
     keys = size_of(config, "linear_num_key_heads", "linear_key_head_dim")
     values = size_of(config, "linear_num_value_heads", "linear_value_head_dim")
     mixed = keys and values and 2 * keys + values
     yield "linear_attn.out_proj.weight", Slot((hidden, values), "spared")
-    for name, rows in {"qkv": mixed, "z": values, "b": heads, "a": heads}.items():
+    apart = {"qkv": mixed, "z": values, "b": heads, "a": heads}
+    for name, rows in (
+        {"qkvz": _sum(mixed, values), "ba": _sum(heads, heads)} if "in_proj" in family.fused else apart
+    ).items():
         yield f"linear_attn.in_proj_{name}.weight", Slot((rows, hidden), "spared")
     yield "linear_attn.conv1d.weight", Slot((mixed, 1, size_of(config, "linear_conv_kernel_dim")))
     yield "linear_attn.norm.weight", Slot((size_of(config, "linear_value_head_dim"),))
@@ -93,7 +102,10 @@ def _feed_forward(family: Decoder, config: dict[str, Any], layer: int) -> Slots:
 
     def mlp(prefix: str, width: str, names: tuple[str, ...] = ("gate_proj", "up_proj", "down_proj")) -> Slots:
         inner, bias = size_of(config, width), family.biases == "attention and mlp" and config.get("mlp_bias")
-        for name, shape in zip(names, ((inner, hidden), (inner, hidden), (hidden, inner)), strict=True):
+        shapes = dict(zip(names, ((inner, hidden), (inner, hidden), (hidden, inner)), strict=True))
+        if "gate_up_proj" in family.fused:
+            shapes = {"gate_up_proj": (_sum(inner, inner), hidden), "down_proj": (hidden, inner)}
+        for name, shape in shapes.items():
             yield from _projection(f"{prefix}.{name}", *shape, bias)
 
     if family.experts == "mixtral":

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from reconciler.lanes import DEFAULT_MEMORY_MIB
+
 Event = Literal["deployed", "failed", "unhealthy", "recovered", "stopped", "progress"]
 
 
@@ -18,9 +20,10 @@ class GitSettings:
 
 @dataclass(frozen=True)
 class StoreSettings:
-    """Where artifacts are stored."""
+    """Where artifacts are stored, and the other stores that they may be copied from."""
 
     url: str | None
+    reuse_from: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -125,10 +128,11 @@ class PinnedFile:
 
 @dataclass(frozen=True)
 class PackingSettings:
-    """Which packer quantizes weights, and the text that it calibrates on."""
+    """Which packer quantizes weights, the text that it calibrates on, and the memory that streaming may use."""
 
     packer: Literal["auto", "llmcompressor"]
     calibration: PinnedFile
+    memory_mib: int = DEFAULT_MEMORY_MIB
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ from typing import Literal
 Quantization = Literal["none", "fp8", "int8", "int4", "int4-gptq"]
 Task = Literal["generate", "classify", "embed"]
 CALIBRATED = "int4-gptq"
+# The recipes that need no more of a model than a few rows at a time.
+STREAMED = ("fp8", "int8", "int4")
 # As `chat_template_kwargs`, these would replace the template or the conversation.
 RESERVED_TEMPLATE_VARIABLES = frozenset({"chat_template", "tokenize", "messages", "conversation"})
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from reconciler.faults import CannotRun
-from reconciler.store.folder import FolderStore
+from reconciler.store.folder import FolderStore, using_store
 from reconciler.store.folder_artifact import FolderArtifact
-from reconciler.store.protocol import Artifact, Store
+from reconciler.store.protocol import KEY, Artifact, Store
 
-__all__ = ["Artifact", "Store", "is_s3", "open_artifact", "open_store"]
+__all__ = ["Artifact", "Store", "fleets_in", "is_s3", "open_artifact", "open_store"]
 
 
 def open_store(url: str) -> Store:
@@ -29,6 +29,19 @@ def open_artifact(url: str) -> Artifact:
 
         return S3Artifact(Prefix.parse(url))
     return FolderArtifact(folder_of(url))
+
+
+def fleets_in(url: str) -> list[str]:
+    """The folders directly under a `store.url`, less those of artifacts. Each may be the store of one fleet."""
+    if is_s3(url):
+        from reconciler.store.s3.prefix import Prefix
+
+        with (prefix := Prefix.parse(url)).bucket.using():
+            names = prefix.folders()
+    else:
+        with using_store(folder := folder_of(url)):
+            names = [path.name for path in folder.glob("*/")]
+    return [f"{url.rstrip('/')}/{name}" for name in sorted(names) if not KEY.fullmatch(name)]
 
 
 def is_s3(url: str) -> bool:

@@ -2,10 +2,21 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from reconciler.core.types.artifact import ArtifactFile, Manifest
+from reconciler.faults import Retry
+from reconciler.lanes import Lanes
 from reconciler.streams import Chunks, ahead, tapped
+
+
+@dataclass(frozen=True)
+class StoredObject:
+    """One version of an object in S3."""
+
+    bucket: str
+    key: str
+    etag: str
 
 
 @dataclass(frozen=True)
@@ -15,6 +26,7 @@ class NewFile:
     `content` raises before it ends if the bytes were wrong. Files with equal `origin` have equal content. A plain copy
     has `sha256`, which saves hashing it twice, and which may return None until the content has been read. Before then,
     `origin` and `sha256` may cost a read of the source, so call them only if a stored file could be kept.
+    `stored_as` is an object in S3 that has this content, which S3 may copy by itself.
     """
 
     path: str
@@ -22,6 +34,7 @@ class NewFile:
     content: Callable[[], Chunks]
     origin: Callable[[], str]
     sha256: Callable[[], str | None] | None = None
+    stored_as: StoredObject | None = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +49,7 @@ class Delivery:
     files: Sequence[NewFile]
     manifest: Callable[[tuple[ArtifactFile, ...]], Manifest]
     on_kept: Callable[[int], None] = lambda size: None
+    lanes: Lanes = field(default_factory=Lanes.within)
 
     def conclude(self, stored: Mapping[str, ArtifactFile]) -> Manifest:
         """Builds the manifest from the stored files, in order of path."""
@@ -56,6 +70,18 @@ def known_in_advance(file: NewFile, receipt: Receipt | None) -> ArtifactFile | N
     if file.sha256 and (sha256 := file.sha256()):
         return ArtifactFile(file.path, file.size, sha256)
     return receipt.file if receipt and receipt.origin == file.origin() else None
+
+
+def checked(chunks: Chunks, place: str, file: ArtifactFile) -> Chunks:
+    """The content of a file of the artifact at `place`. Raises at its end unless it is what the manifest states."""
+    digest = hashlib.sha256()
+    yield from tapped(chunks, digest.update)
+    if digest.hexdigest() != file.sha256:
+        raise Retry("ArtifactCorrupt", f"{file.path} in {place} differs from the manifest. Pack it again there.")
+
+
+def copy_of(file: ArtifactFile, content: Callable[[], Chunks], stored_as: StoredObject | None = None) -> NewFile:
+    return NewFile(file.path, file.size, content, lambda: file.sha256, lambda: file.sha256, stored_as)
 
 
 class HashingReader:

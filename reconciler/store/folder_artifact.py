@@ -2,22 +2,26 @@
 
 import fcntl
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest
 from reconciler.faults import Retry, Terminal
+from reconciler.lanes import Window
 from reconciler.store import layout, space
-from reconciler.store.delivery import Delivery, HashingReader, NewFile, Receipt, known_in_advance
+from reconciler.store.delivery import Delivery, HashingReader, NewFile, Receipt, checked, copy_of, known_in_advance
 from reconciler.store.folder import using_store
 from reconciler.store.folder_listing import read_manifest
 from reconciler.store.layout import DRAFT_NAME, Draft
 from reconciler.store.protocol import KEY
 from reconciler.stored.v1.manifest import encode_manifest
+from reconciler.streams import Chunks, of_file
 
 _SYSTEM_NAMES = ("lost+found", ".DS_Store")
 _FLUSH_BYTES = 64 * 2**20
@@ -77,6 +81,14 @@ class FolderArtifact:
                 lacking = sum(file.size for file in delivery.files if file.path not in receipts)
                 raise space.disk_full(self._folder, lacking) from error
 
+    def as_new_files(self, manifest: Manifest, window: Window) -> list[NewFile]:
+        def content(file: ArtifactFile) -> Chunks:
+            with using_store(self._folder):
+                yield from checked(of_file(self._folder / file.path), str(self._folder), file)
+
+        layout.check_paths(manifest)
+        return [copy_of(file, partial(content, file)) for file in manifest.files]
+
     def download(self, folder: Path) -> Path:
         with using_store(self._folder):
             manifest = read_manifest(self._folder)
@@ -100,11 +112,16 @@ class FolderArtifact:
 
     def _complete(self, delivery: Delivery, paths: frozenset[str], receipts: dict[str, Receipt]) -> Manifest:
         """Stores the files that have no receipt yet, and then the manifest."""
-        for file in delivery.files:
-            self._write_draft(msgspec.json.encode(Draft(delivery.goal, paths, receipts)))
-            if file.path not in receipts:
-                receipts[file.path] = Receipt(_store(file, self._folder / file.path), file.origin())
+        noting = threading.Lock()
+
+        def store(file: NewFile) -> None:
+            receipt = Receipt(_store(file, self._folder / file.path), file.origin())
+            with noting:
+                receipts[file.path] = receipt
+                self._write_draft(msgspec.json.encode(Draft(delivery.goal, paths, receipts)))
+
         self._write_draft(msgspec.json.encode(Draft(delivery.goal, paths, receipts)))
+        delivery.lanes.each(store, [file for file in delivery.files if file.path not in receipts])
         manifest = delivery.conclude({path: receipt.file for path, receipt in receipts.items()})
         self._write_draft(encode_manifest(manifest))
         self._draft.replace(self._manifest)

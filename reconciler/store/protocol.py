@@ -7,7 +7,8 @@ from typing import Protocol
 
 from reconciler.core.types.artifact import Manifest
 from reconciler.faults import Failure
-from reconciler.store.delivery import Delivery
+from reconciler.lanes import Window
+from reconciler.store.delivery import Delivery, NewFile
 
 KEY = re.compile(r"[0-9a-f]{24}")
 
@@ -47,6 +48,9 @@ class Artifact(Protocol):
 
         A file that is known to have the right content already is left alone, and its content is never drawn.
         """
+
+    def as_new_files(self, manifest: Manifest, window: Window) -> list[NewFile]:
+        """The files of this artifact, whose `finished` gave `manifest`, for writing to another place."""
 
     def download(self, folder: Path) -> Path:
         """A local folder that holds the artifact, checked against its manifest: `folder`, unless it is local already.

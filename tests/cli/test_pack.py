@@ -79,7 +79,7 @@ def test_a_failure_is_one_sentence_and_a_report(tmp_path, model, outage, code, k
 
 
 def test_a_terminated_job_leaves_no_scratch_files(tmp_path, tiny_model):
-    command = [*PACK, tiny_model, "--quantization", "int8", "--to", tmp_path / "out"]
+    command = [*PACK, tiny_model, "--quantization", "int8", "--packer", "llmcompressor", "--to", tmp_path / "out"]
     env = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as job:
         next(line for line in job.stderr if line.startswith("quantizing"))

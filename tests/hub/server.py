@@ -9,6 +9,7 @@ import hashlib
 import json
 import re
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
@@ -27,9 +28,10 @@ class LoopbackHub:
         self.ignores_ranges = False
         self.cuts = []  # For each download of a file's rest in turn, the bytes after which the connection breaks.
         self.garble = lambda data: data  # What the network does to such a download.
+        self.meddle = lambda request: None  # Sees each request first, and may answer it: (status, headers, body).
         self.requests = []  # (method, path, bytes of the reply's body)
         self._repos = {}  # repo -> branch or commit -> (commit, files)
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.hub = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
@@ -102,10 +104,14 @@ class LoopbackHub:
         return (404, {}, b"") if self.terse else (status, {"X-Error-Code": code}, b"")
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server.hub, urlsplit(self.path).path
-        status, headers, content = hub.answer(path, self.headers.get("Range"))
+        status, headers, content = hub.meddle(self) or hub.answer(path, self.headers.get("Range"))
         body = content if self.command == "GET" else b""
         if self.headers.get("Range", "").endswith("-"):
             body = hub.garble(body)[: hub.cuts.pop(0) if hub.cuts else None]
@@ -114,7 +120,8 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in (headers | {"Content-Length": str(len(content))}).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
+        with suppress(ConnectionError):
+            self.wfile.write(body)
 
     do_HEAD = do_GET
 

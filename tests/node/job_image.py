@@ -14,7 +14,8 @@ def pack(container, folder, *env):
     for file in model.iterdir():
         file.chmod(0o644)  # the image's user is not ours
     mounts = ("--volume", f"{model}:/model:ro", "--volume", f"{folder}:/out")
-    command = ("reconciler", "pack", "/model", "--quantization=int8", "--to=/out/packed", "--report=/out/report.json")
+    command = ("reconciler", "pack", "/model", "--quantization=int8", "--packer=llmcompressor")
+    command += ("--to=/out/packed", "--report=/out/report.json")
     return images.buildah("run", *mounts, *(f"--env={each}" for each in env), container, "--", *command)
 
 

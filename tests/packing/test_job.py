@@ -130,4 +130,4 @@ def test_llmcompressor_is_not_started_without_room_for_its_result(tmp_path, mode
     report_free(monkeypatch, 2 * 10**6)
     monkeypatch.setattr(compressor, "quantize", lambda *_: pytest.fail("it began"))
     with pytest.raises(Retry, match=r"reconciler-pack-\w+ needs \d+ MB.* 2 MB of 12 MB free"):
-        pack(model_folders / "acme/tiny", tmp_path / "out", "int8")
+        pack(model_folders / "acme/tiny", tmp_path / "out", "int8", packer="llmcompressor")

@@ -9,17 +9,18 @@ import pytest
 from reconciler.hub import open_folder
 from reconciler.packing import compressor
 from reconciler.packing.config import cleaned
-from reconciler.packing.streaming import conversion, plan_fp8
+from reconciler.packing.streaming import conversion, plan_conversion
 from reconciler.sizing.families import DECODERS, MULTIMODAL
+from reconciler.spec.submission import STREAMED
 from tests.models import smol_file
 from tests.packing.families import FAMILIES, build, save
 
 DTYPES = ["bfloat16", "float16", "float32"]
 
 
-def stream(folder):
+def stream(folder, recipe="fp8"):
     checkpoint, output = open_folder(folder, "a/b", None), folder.parent / "streamed"
-    planned = plan_fp8(checkpoint)
+    planned = plan_conversion(checkpoint, recipe)
     output.mkdir()
     with ThreadPoolExecutor(2) as pool:
         for shard, header in checkpoint.headers.items():
@@ -32,10 +33,10 @@ def stream(folder):
     return output
 
 
-def oneshot(folder):
+def oneshot(folder, recipe="fp8"):
     checkpoint = open_folder(folder, "a/b", None)
     files = {name: folder / name for name in checkpoint.contents.files}
-    return compressor.quantize(checkpoint, files, folder.parent / "scratch", "fp8", None)["config.json"].parent
+    return compressor.quantize(checkpoint, files, folder.parent / "scratch", recipe, None)["config.json"].parent
 
 
 def tensors(folder):
@@ -49,8 +50,8 @@ def quantization_config(folder, clean=lambda config: config):
     return config | {"ignore": sorted(config["ignore"])}
 
 
-def assert_streams_as_oneshot(folder):
-    streamed, expected = stream(folder), oneshot(folder)
+def assert_streams_as_oneshot(folder, recipe="fp8"):
+    streamed, expected = stream(folder, recipe), oneshot(folder, recipe)
     ours, theirs = tensors(streamed), tensors(expected)
     assert ours.keys() == theirs.keys()
     assert [name for name in ours if ours[name] != theirs[name]] == []
@@ -101,23 +102,27 @@ def test_every_model_type_in_the_table_is_tested():
     assert {getattr(transformers, name).config_class.model_type for name in FAMILIES} == {*DECODERS, *MULTIMODAL}
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("recipe", "dtype"), [*(("fp8", dtype) for dtype in DTYPES), ("int8", "bfloat16"), ("int4", "bfloat16")]
+)
 @pytest.mark.parametrize("architecture", FAMILIES)
-def test_each_family_streams_as_oneshot_and_loads(tmp_path, architecture, dtype):
-    streamed = assert_streams_as_oneshot(save(with_extremes(build(architecture, dtype)), tmp_path / "m"))
+def test_each_family_streams_as_oneshot_and_loads(tmp_path, architecture, recipe, dtype):
+    streamed = assert_streams_as_oneshot(save(with_extremes(build(architecture, dtype)), tmp_path / "m"), recipe)
     if dtype == "bfloat16":
         assert_loads(streamed, architecture)
 
 
-def test_smollm2_streams_as_oneshot(tmp_path):
+@pytest.mark.parametrize("recipe", STREAMED)
+def test_smollm2_streams_as_oneshot(tmp_path, recipe):
     (tmp_path / "m").mkdir()
     for name in ("config.json", "model.safetensors", "tokenizer.json"):
         shutil.copyfile(smol_file(name), tmp_path / "m" / name)
-    assert_streams_as_oneshot(tmp_path / "m")
+    assert_streams_as_oneshot(tmp_path / "m", recipe)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_weights_of_every_magnitude_round_as_in_oneshot(tmp_path, monkeypatch, dtype):
+@pytest.mark.parametrize("recipe", STREAMED)
+def test_weights_of_every_magnitude_round_as_in_oneshot(tmp_path, monkeypatch, dtype, recipe):
     import torch
 
     monkeypatch.setattr(conversion, "_BLOCK_BYTES", 2**14)
@@ -129,8 +134,10 @@ def test_weights_of_every_magnitude_round_as_in_oneshot(tmp_path, monkeypatch, d
         weight.data.copy_(torch.randn(weight.shape).sign() * 2 ** (peaks - depth * torch.rand(weight.shape)))
     # With a scale of one, these are exact ties between two codes, and the nearest numbers to them.
     ties = torch.arange(-255, 257) * torch.tensor([[1], [2**-10], [1 + info.eps], [1 - info.eps]])
-    model.model.layers[0].self_attn.q_proj.weight.data[:4] = ties.index_fill(1, torch.tensor(0), 448)
-    assert_streams_as_oneshot(save(model, tmp_path / "m"))
+    peak = {"fp8": 448, "int8": 127.5, "int4": 7.5}[recipe]
+    ties = ties if recipe == "fp8" else (ties / 2).fmod(peak)
+    model.model.layers[0].self_attn.q_proj.weight.data[:4] = ties.index_fill(1, torch.arange(0, 512, 128), peak)
+    assert_streams_as_oneshot(save(model, tmp_path / "m"), recipe)
 
 
 def test_shards_keep_their_names_are_aligned_and_are_indexed(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from reconciler.faults import Terminal
 from reconciler.hub import open_folder
-from reconciler.packing.streaming import plan_fp8
+from reconciler.packing.streaming import plan_conversion
 from tests.packing.families import build, save
 from tests.packing.test_streaming import DTYPES, rewrite, stream
 
@@ -12,7 +12,7 @@ UP = "model.layers.1.mlp.up_proj.weight"
 
 
 def plan(folder):
-    return plan_fp8(open_folder(folder, "a/b", None))
+    return plan_conversion(open_folder(folder, "a/b", None), "fp8")
 
 
 @pytest.fixture

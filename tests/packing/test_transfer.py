@@ -124,10 +124,10 @@ def test_a_killed_conversion_resumes_at_the_shard(hub, sharded, url, tmp_path, m
         hub.publish("acme/sharded", model)
         model = "acme/sharded"
     with pytest.raises(Killed):
-        pack(model, url, "fp8")
+        pack(model, url, "fp8", memory_mib=256)  # which has room for one shard at a time
     if change == "source":
         (model / "a.safetensors").write_bytes(flip((model / "a.safetensors").read_bytes()))
-    resumed = pack(model, url, "fp8")
+    resumed = pack(model, url, "fp8", memory_mib=256)
 
     assert drawn[2:] == ["a.safetensors"] * (change == "source") + ["b.safetensors"]
     assert resumed == open_artifact(url).finished() == pack(model, tmp_path / "afresh", "fp8")

@@ -16,7 +16,7 @@ ALTERNATING = (
     "{% for message in messages %}{% if message.role != loop.cycle('user', 'assistant') %}"
     "{{ raise_exception('roles must alternate') }}{% endif %}{% endfor %}"
 )
-OTHER_FAMILY = {"architectures": ["GraniteForCausalLM"], "model_type": "granite"}
+OTHER_FAMILY = {"architectures": ["ArceeForCausalLM"], "model_type": "arcee"}
 OTHER_END = {"tokenizer_config.json": {"eos_token": "<start>"}}
 DOWN = "model.layers.1.mlp.down_proj.weight"
 IN_4_BITS = SOUND | {DOWN: ("U8", (1536, 1)), f"{DOWN}.absmax": ("F32", (48,))}

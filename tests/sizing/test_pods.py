@@ -18,9 +18,10 @@ DEFAULTS = build_settings({})
         ("MistralForCausalLM", "fp8", {}, (4, 2)),
         ("UnknownForCausalLM", "fp8", {}, (92, 73)),
         ("MistralForCausalLM", "fp8", {"packing": {"packer": "llmcompressor"}}, (92, 73)),
-        ("MistralForCausalLM", "int8", {}, (92, 73)),
-        ("MistralForCausalLM", "int8", {"kubernetes": {"job": {"memory_gib": 8}}}, (8, 73)),
-        ("MistralForCausalLM", "int8", {"kubernetes": {"job": {"memory_limit_gib": 64}}}, (64, 73)),
+        ("MistralForCausalLM", "int8", {}, (4, 2)),
+        ("MistralForCausalLM", "int4", {"packing": {"memory_mib": 3072}}, (6, 2)),
+        ("UnknownForCausalLM", "int8", {"kubernetes": {"job": {"memory_gib": 8}}}, (8, 73)),
+        ("UnknownForCausalLM", "int8", {"kubernetes": {"job": {"memory_limit_gib": 64}}}, (64, 73)),
     ],
 )
 def test_a_job_for_44_gib_of_weights_is_sized_for_its_packer(architecture, quantization, settings, memory_and_disk):

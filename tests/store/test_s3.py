@@ -9,9 +9,11 @@ from botocore.client import BaseClient
 
 from reconciler.core.types.artifact import MANIFEST_NAME
 from reconciler.faults import CannotRun, Retry, Terminal
+from reconciler.lanes import Window
 from reconciler.store import open_artifact, open_store
 from reconciler.store.s3 import multipart
 from reconciler.store.s3.prefix import Prefix
+from reconciler.streams import Reader
 from tests.minio import Minio
 from tests.store.places import FILES, KEY, OTHER, Killed, S3Place, kill
 
@@ -93,6 +95,26 @@ def test_an_interrupted_upload_sends_only_the_parts_that_differ(place, store, wr
     assert (open_artifact(store.uri(KEY)).download(tmp_path / "copy") / "weights").read_bytes() == A + C + A
 
 
+def test_an_upload_that_the_first_release_began_is_resumed_with_its_checksum_and_its_parts(
+    place, store, write, calls, monkeypatch
+):
+    monkeypatch.setattr(multipart, "PART_BYTES", 8 * 2**20)
+    place.create()
+    at = {"Bucket": place.bucket, "Key": f"fleet/{KEY}/weights"}
+    at["UploadId"] = place.client.create_multipart_upload(**at, ChecksumAlgorithm="SHA256")["UploadId"]
+    for number, data in ((1, A), (3, C)):
+        place.client.upload_part(**at, PartNumber=number, Body=data, ChecksumSHA256=multipart.checksum(data))
+    calls.clear()
+    write(store.uri(KEY), {"weights": A + B + C + b"end"})
+    assert (calls.of("UploadPart", "PartNumber"), place.contents()[f"{KEY}/weights"]) == ([2, 4], A + B + C + b"end")
+
+
+def test_parts_carry_a_crc32_and_no_sha256(store, write, calls):
+    write(store.uri(KEY), {"weights": A + B})
+    sent = [[key for key in arguments if "Checksum" in key] for name, arguments in calls if name == "UploadPart"]
+    assert sent == [["ChecksumCRC32"]] * 2
+
+
 def test_whole_files_are_kept_by_checksum_and_replaced_after_the_manifest_went(place, store, write, calls):
     write(store.uri(KEY), {"kept": A + B, "changed": A + B, "small": b"1"})
     calls.clear()
@@ -106,7 +128,6 @@ def test_whole_files_are_kept_by_checksum_and_replaced_after_the_manifest_went(p
 
 
 def test_the_uploader_draws_parts_no_faster_than_it_sends_them(place, calls, monkeypatch):
-    monkeypatch.setattr(multipart, "THREADS", 1)
     place.create()
 
     def parts():
@@ -114,7 +135,7 @@ def test_the_uploader_draws_parts_no_faster_than_it_sends_them(place, calls, mon
         assert calls.of("UploadPart", "PartNumber")[:1] == [1]
         yield b"end"
 
-    multipart.upload(Prefix.parse(place.url), "streamed", parts())
+    multipart.upload(Prefix.parse(place.url), "streamed", 2 * PART + 3, Reader(parts()).read, Window(PART))
     assert place.contents() == {"streamed": A + B + b"end"}
 
 

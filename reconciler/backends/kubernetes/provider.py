@@ -10,6 +10,7 @@ from reconciler.backends.addresses import Addresses
 from reconciler.backends.preflight import Check, checked_all
 from reconciler.backends.provider import EventRecorder, FleetDirectory, LeaderLock, Platform, Provider
 from reconciler.core.types.record import Record
+from reconciler.hub import locate_folders
 from reconciler.spec.fleet import Fleet
 from reconciler.spec.settings import Settings
 from reconciler.store import Store
@@ -34,7 +35,10 @@ class KubernetesProvider(Provider):
         assert settings is not None
         cluster = Api(settings.kubernetes.namespace)
         backend = KubernetesBackend(cluster, KubernetesPlanner(settings, fleet.templates), settings.loop.retries)
-        folders, budget = tuple(map(state_dir.locate, settings.models.folders)), settings.kubernetes.gpu_budget
+        folders, budget = (
+            tuple(locate_folders(state_dir.locate("."), settings.models.folders)),
+            settings.kubernetes.gpu_budget,
+        )
         return Platform(backend, store, folders, budget, busy_seconds=2, follow=backend.follow, writers=8)
 
     def leader_lock(self, state_dir: FleetDirectory, settings: Settings) -> LeaderLock:

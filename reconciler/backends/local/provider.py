@@ -14,6 +14,7 @@ from reconciler.backends.preflight import Check
 from reconciler.backends.provider import FleetDirectory, LeaderLock, Platform, Provider
 from reconciler.core.types.artifact import Manifest
 from reconciler.core.types.record import Record
+from reconciler.hub import locate_folders
 from reconciler.spec.fleet import Fleet
 from reconciler.spec.settings import Settings
 from reconciler.store import Store
@@ -37,7 +38,7 @@ class LocalProvider(Provider):
             return found.size if isinstance(found := store.list().get(key), Manifest) else 0
 
         local = LocalBackend(state_dir.live, planner, size_of)
-        return Platform(local, store, tuple(map(state_dir.locate, settings.models.folders)))
+        return Platform(local, store, tuple(locate_folders(state_dir.locate("."), settings.models.folders)))
 
     def leader_lock(self, state_dir: FleetDirectory, settings: Settings) -> LeaderLock:
         return _RepositoryLock(state_dir)
@@ -84,9 +85,12 @@ class _RepositoryLock:
 
 def _located(state_dir: FleetDirectory, settings: Settings) -> Settings:
     """The settings with every path made absolute, since jobs run in folders of their own."""
-    models = replace(
-        settings.models, folders=tuple(str(state_dir.locate(folder)) for folder in settings.models.folders)
-    )
+
+    def located(places: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(map(str, locate_folders(state_dir.locate("."), places)))
+
+    models = replace(settings.models, folders=located(settings.models.folders))
+    store = replace(settings.store, reuse_from=located(settings.store.reuse_from))
     calibration, conversations = (
         replace(file, url=str(state_dir.locate(file.url))) if file.url and "://" not in file.url else file
         for file in (settings.packing.calibration, settings.safety.conversations)
@@ -95,4 +99,4 @@ def _located(state_dir: FleetDirectory, settings: Settings) -> Settings:
         replace(settings.packing, calibration=calibration),
         replace(settings.safety, conversations=conversations),
     )
-    return replace(settings, models=models, packing=packing, safety=safety)
+    return replace(settings, models=models, store=store, packing=packing, safety=safety)

@@ -210,18 +210,14 @@ def _checked_fields(model_repo: str, revision: str | None, quantization: str | N
 def _suited(fields: dict[str, str], settings: Settings, root: Path) -> tuple[dict[str, object], str]:
     """The model's task and token limits. A model that cannot be looked at gets none, and `validate` says why."""
     from reconciler.cli.authoring.limits import suited_fields
-    from reconciler.hub import open_model
+    from reconciler.hub import locate_folders, open_model
 
+    folders = locate_folders(root, settings.models.folders)
     try:
-        model = open_model(fields["model_repo"], fields.get("revision"), _folders(settings, root), hashed=False).model
+        model = open_model(fields["model_repo"], fields.get("revision"), folders, hashed=False).model
     except Fault:
         return {}, ""
     return suited_fields(model, fields, settings)
-
-
-def _folders(settings: Settings, root: Path) -> list[Path]:
-    # Path.expanduser raises for a user who is unknown on this machine.
-    return [root / os.path.expanduser(folder) for folder in settings.models.folders]  # noqa: PTH111
 
 
 def _pin(repo: str, revision: str | None, settings: Settings, root: Path) -> str | None:
@@ -229,11 +225,10 @@ def _pin(repo: str, revision: str | None, settings: Settings, root: Path) -> str
 
     None for a model from a folder, which has no commit: the loop pins a digest of its files.
     """
-    from reconciler.hub import pin
-    from reconciler.hub.folder import find_folder
+    from reconciler.hub import is_in_folders, locate_folders, pin
 
-    folders = _folders(settings, root)
-    in_folder = find_folder(repo, folders)
+    folders = locate_folders(root, settings.models.folders)
+    in_folder = is_in_folders(repo, folders)
     if in_folder and not revision:
         return None
     commit = pin(repo, revision, folders)

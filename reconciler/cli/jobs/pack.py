@@ -11,6 +11,7 @@ import typer
 
 from reconciler.cli.jobs.progress import live_progress
 from reconciler.faults import CannotRun
+from reconciler.lanes import DEFAULT_MEMORY_MIB, LEAST_MEMORY_MIB
 from reconciler.spec.submission import Quantization
 
 app = typer.Typer()
@@ -18,14 +19,14 @@ app = typer.Typer()
 
 @app.command()
 def pack(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A name on the Hub, or the path of a folder.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A name on the Hub, a folder, or s3://BUCKET/PREFIX.")],
     to: Annotated[
         str, typer.Option(metavar="URL", help="Where the packed model goes: a folder or s3://BUCKET/PREFIX.")
     ],
     quantization: Annotated[Quantization, typer.Option(case_sensitive=False, help="The recipe.")] = "none",
     revision: Annotated[str | None, typer.Option(metavar="R", help="A commit, branch or tag.")] = None,
     folder: Annotated[
-        list[Path] | None, typer.Option(metavar="DIR", help="Search it for MODEL before the Hub. May be repeated.")
+        list[str] | None, typer.Option(metavar="DIR", help="Search it, or s3://..., for MODEL first. May be repeated.")
     ] = None,
     packer: Annotated[
         Literal["auto", "llmcompressor"], typer.Option(help="auto streams what it can, and leaves the rest.")
@@ -39,6 +40,13 @@ def pack(
     reuse_from: Annotated[
         str | None, typer.Option(metavar="OWNER", help="Before quantizing, look there on the Hub for the result.")
     ] = None,
+    copy_from: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URL", help="Another fleet's store, to copy the result from. May be repeated."),
+    ] = None,
+    memory_mib: Annotated[
+        int, typer.Option(metavar="N", min=LEAST_MEMORY_MIB, help="The memory that streaming may use.")
+    ] = DEFAULT_MEMORY_MIB,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="On failure, write why to it as JSON.")] = None,
 ) -> None:
     """Download a model, quantize it and store it with a manifest."""
@@ -48,6 +56,7 @@ def pack(
     # Exiting through an exception removes the scratch files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
+    from reconciler.hub import locate_folders
     from reconciler.packing import failures, job
 
     try:
@@ -57,7 +66,9 @@ def pack(
                 quantization,
                 to,
                 revision=revision,
-                folders=folder or (),
+                folders=locate_folders(Path(), folder or ()),
+                copy_from=copy_from or (),
+                memory_mib=memory_mib,
                 packer=packer,
                 calibration=calibration,
                 calibration_sha256=calibration_sha256,

@@ -30,14 +30,14 @@ def preview(directory: Path, id: str, chat: Chat) -> str:
         raise CannotRun("\n".join(["mend this first:", *map(str, fleet.broken.get(id) or fleet.findings)]))
     if (submission := fleet.submissions.get(id)) is None:
         raise CannotRun(f"the fleet has no submission {quoted(id)}{suggestion(id, fleet.submissions.keys())}")
-    folders = [root / Path(folder).expanduser() for folder in fleet.settings.models.folders]
+    folders = hub.locate_folders(root, fleet.settings.models.folders)
     try:
         return asyncio.run(_prompt(submission, folders, chat))
     except (DoesNotFit, ValueError) as error:
         raise CannotRun(f"{id}: {error}") from None
 
 
-async def _prompt(submission: Submission, folders: list[Path], chat: Chat) -> str:
+async def _prompt(submission: Submission, folders: list[hub.Folder], chat: Chat) -> str:
     """Renders the prompt. The model is opened only if needed, so a short chat with a formatter works offline."""
 
     @cache

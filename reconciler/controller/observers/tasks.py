@@ -28,7 +28,7 @@ class Tasks(Protocol):
 
     def observe(self) -> Mapping[OperationRef, Operation]: ...
 
-    def start(self, plan: TaskPlan, owner: str, attempt: Attempt, folders: Sequence[Path]) -> None:
+    def start(self, plan: TaskPlan, owner: str, attempt: Attempt, folders: Sequence[Path | str]) -> None:
         """Starts a task in place of any earlier try. `folders` are where models are looked up before the Hub."""
 
     def drop(self, ref: OperationRef) -> None: ...
@@ -80,7 +80,7 @@ class ThreadTasks:
     def observe(self) -> Mapping[OperationRef, Operation]:
         return {ref: worker.task for ref, worker in self._workers.items()}
 
-    def start(self, plan: TaskPlan, owner: str, attempt: Attempt, folders: Sequence[Path]) -> None:
+    def start(self, plan: TaskPlan, owner: str, attempt: Attempt, folders: Sequence[Path | str]) -> None:
         self.drop(plan.ref)
         worker = self._workers[plan.ref] = _Worker(Operation(Run("running", None, attempt=attempt), owner))
         self._queues[plan.ref.kind].add(lambda: self._run(worker, plan, folders))
@@ -89,7 +89,7 @@ class ThreadTasks:
         if worker := self._workers.pop(ref, None):
             worker.cancel.set()
 
-    def _run(self, worker: _Worker, plan: TaskPlan, folders: Sequence[Path]) -> None:
+    def _run(self, worker: _Worker, plan: TaskPlan, folders: Sequence[Path | str]) -> None:
         if worker.cancel.is_set():
             return
         run = replace(worker.task.run, started=time.time())
@@ -107,7 +107,7 @@ class ThreadTasks:
         self._finished()
 
 
-def _work(worker: _Worker, plan: TaskPlan, folders: Sequence[Path]) -> tuple[object, Failure | None]:
+def _work(worker: _Worker, plan: TaskPlan, folders: Sequence[Path | str]) -> tuple[object, Failure | None]:
     if isinstance(plan, ResolvePlan):
         return hub.resolve(plan.repo, plan.revision, folders), None
     verdict = plan.run(plan.candidate, worker.report, worker.cancel)

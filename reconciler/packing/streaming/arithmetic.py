@@ -1,7 +1,8 @@
-"""Quantizes rows of weights to FP8, rounding as llmcompressor does. numpy releases the GIL in every step.
+"""Quantizes rows of weights, rounding as llmcompressor does. numpy releases the GIL in every step.
 
-A row's scale is its largest magnitude divided by 448. Each quotient is rounded to the weights' own type, and then to
-e4m3. Weights are handled as unsigned integers, since numpy has vector loops for those and none for 16-bit floats.
+A row's scale is its largest magnitude divided by half the range of the codes. Each quotient is rounded to the weights'
+own type, and then to a code. Weights are handled as unsigned integers, since numpy has vector loops for those and none
+for 16-bit floats.
 """
 
 from functools import cache
@@ -17,7 +18,7 @@ BITS: dict[str, np.dtype[Any]] = {"BF16": np.dtype("<u2"), "F16": np.dtype("<u2"
 _INFINITY = {"BF16": 0x7F80, "F16": 0x7C00, "F32": 0x7F800000}
 # 2^-7, 2^-10 and 2^-23.
 _EPSILON = {"BF16": 0x3C00, "F16": 0x1400, "F32": 0x34000000}
-_LARGEST = np.float32(448)
+_HALF_RANGE = {"fp8": np.float32(448), "int8": np.float32(127.5), "int4": np.float32(7.5)}
 # Fewer values at a time would fit the processor's cache better, but threads would queue for the GIL between steps.
 _TILE_VALUES = 2**16
 # numpy copies a row's operand out to fill its buffer, unless the buffer is no longer than the row.
@@ -44,17 +45,20 @@ def cast(bits: Array, dtype: str, to: str) -> Array:
     return bits if dtype == to else _rounded(_floats(bits, dtype), to)
 
 
-def quantize(bits: Array, dtype: str) -> tuple[Array, Array]:
-    """Quantizes a matrix, and returns its e4m3 codes and the bits of each row's scale."""
-    scale_bits = _rounded(_floats(_peaks(bits, dtype), dtype) / _LARGEST, dtype)
+def quantize(bits: Array, dtype: str, recipe: str) -> tuple[Array, Array]:
+    """Quantizes a matrix, and returns its codes and the bits of each row's scale. Those of int4 are two to a byte."""
+    scale_bits = _rounded(_floats(_peaks(bits, dtype), dtype) / _HALF_RANGE[recipe], dtype)
     scale_bits[scale_bits == 0] = _EPSILON[dtype]
     codes = np.empty(bits.shape, np.uint8)
     with np.errstate(under="ignore"):
         np.setbufsize(min(_BUFFER_VALUES, max(256, bits.shape[1] & -16)))
         if dtype == "BF16" and _is_usual(bits, scale_bits):
-            _look_up(bits, scale_bits, codes)
+            _look_up(bits, scale_bits, codes, recipe)
         else:
-            _divide(bits, dtype, _floats(scale_bits, dtype), codes)
+            _divide(bits, dtype, _floats(scale_bits, dtype), codes, recipe)
+    if recipe == "int4":
+        pairs = codes.view("<u2")
+        codes = (pairs | pairs >> 4).astype(np.uint8)
     return codes, scale_bits
 
 
@@ -86,6 +90,15 @@ def _e4m3(floats: Array) -> Array:
     return codes.astype(np.uint8)
 
 
+def _encoded(floats: Array, recipe: str) -> Array:
+    """The code of each quotient. An int4 is stored with 8 added to it."""
+    if recipe == "fp8":
+        return _e4m3(floats)
+    most, offset = (127, 0) if recipe == "int8" else (7, 8)
+    codes: Array = np.rint(np.nan_to_num(floats).clip(-most - 1, most)).astype(np.int8) + np.int8(offset)
+    return codes.view(np.uint8)
+
+
 def _signed(bits: Array) -> Array:
     return bits.view(f"<i{bits.itemsize}")
 
@@ -112,12 +125,12 @@ def _is_usual(bits: Array, scales: Array) -> bool:
     return in_range and int(_signed(bits).min()) + 0x8000 > _TINY
 
 
-def _look_up(bits: Array, scales: Array, codes: Array) -> None:
+def _look_up(bits: Array, scales: Array, codes: Array, recipe: str) -> None:
     """Quantizes bf16 weights into `codes` by table lookup.
 
     A scale's exponent only shifts its table, so one table for each of the 128 mantissas serves every scale.
     """
-    tables = _tables_by_mantissa()
+    tables = _tables_by_mantissa(recipe)
     wide = scales.astype(np.intp)[:, None]
     starts = (wide & 0x7F) * _TABLE_STRIDE + _ONE - (wide & 0x7F80)
     step = max(1, _TILE_VALUES // bits.shape[1])
@@ -129,15 +142,19 @@ def _look_up(bits: Array, scales: Array, codes: Array) -> None:
         tables.take(places, out=codes[tile], mode="wrap")
 
 
-def _divide(bits: Array, dtype: str, scales: Array, codes: Array) -> None:
+def _divide(bits: Array, dtype: str, scales: Array, codes: Array, recipe: str) -> None:
     dropped = 13 if dtype == "F16" else 16
-    table = _codes(dtype)
+    table = _codes(dtype, recipe)
     step = max(1, _TILE_VALUES // bits.shape[1])
     room = np.empty((step, bits.shape[1]), np.uint32)
     for row in range(0, len(bits), step):
         tile = slice(row, row + step)
         work = room[: len(bits) - row]
         np.divide(_widen(bits[tile], dtype, work), scales[tile, None], out=work.view(np.float32))
+        if dtype == "F32" and recipe != "fp8":
+            # The leading bits of a float32 do not tell its nearest integer.
+            codes[tile] = _encoded(work.view(np.float32), recipe)
+            continue
         if dtype == "F32":
             # The dropped bits stick to the last kept one, so that only a true tie is rounded as one.
             work |= (work & 0xFFFF) + 0xFFFF
@@ -163,18 +180,18 @@ def _widen(bits: Array, dtype: str, work: Array) -> Array:
 
 
 @cache
-def _codes(dtype: str) -> Array:
-    """A table from the leading bits of a float32 quotient to its e4m3 code."""
+def _codes(dtype: str, recipe: str) -> Array:
+    """A table from the leading bits of a float32 quotient to its code."""
     dropped = 13 if dtype == "F16" else 16
     quotients = (np.arange(1 << 32 - dropped, dtype=np.uint32) << dropped).view(np.float32)
     with np.errstate(all="ignore"):
         # -0.0 loses its sign, as it does when llmcompressor adds the zero point.
-        return _e4m3(_floats(_rounded(quotients, dtype), dtype))
+        return _encoded(_floats(_rounded(quotients, dtype), dtype), recipe)
 
 
 @cache
-def _tables_by_mantissa() -> Array:
-    """A table for each bf16 scale in [1, 2), with the e4m3 code of every bf16 weight.
+def _tables_by_mantissa(recipe: str) -> Array:
+    """A table for each bf16 scale in [1, 2), with the code of every bf16 weight.
 
     The tables take 8 MiB, however many scales a model has.
     """
@@ -182,11 +199,11 @@ def _tables_by_mantissa() -> Array:
     # Weights below 2^-11 become zero, and those from 2^10 up saturate.
     low, high = _ONE - 11 * 128, _ONE + 10 * 128
     tables = np.zeros((128, _TABLE_STRIDE), np.uint8)
-    weights = np.broadcast_to(np.arange(low, high, dtype=np.uint16), (128, high - low))
-    codes = np.empty(weights.shape, np.uint8)
-    _divide(weights, "BF16", scales, codes)
-    tables[:, low:high] = codes
-    tables[:, high:0x8000] = codes[:, -1:]
-    for table in tables:
-        np.bitwise_or(table[:0x8000], 0x80, out=table[0x8000:0x10000])
+    for sign in (0, 0x8000):
+        weights = np.broadcast_to(np.arange(sign + low, sign + high, dtype=np.uint16), (128, high - low))
+        codes = np.empty(weights.shape, np.uint8)
+        _divide(weights, "BF16", scales, codes, recipe)
+        tables[:, sign : sign + low] = codes[:, :1]
+        tables[:, sign + low : sign + high] = codes
+        tables[:, sign + high : sign + 0x8000] = codes[:, -1:]
     return tables.reshape(-1)

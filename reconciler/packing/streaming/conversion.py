@@ -1,6 +1,7 @@
-"""Converts a safetensors file to FP8 block by block, in the order of its bytes."""
+"""Quantizes a safetensors file block by block, in the order of its bytes."""
 
 import json
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
@@ -11,10 +12,12 @@ import numpy as np
 
 from reconciler.faults import Terminal
 from reconciler.packing.streaming.arithmetic import BITS, Array, NotFinite, cast, check_finite, quantize
+from reconciler.packing.streaming.recipes import Output, Recipe
 from reconciler.sizing.layers import FLOAT_BYTES, Tensor
 
 Buffer = bytes | bytearray | memoryview
 
+VALUE_BYTES = FLOAT_BYTES | {"F8_E4M3": 1, "I8": 1, "I32": 4, "I64": 8}
 _BLOCK_BYTES = 2 * 2**20
 _BLOCKS_IN_FLIGHT = 8
 
@@ -37,45 +40,49 @@ class Step:
     dtype: str
     """The type that a loader would cast the tensor to, which is also the type of its scales."""
 
-    @property
-    def outputs(self) -> list[tuple[str, str, tuple[int, ...]]]:
-        """The name, type and shape of each tensor that this step writes."""
-        shape = self.tensor.shape
-        if self.treatment is Treatment.QUANTIZE:
-            return [(self.name, "F8_E4M3", shape), (f"{self.name}_scale", self.dtype, (shape[0], 1))]
-        return [(self.name, self.dtype, shape)] if self.treatment is Treatment.KEEP else []
 
-
-def lay_out(steps: list[Step]) -> dict[str, Tensor]:
+def lay_out(steps: list[Step], recipe: Recipe) -> dict[str, Tensor]:
     """Assigns each output tensor its offsets.
 
-    Scales directly follow their weights, so that nothing is held back for longer than one tensor.
+    Scales directly follow their weights, so that nothing is held back for longer than one tensor. The shapes of packed
+    weights come first, where their 8-byte numbers are aligned.
     """
-    tensors, end = {}, 0
+    outputs: list[Output] = [(f"{step.name}_shape", "I64", (2,)) for step in _packed(steps, recipe)]
     for step in steps:
-        for name, dtype, shape in step.outputs:
-            start, end = end, end + Tensor(dtype, shape, (0, 0)).values * FLOAT_BYTES.get(dtype, 1)
-            tensors[name] = Tensor(dtype, shape, (start, end))
+        if step.treatment is Treatment.QUANTIZE:
+            outputs += recipe.outputs(step.name, step.tensor.shape, step.dtype)
+        elif step.treatment is Treatment.KEEP:
+            outputs.append((step.name, step.dtype, step.tensor.shape))
+    tensors, end = {}, 0
+    for name, dtype, shape in outputs:
+        start, end = end, end + math.prod(shape) * VALUE_BYTES[dtype]
+        tensors[name] = Tensor(dtype, shape, (start, end))
     return tensors
+
+
+def _packed(steps: list[Step], recipe: Recipe) -> list[Step]:
+    return [step for step in steps if recipe.group_size and step.treatment is Treatment.QUANTIZE]
 
 
 @dataclass(frozen=True)
 class Conversion:
-    """The plan for converting a whole model to FP8, with the steps for each shard."""
+    """The plan for quantizing a whole model, with the steps for each shard."""
 
     repo: str
+    recipe: Recipe
     steps: dict[str, list[Step]]
     rewritten: dict[str, bytes]
     """The new content of config.json and, if there is one, of the index."""
 
     def size(self, shard: str) -> int:
         """The size in bytes of the converted shard."""
-        tensors = lay_out(self.steps[shard])
+        tensors = lay_out(self.steps[shard], self.recipe)
         return len(_header(tensors)) + sum(tensor.size for tensor in tensors.values())
 
     def convert(self, shard: str, read: Callable[[int], Buffer], pool: Executor) -> Iterator[Buffer]:
         """Yields the whole output file. `read(n)` gives the next n bytes of the input, from the end of its header."""
-        yield _header(lay_out(self.steps[shard]))
+        shapes = np.array([step.tensor.shape for step in _packed(self.steps[shard], self.recipe)], "<i8")
+        yield _header(lay_out(self.steps[shard], self.recipe)) + shapes.tobytes()
         pending: deque[tuple[Future[tuple[Array, Array | None]], bool]] = deque()
         scales = bytearray()
 
@@ -109,7 +116,9 @@ class Conversion:
         bits = cast(np.require(np.frombuffer(data, BITS[stored]), requirements="A"), stored, step.dtype)
         try:
             if step.treatment is Treatment.QUANTIZE:
-                return quantize(bits.reshape(-1, step.tensor.shape[1]), step.dtype)
+                return quantize(
+                    bits.reshape(-1, self.recipe.group_size or step.tensor.shape[1]), step.dtype, self.recipe.name
+                )
             check_finite(bits, step.dtype)
         except NotFinite:
             loaded = "" if stored == step.dtype else f" when loaded as {step.dtype}, which its config asks for"

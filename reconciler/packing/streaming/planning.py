@@ -1,4 +1,4 @@
-"""Plans a checkpoint's conversion to FP8 from its config and headers alone."""
+"""Plans a checkpoint's conversion from its config and headers alone."""
 
 import json
 from typing import Any
@@ -7,16 +7,15 @@ from reconciler.faults import Terminal
 from reconciler.hub import Checkpoint
 from reconciler.hub.contents import CONFIG, INDEX
 from reconciler.packing.config import cleaned
-from reconciler.packing.streaming.conversion import Conversion, Step, Treatment, lay_out
+from reconciler.packing.streaming.conversion import VALUE_BYTES, Conversion, Step, Treatment, lay_out
+from reconciler.packing.streaming.recipes import Recipe
 from reconciler.packing.streaming.survey import Survey, survey
 from reconciler.sizing.layers import FLOAT_BYTES
 
 _DTYPES = {"bfloat16": "BF16", "float16": "F16", "float32": "F32"}
-# The release of compressed-tensors whose format is written here.
-_FORMAT_VERSION = "0.20.1"
 
 
-def plan_fp8(checkpoint: Checkpoint) -> Conversion | None:
+def plan_conversion(checkpoint: Checkpoint, quantization: str) -> Conversion | None:
     """Plans the streaming conversion.
 
     Returns None unless every tensor is recognized, and the model is then left to llmcompressor.
@@ -32,22 +31,26 @@ def plan_fp8(checkpoint: Checkpoint) -> Conversion | None:
     if not found.quantized:
         raise Terminal(
             "NothingQuantized",
-            f"{repo} ({checkpoint.contents.architecture}) has no linear layer that fp8 can quantize. "
+            f"{repo} ({checkpoint.contents.architecture}) has no linear layer that {quantization} can quantize. "
             "Set quantization to none.",
         )
+    shape = checkpoint.model.shape
+    recipe = Recipe(quantization, shape.group_size if shape and quantization == "int4" else None)
+    if quantization == "int4" and not recipe.group_size:
+        return None
     steps = {shard: _steps(checkpoint, shard, found, dtype) for shard in checkpoint.headers}
-    layouts = {shard: lay_out(steps[shard]) for shard in steps}
+    layouts = {shard: lay_out(steps[shard], recipe) for shard in steps}
     written = [tensor for layout in layouts.values() for tensor in layout.values()]
     # The format allows no padding, so a matrix of odd size would misalign whatever follows it.
-    if any(not tensor.size or tensor.data_offsets[0] % FLOAT_BYTES.get(tensor.dtype, 1) for tensor in written):
+    if any(not tensor.size or tensor.data_offsets[0] % VALUE_BYTES[tensor.dtype] for tensor in written):
         return None
 
-    rewritten = {CONFIG: _json(cleaned(config | {"quantization_config": _quantization_config(found.ignore)}))}
+    rewritten = {CONFIG: _json(cleaned(config | {"quantization_config": recipe.quantization_config(found.ignore)}))}
     if checkpoint.contents.indexed:
         weight_map = dict(sorted((name, shard) for shard, layout in layouts.items() for name in layout))
         total = sum(tensor.size for tensor in written)
         rewritten[INDEX] = _json({"metadata": {"total_size": total}, "weight_map": weight_map})
-    return Conversion(repo, steps, rewritten)
+    return Conversion(repo, recipe, steps, rewritten)
 
 
 def _loaded_dtype(config: dict[str, Any], stored: set[str]) -> str | None:
@@ -72,30 +75,6 @@ def _steps(checkpoint: Checkpoint, shard: str, found: Survey, dtype: str) -> lis
         loaded = tensor.dtype if name in found.verbatim else dtype
         steps.append(Step(name, tensor, Treatment.DROP if name in found.dropped else treatment, loaded))
     return steps
-
-
-def _quantization_config(ignore: list[str]) -> dict[str, Any]:
-    fp8 = {"group_size": None, "num_bits": 8, "symmetric": True, "type": "float"}
-    group = {
-        "format": "float-quantized",
-        "input_activations": fp8 | {"dynamic": True, "strategy": "token"},
-        "output_activations": None,
-        "targets": ["Linear"],
-        "weights": fp8 | {"dynamic": False, "observer": "memoryless_minmax", "strategy": "channel"},
-    }
-    return {
-        "config_groups": {"group_0": group},
-        "format": "float-quantized",
-        "global_compression_ratio": None,
-        "ignore": ignore,
-        "kv_cache_scheme": None,
-        "moe_sparsity_config": None,
-        "quant_method": "compressed-tensors",
-        "quantization_status": "compressed",
-        "sparsity_config": {},
-        "transform_config": {},
-        "version": _FORMAT_VERSION,
-    }
 
 
 def _json(content: dict[str, Any]) -> bytes:

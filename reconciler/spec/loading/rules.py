@@ -154,6 +154,15 @@ def settings_violations(settings: Settings) -> Iterator[Violation]:
     elif settings.cluster and "://" not in url:
         message = "pods cannot share a folder, so the kubernetes backend needs store.url: s3://bucket/prefix"
         yield Violation((("store", "url"), ("backend",)), message)
+    for field, places in (
+        (("models", "folders"), settings.models.folders),
+        (("store", "reuse_from"), settings.store.reuse_from),
+    ):
+        for index, place in enumerate(places):
+            if "://" in place and not _S3_URL.fullmatch(place):
+                yield Violation(
+                    ((*field, index),), f"{quoted(place.rpartition('@')[2])} is neither a folder nor s3://bucket/prefix"
+                )
     if settings.cluster and settings.name is None:
         message = "the kubernetes backend needs a name, which marks what this fleet owns; add one that no other has"
         yield Violation((("name",), ("backend",)), message)

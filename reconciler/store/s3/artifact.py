@@ -1,6 +1,8 @@
 """Reads and writes one artifact in S3."""
 
+import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -8,8 +10,9 @@ from botocore.exceptions import ClientError
 
 from reconciler.core.types.artifact import MANIFEST_NAME, ArtifactFile, Manifest
 from reconciler.faults import Terminal
+from reconciler.lanes import Lanes, Window
 from reconciler.store import layout, space
-from reconciler.store.delivery import Delivery, NewFile, Receipt, known_in_advance
+from reconciler.store.delivery import Delivery, NewFile, Receipt, StoredObject, checked, copy_of, known_in_advance
 from reconciler.store.folder import using_store
 from reconciler.store.layout import DRAFT_NAME, Draft
 from reconciler.store.protocol import KEY
@@ -18,6 +21,7 @@ from reconciler.store.s3 import markers
 from reconciler.store.s3.bucket import in_parallel
 from reconciler.store.s3.errors import busy, code_of
 from reconciler.store.s3.markers import Published
+from reconciler.store.s3.objects import Objects
 from reconciler.store.s3.prefix import Prefix
 from reconciler.stored.v1.manifest import encode_manifest
 
@@ -47,23 +51,27 @@ class S3Artifact:
 
     def check_writable(self) -> None:
         with self._bucket.using():
-            self._claimed()
+            self._draft("", frozenset())
 
     def write(self, delivery: Delivery) -> Manifest:
         def upload(file: NewFile) -> Receipt:
-            receipt = transfer.upload(prefix, file)
+            receipt = transfer.upload(prefix, file, delivery.lanes.upload)
             if transfer.is_large(file):
-                markers.add_receipt(prefix, delivery.goal, receipt)
+                with noting:
+                    markers.add_receipt(prefix, delivery.goal, receipt)
             return receipt
 
         prefix, paths = self._prefix, frozenset(file.path for file in delivery.files)
         layout.check_names(paths)
+        noting = threading.Lock()
         with self._bucket.using():
-            draft = Draft(delivery.goal, paths | self._claimed(), self._receipts())
+            draft = self._draft(delivery.goal, paths)
             self._begin(draft)
-            receipts = self._keep_what_is_right(delivery.files, draft)
+            receipts = self._keep_what_is_right(delivery, draft)
             delivery.on_kept(sum(receipt.file.size for receipt in receipts.values()))
-            receipts |= _for_each([file for file in delivery.files if file.path not in receipts], upload)
+            receipts |= _for_each(
+                [file for file in delivery.files if file.path not in receipts], upload, delivery.lanes
+            )
             manifest = delivery.conclude({path: receipt.file for path, receipt in receipts.items()})
 
             seal = markers.seal_of({path: str(receipt.etag) for path, receipt in receipts.items()})
@@ -79,6 +87,25 @@ class S3Artifact:
                 raise busy(str(prefix))
             prefix.delete([DRAFT_NAME])
         return manifest
+
+    def as_new_files(self, manifest: Manifest, window: Window) -> list[NewFile]:
+        layout.check_paths(manifest)
+        objects, prefix = Objects(self._prefix), self._prefix
+        with self._bucket.using():
+            published = markers.read_published(prefix)
+        if not published or published.manifest != manifest or not published.fits(objects.listed):
+            raise busy(str(prefix))
+
+        def new(file: ArtifactFile) -> NewFile:
+            # Only a seal vouches for an object that is not read.
+            stored = StoredObject(self._bucket.name, prefix.path + file.path, objects.listed[file.path].etag)
+            return copy_of(
+                file,
+                lambda: checked(objects.stream(file.path, window), str(prefix), file),
+                stored if published.seal else None,
+            )
+
+        return list(map(new, manifest.files))
 
     def download(self, folder: Path) -> Path:
         def fetch(file: ArtifactFile) -> None:
@@ -103,7 +130,7 @@ class S3Artifact:
             absent = [file for file in manifest.files if not (folder / file.path).exists()]
             space.require_room(folder, size := sum(file.size for file in absent))
             try:
-                _for_each(manifest.files, fetch)
+                _for_each(manifest.files, fetch, Lanes.within())
                 (folder / MANIFEST_NAME).write_bytes(encode_manifest(manifest))
             except OSError as error:
                 if not space.is_disk_full(error):
@@ -113,8 +140,8 @@ class S3Artifact:
                 raise space.disk_full(folder, size) from error
         return folder
 
-    def _claimed(self) -> set[str]:
-        """The paths that earlier jobs claimed.
+    def _draft(self, goal: str, paths: frozenset[str]) -> Draft:
+        """This job's draft, with the paths and the receipts of earlier jobs. A sealed manifest counts as receipts too.
 
         Raises if other objects are present, unless the prefix is named like an artifact key.
         """
@@ -122,8 +149,11 @@ class S3Artifact:
         draft = markers.read_draft(self._prefix) if DRAFT_NAME in objects else None
         published = markers.read_published(self._prefix) if MANIFEST_NAME in objects else None
         ours = {*(draft.paths if draft else ()), *(f.path for f in (published.manifest.files if published else ()))}
+        receipts = draft.receipts if draft else {}
+        if published and published.seal and published.fits(objects):
+            receipts = {file.path: Receipt(file, "", objects[file.path].etag) for file in published.manifest.files}
         if KEY.fullmatch(self._prefix.path.removesuffix("/").rpartition("/")[2]):
-            return ours
+            return Draft(goal, paths | ours, receipts)
         # Consoles make an empty object whose name ends in a slash to show a folder.
         present = {name for name, item in objects.items() if item.size or name.rpartition("/")[2]}
         present |= {upload.name for upload in self._prefix.uploads()}
@@ -133,7 +163,7 @@ class S3Artifact:
                 f"{self._prefix} holds objects that are no part of an artifact, such as {foreign[0]}. "
                 "Pack into a new or empty prefix.",
             )
-        return ours
+        return Draft(goal, paths | ours, receipts)
 
     def _begin(self, draft: Draft) -> None:
         try:
@@ -145,16 +175,7 @@ class S3Artifact:
             self._bucket.create()
             markers.write_draft(self._prefix, draft)
 
-    def _receipts(self) -> dict[str, Receipt]:
-        """The receipts that earlier jobs left. A manifest whose seal matches the objects counts as receipts too."""
-        objects = self._prefix.objects()
-        published = markers.read_published(self._prefix) if MANIFEST_NAME in objects else None
-        if published and published.seal and published.fits(objects):
-            return {file.path: Receipt(file, "", objects[file.path].etag) for file in published.manifest.files}
-        draft = markers.read_draft(self._prefix) if DRAFT_NAME in objects else None
-        return draft.receipts if draft else {}
-
-    def _keep_what_is_right(self, files: Sequence[NewFile], draft: Draft) -> dict[str, Receipt]:
+    def _keep_what_is_right(self, delivery: Delivery, draft: Draft) -> dict[str, Receipt]:
         """Deletes the manifest, and then every object that does not already have the right content."""
 
         def prove(file: NewFile) -> Receipt | None:
@@ -168,8 +189,8 @@ class S3Artifact:
         prefix, objects = self._prefix, self._prefix.objects()
         if MANIFEST_NAME in objects:
             prefix.delete([MANIFEST_NAME])
-        present = [file for file in files if file.path in objects and objects[file.path].size == file.size]
-        kept = {path: receipt for path, receipt in _for_each(present, prove).items() if receipt}
+        present = [file for file in delivery.files if file.path in objects and objects[file.path].size == file.size]
+        kept = {path: receipt for path, receipt in _for_each(present, prove, delivery.lanes).items() if receipt}
         if wrong := objects.keys() - kept.keys() - {MANIFEST_NAME, DRAFT_NAME}:
             # Comparing can take minutes, in which a later job may have begun, or even finished.
             current = markers.read_draft(prefix)
@@ -188,8 +209,10 @@ class S3Artifact:
         return (current or draft).goal == draft.goal and published.fits(objects)
 
 
-def _for_each(files: Sequence[File], work: Callable[[File], Result]) -> dict[str, Result]:
-    """Runs `work` on each file: small files in parallel, and large ones in turn, since their parts are parallel."""
-    small = [file for file in files if not transfer.is_large(file)]
-    results = dict(zip((file.path for file in small), in_parallel(work, small), strict=True))
-    return results | {file.path: work(file) for file in files if transfer.is_large(file)}
+def _for_each(files: Sequence[File], work: Callable[[File], Result], lanes: Lanes) -> dict[str, Result]:
+    """Runs `work` on each file: on the large ones in the lanes, and meanwhile on the small ones in parallel."""
+    small, large = ([file for file in files if transfer.is_large(file) == kind] for kind in (False, True))
+    with ThreadPoolExecutor(1) as beside:
+        of_small = beside.submit(in_parallel, work, small)
+        results = [*lanes.each(work, large), *of_small.result()]
+    return dict(zip((file.path for file in (*large, *small)), results, strict=True))

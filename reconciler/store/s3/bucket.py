@@ -15,6 +15,7 @@ from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 from botocore.parsers import ResponseParserError
 from s3transfer.exceptions import RetriesExceededError
 
+from reconciler.lanes import MOST_CONNECTIONS
 from reconciler.store.s3.errors import as_fault, code_of, ignoring
 
 if TYPE_CHECKING:
@@ -78,8 +79,10 @@ class Bucket:
             connect_timeout=connect_seconds,
             read_timeout=read_seconds,
             retries={"mode": "standard", "total_max_attempts": attempts},
-            max_pool_connections=THREADS,
-            # We send SHA-256 ourselves. boto3's own checksums go in trailers, which many endpoints refuse.
+            max_pool_connections=2 * MOST_CONNECTIONS,
+            # Over plain HTTP boto3 would hash each body once more for its signature, which covers our checksum anyway.
+            s3={"payload_signing_enabled": False},
+            # We send checksums ourselves. boto3's own go in trailers, which many endpoints refuse.
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
         )

@@ -7,14 +7,18 @@ from pathlib import Path
 
 from boto3.s3.transfer import TransferConfig
 from botocore.exceptions import ClientError
+from s3transfer.exceptions import S3CopyFailedError
 
 from reconciler.core.types.artifact import ArtifactFile
-from reconciler.store.delivery import HashingReader, NewFile, Receipt
+from reconciler.lanes import Window
+from reconciler.store.delivery import HashingReader, NewFile, Receipt, StoredObject
 from reconciler.store.s3 import multipart
 from reconciler.store.s3.bucket import THREADS, if_absent
 from reconciler.store.s3.errors import ABSENT, ignoring, is_race
 from reconciler.store.s3.prefix import Prefix
 from reconciler.streams import Reader
+
+_COPY_BYTES = 128 * 2**20
 
 
 def is_large(file: ArtifactFile | NewFile) -> bool:
@@ -39,14 +43,15 @@ def etag_if_right(prefix: Prefix, file: ArtifactFile) -> str | None:
     return None
 
 
-def upload(prefix: Prefix, file: NewFile) -> Receipt:
+def upload(prefix: Prefix, file: NewFile, window: Window) -> Receipt:
     """Uploads a file. The object appears only after its content has been read to the end without a fault."""
+    if file.stored_as and file.sha256 and (sha256 := file.sha256()) and (copied := _copy(prefix, file, file.stored_as)):
+        return Receipt(ArtifactFile(file.path, file.size, sha256), file.origin(), copied)
     hashed = HashingReader(file)
     with closing(hashed.chunks):
         try:
             if is_large(file):
-                reader, size = Reader(hashed.chunks), multipart.part_size(file.size)
-                etag: str | None = multipart.upload(prefix, file.path, iter(lambda: bytes(reader.read(size)), b""))
+                etag: str | None = multipart.upload(prefix, file.path, file.size, Reader(hashed.chunks).read, window)
             else:
                 etag = if_absent(
                     prefix.bucket.transfers.put_object,
@@ -60,6 +65,18 @@ def upload(prefix: Prefix, file: NewFile) -> Receipt:
             if not is_race(error) or not (etag := etag_if_right(prefix, hashed.result())):
                 raise
         return Receipt(hashed.result(), file.origin(), etag)
+
+
+def _copy(prefix: Prefix, file: NewFile, source: StoredObject) -> str | None:
+    """Has S3 copy an object, and returns the copy's ETag. None if it will not, as between some regions and accounts."""
+    client, bucket, key = prefix.bucket.transfers, prefix.bucket.name, prefix.path + file.path
+    config = TransferConfig(_COPY_BYTES, THREADS * 4, _COPY_BYTES, preferred_transfer_client="classic")
+    try:
+        unchanged = {"CopySourceIfMatch": f'"{source.etag}"'}
+        client.copy({"Bucket": source.bucket, "Key": source.key}, bucket, key, unchanged, Config=config)
+    except (ClientError, S3CopyFailedError):
+        return None
+    return prefix.bucket.client.head_object(Bucket=bucket, Key=key)["ETag"].strip('"')
 
 
 def download(prefix: Prefix, file: ArtifactFile, target: Path) -> None:

@@ -1,76 +1,84 @@
 """Uploads one object from a stream of parts: in parallel, checked by the server, and resumable."""
 
 import hashlib
+import zlib
 from base64 import b64encode
-from collections.abc import Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
+from reconciler.lanes import Window
 from reconciler.store.s3.bucket import if_absent
 from reconciler.store.s3.errors import ignoring
 from reconciler.store.s3.prefix import Prefix
+from reconciler.streams import Chunk
 
-if TYPE_CHECKING:
-    from mypy_boto3_s3.type_defs import CompletedPartTypeDef, PartTypeDef
-
-# Part size times threads is most of a job's memory, so a part is the smallest that S3 allows.
-PART_BYTES = 5 * 2**20
-THREADS = 4
+# AWS advises parts of 8 to 16 MB, and a connection for each.
+PART_BYTES = 8 * 2**20
 _MAX_PARTS = 10_000
+# CRC32 for each part is what boto3 sends by default, so AWS, MinIO and R2 all take it. An upload that was begun with
+# SHA-256 must end with it.
+_CHECKSUMS: dict[str, Callable[[bytes], bytes]] = {
+    "CRC32": lambda data: zlib.crc32(data).to_bytes(4),
+    "SHA256": lambda data: hashlib.sha256(data).digest(),
+}
+
+
+@dataclass(frozen=True)
+class _Upload:
+    """An open upload, and the parts that it already has, by number."""
+
+    id: str
+    algorithm: str
+    parts: dict[int, Any]
 
 
 def part_size(object_size: int) -> int:
     return max(PART_BYTES, -(-object_size // _MAX_PARTS))
 
 
-def checksum(data: bytes) -> str:
-    return b64encode(hashlib.sha256(data).digest()).decode()
+def checksum(data: bytes, algorithm: str = "SHA256") -> str:
+    return b64encode(_CHECKSUMS[algorithm](data)).decode()
 
 
-def upload(prefix: Prefix, name: str, parts: Iterable[bytes]) -> str:
+def upload(prefix: Prefix, name: str, size: int, read: Callable[[int], Chunk], window: Window) -> str:
     """Creates the object `name`, which must not exist, and returns its ETag. Call it within `Bucket.using`.
 
-    All parts but the last need at least 5 MiB. Parts are read only as fast as they are sent, so about THREADS of them
-    are in memory. A failure leaves the upload open, and the next call sends only the parts that differ.
+    `read(n)` gives its next n bytes, and is called only as fast as they are sent. A failure leaves the upload open, and
+    the next call sends only the parts that differ.
     """
-    client, bucket, key = prefix.bucket.transfers, prefix.bucket.name, prefix.path + name
-    upload_id, stored = _resume(prefix, name) or (
-        client.create_multipart_upload(Bucket=bucket, Key=key, ChecksumAlgorithm="SHA256")["UploadId"],
+    client, place = prefix.bucket.transfers, {"Bucket": prefix.bucket.name, "Key": prefix.path + name}
+    begun = _resume(prefix, name) or _Upload(
+        client.create_multipart_upload(Bucket=place["Bucket"], Key=place["Key"], ChecksumAlgorithm="CRC32")["UploadId"],
+        "CRC32",
         {},
     )
+    # Earlier parts can be kept only if the object is cut as it was then.
+    earlier = max((part["Size"] for part in begun.parts.values()), default=0)
+    length = earlier if earlier >= max(5 * 2**20, size / _MAX_PARTS) else part_size(size)
+    field = f"Checksum{begun.algorithm}"
 
-    def send(number: int, data: bytes) -> "CompletedPartTypeDef":
-        digest = checksum(data)
-        if number in stored and stored[number].get("ChecksumSHA256") == digest:
-            etag = stored[number]["ETag"]
-        else:
-            etag = client.upload_part(
-                Bucket=bucket, Key=key, UploadId=upload_id, PartNumber=number, Body=data, ChecksumSHA256=digest
-            )["ETag"]
-        return {"PartNumber": number, "ETag": etag, "ChecksumSHA256": digest}
+    def send(numbered: tuple[int, bytes]) -> dict[str, Any]:
+        number, data = numbered
+        part: dict[str, Any] = {"PartNumber": number, field: checksum(data, begun.algorithm)}
+        stored = begun.parts.get(number, {})
+        if (stored.get(field), stored.get("Size")) != (part[field], len(data)):
+            stored = client.upload_part(**place, UploadId=begun.id, Body=data, **part)
+        return part | {"ETag": stored["ETag"]}
 
-    sent: list[CompletedPartTypeDef] = []
-    sending: set[Future[CompletedPartTypeDef]] = set()
-    with ThreadPoolExecutor(THREADS) as pool:
-        for number, data in enumerate(parts, 1):
-            sending.add(pool.submit(send, number, data))
-            if len(sending) == THREADS:
-                done, sending = wait(sending, return_when=FIRST_COMPLETED)
-                sent += (future.result() for future in done)
-        sent += (future.result() for future in sending)
-    # Each part is named with its checksum, so this fails if another job has put different bytes in its place.
-    listed = {"Parts": sorted(sent, key=lambda part: part["PartNumber"])}
-    reply = if_absent(
-        client.complete_multipart_upload, Bucket=bucket, Key=key, UploadId=upload_id, MultipartUpload=listed
-    )
+    parts = enumerate(iter(lambda: bytes(read(length)), b""), 1)
+    sent = list(window.in_order(send, parts, length))
+    # Each part is named with its ETag, so this fails if another job has put different bytes in its place.
+    reply = if_absent(client.complete_multipart_upload, **place, UploadId=begun.id, MultipartUpload={"Parts": sent})
     return reply["ETag"].strip('"')
 
 
-def _resume(prefix: Prefix, name: str) -> "tuple[str, dict[int, PartTypeDef]] | None":
+def _resume(prefix: Prefix, name: str) -> _Upload | None:
     paginator = prefix.bucket.client.get_paginator("list_parts")
     for earlier in reversed(prefix.uploads_of(name)):
         with ignoring("NoSuchUpload"):
             pages = list(paginator.paginate(Bucket=prefix.bucket.name, Key=prefix.path + name, UploadId=earlier.id))
-            if pages[0].get("ChecksumAlgorithm") == "SHA256":
-                return earlier.id, {part["PartNumber"]: part for page in pages for part in page.get("Parts", ())}
+            if (algorithm := pages[0].get("ChecksumAlgorithm")) in _CHECKSUMS:
+                parts = {part["PartNumber"]: part for page in pages for part in page.get("Parts", ())}
+                return _Upload(earlier.id, algorithm, parts)
     return None

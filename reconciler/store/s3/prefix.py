@@ -67,6 +67,15 @@ class Prefix:
             }
         return {}
 
+    def folders(self) -> list[str]:
+        """The first parts of the names that have several."""
+        paginator = self.bucket.client.get_paginator("list_objects_v2")
+        pages = paginator.paginate(Bucket=self.bucket.name, Prefix=self.path, Delimiter="/")
+        with ignoring("NoSuchBucket"):
+            found = (each["Prefix"] for page in pages for each in page.get("CommonPrefixes", ()))
+            return [name for path in found if (name := path.removeprefix(self.path).rstrip("/")) not in ("", ".", "..")]
+        return []
+
     def uploads(self, expected: Iterable[str] = (), only: Callable[[str], bool] = lambda _: True) -> list[Upload]:
         """Lists the open multipart uploads.
 
