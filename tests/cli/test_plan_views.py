@@ -6,6 +6,7 @@ from markdown_it import MarkdownIt
 
 from reconciler.cli.authoring.plan_views import MAX_SUMMARY_BYTES, as_json, as_markdown, as_text
 from reconciler.plan.report import Change, Gpus, Report
+from reconciler.sizing.memory import Capacity
 
 PARSER = MarkdownIt().enable(["table", "strikethrough"])
 PIECES = ["```", "~~~", "\n", "|", "</details>", "<br>", "\\", "&amp;", "*", "_", "[a](b)", "    ", "\t", "\u2028"]
@@ -45,3 +46,10 @@ def test_a_long_plan_is_cut_to_a_job_summary_with_rows_before_diffs():
     assert page.count("| a |") == 100
     assert 0 < page.count("<details>") == page.count("</details>") < 100
     assert "left out" in page.splitlines()[-1]
+
+
+def test_a_start_says_what_its_cache_holds():
+    change = Change("a", "start", [], [], "deployed", "Deployed", "", {"L4": 1}, None, "", Capacity(12, 8192))
+    plan = Report(True, None, [change], 0, [], [], [])
+    assert "Its cache holds about 12 requests of 8,192 tokens at once." in as_text(plan)
+    assert json.loads(as_json(plan))["changes"][0]["capacity"] == {"requests": 12, "tokens": 8192}

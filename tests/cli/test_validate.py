@@ -74,3 +74,12 @@ def test_nothing_heavy_is_imported(fleet):
     imported = {line.split("|")[-1].strip() for line in validate(fleet, python=["-Ximporttime"]).stderr.splitlines()}
     assert "yaml" in imported
     assert imported.isdisjoint({"torch", "boto3", "kubernetes", "git", "huggingface_hub", "aiohttp", "httpx2"})
+
+
+def test_a_parser_that_vllm_lacks_is_an_error_on_its_line(fleet):
+    (fleet / "submissions/team/bad.yml").write_text(GOOD + "serving:\n  args:\n    reasoning-parser: qwen_3\n")
+    (fleet / "submissions/good.yaml").write_text(GOOD + "serving: {args: {reasoning-parser: qwen3}}\n")
+    done = validate(fleet)
+    [line] = done.stdout.splitlines()
+    assert (done.returncode, line.partition(" ")[0]) == (1, "submissions/team/bad.yml:4:5:")
+    assert line.endswith('has no reasoning-parser "qwen_3"; did you mean "qwen3"?')

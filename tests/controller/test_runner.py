@@ -174,3 +174,13 @@ def test_metrics_follow_the_fleet_and_the_alerts_name_only_those(make_rig):
     named = {name for rule in group["rules"] for name in re.findall(r"reconciler_\w+", rule["expr"])}
     assert "reconciler_unhealthy" in named
     assert named <= {name for name, *_ in loop.samples()}
+
+
+def test_gpus_are_counted_by_owner_at_replicas_while_they_serve(loop, rig):
+    planned = rig.backend.planner.workload
+    rig.backend.planner.workload = lambda *given: replace(planned(*given), gpu_counts={"L4": 2})
+    rig.submit("a", developer_uid="search", serving={"replicas": 3, "max_replicas": 5})
+    rig.submit("b", developer_uid="search", state="inactive")
+    loop.run()
+    counted = {key[1:]: value for key, value in loop.samples().items() if key[0] == "reconciler_owner_gpus"}
+    assert {tuple(sorted(labels)): value for labels, value in counted.items()} == {("L4", "a", "search"): 6}

@@ -248,3 +248,11 @@ def test_cancelling_drops_the_requests_in_flight():
             running.result(timeout=30)
         assert raised.value.reason == "Cancelled"
         assert all(server.hang_ups.acquire(timeout=30) for _ in range(2))
+
+
+@pytest.mark.parametrize(("finish_reason", "is_noted"), [("length", True), ("stop", False)])
+def test_replies_that_never_end_by_themselves_pass_with_a_warning(finish_reason, is_noted):
+    choice = {"index": 0, "message": {"role": "assistant", "content": "And so on"}, "finish_reason": finish_reason}
+    with Server(after_warm_up(Raw(200, {"choices": [choice]}))) as server:
+        verdict = gate(server.url)
+    assert (verdict.failure, "ended by itself" in str(verdict.stress.warning)) == (None, is_noted)
