@@ -49,7 +49,7 @@ test-vllm: setup .tools/vllm/installed
 # The gateway's benchmark runs LiteLLM's proxy beside it.
 .tools/litellm/installed: .venv/installed
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --disable-pip-version-check 'litellm[proxy]==1.114.1'
+	$(@D)/bin/pip install --quiet --disable-pip-version-check 'litellm[proxy]==1.108.22'
 	touch $@
 
 bench: setup $(if $(filter gateway,$(or $(ONLY),gateway)),.tools/litellm/installed)
