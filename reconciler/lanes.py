@@ -15,11 +15,11 @@ from typing import TypeVar
 from reconciler.streams import Chunk, Chunks
 
 MIB = 2**20
-DEFAULT_MEMORY_MIB, LEAST_MEMORY_MIB = 1024, 256
+DEFAULT_MEMORY_MIB, LEAST_MEMORY_MIB = 1024, 384
 RANGE_BYTES = 8 * MIB
 MOST_CONNECTIONS = 64
 # The interpreter with its libraries, and the blocks that one file has between its stages.
-_BASE_MIB, _LANE_MIB = 160, 64
+_BASE_MIB, _LANE_MIB = 208, 64
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 

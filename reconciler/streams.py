@@ -10,7 +10,7 @@ from typing import TypeAlias
 Chunk: TypeAlias = bytes | memoryview
 Chunks: TypeAlias = Generator[Chunk, None, None]
 
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 4 * 2**20
 _DEPTH = 2
 
 

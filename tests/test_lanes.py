@@ -34,7 +34,7 @@ def test_no_file_is_begun_after_a_failure():
     assert begun == [2, 0]
 
 
-@pytest.mark.parametrize(("cores", "memory_mib", "count"), [(2, 1024, 2), (64, 1024, 4), (64, 256, 1), (16, 4096, 16)])
+@pytest.mark.parametrize(("cores", "memory_mib", "count"), [(2, 1024, 2), (64, 1024, 4), (64, 384, 1), (16, 4096, 16)])
 def test_there_is_a_lane_for_each_core_that_the_memory_has_room_for(monkeypatch, cores, memory_mib, count):
     monkeypatch.setattr(lanes, "cores", lambda: cores)
     chosen = Lanes.within(memory_mib)

@@ -108,7 +108,11 @@ def test_every_model_type_in_the_table_is_tested():
 @pytest.mark.parametrize("architecture", FAMILIES)
 def test_each_family_streams_as_oneshot_and_loads(tmp_path, architecture, recipe, dtype):
     streamed = assert_streams_as_oneshot(save(with_extremes(build(architecture, dtype)), tmp_path / "m"), recipe)
-    if dtype == "bfloat16":
+    if recipe == "int8" and any(".experts." in name for name in tensors(streamed)):
+        # transformers cannot join experts in int8, whoever packed them. vLLM reads them one by one.
+        with pytest.raises(RuntimeError, match="automatic conversion of the weights"):
+            assert_loads(oneshot(shutil.copytree(tmp_path / "m", tmp_path / "again/m"), recipe), architecture)
+    elif dtype == "bfloat16":
         assert_loads(streamed, architecture)
 
 

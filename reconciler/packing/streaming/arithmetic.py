@@ -20,7 +20,7 @@ _INFINITY = {"BF16": 0x7F80, "F16": 0x7C00, "F32": 0x7F800000}
 _EPSILON = {"BF16": 0x3C00, "F16": 0x1400, "F32": 0x34000000}
 _HALF_RANGE = {"fp8": np.float32(448), "int8": np.float32(127.5), "int4": np.float32(7.5)}
 # Fewer values at a time would fit the processor's cache better, but threads would queue for the GIL between steps.
-_TILE_VALUES = 2**16
+_TILE_VALUES = 2**17
 # numpy copies a row's operand out to fill its buffer, unless the buffer is no longer than the row.
 _BUFFER_VALUES = 2048
 # With tables a power of two apart, their busy parts would all compete for the same cache lines.
@@ -104,13 +104,10 @@ def _signed(bits: Array) -> Array:
 
 
 def _peaks(bits: Array, dtype: str) -> Array:
-    """The bits of each row's largest magnitude.
-
-    When floats are read as integers, the signed maximum is the most positive value, and the unsigned maximum is the
-    most negative.
-    """
-    magnitude = np.iinfo(bits.dtype).max >> 1
-    peaks: Array = np.maximum(_signed(bits).max(axis=1).view(bits.dtype) & magnitude, bits.max(axis=1) & magnitude)
+    """The bits of each row's largest magnitude. Without their signs, floats compare as integers do."""
+    magnitudes = (bits & np.iinfo(bits.dtype).max >> 1).reshape(-1)
+    # For int4's short rows this takes half the time of a maximum along an axis.
+    peaks: Array = np.maximum.reduceat(magnitudes, np.arange(0, bits.size, bits.shape[1]))
     if peaks.max() >= _INFINITY[dtype]:
         raise NotFinite
     return peaks

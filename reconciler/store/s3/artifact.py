@@ -211,7 +211,8 @@ class S3Artifact:
 
 def _for_each(files: Sequence[File], work: Callable[[File], Result], lanes: Lanes) -> dict[str, Result]:
     """Runs `work` on each file: on the large ones in the lanes, and meanwhile on the small ones in parallel."""
-    small, large = ([file for file in files if transfer.is_large(file) == kind] for kind in (False, True))
+    small = [file for file in files if not transfer.is_large(file)]
+    large = [file for file in files if transfer.is_large(file)]
     with ThreadPoolExecutor(1) as beside:
         of_small = beside.submit(in_parallel, work, small)
         results = [*lanes.each(work, large), *of_small.result()]

@@ -47,9 +47,10 @@ def upload(prefix: Prefix, name: str, size: int, read: Callable[[int], Chunk], w
     `read(n)` gives its next n bytes, and is called only as fast as they are sent. A failure leaves the upload open, and
     the next call sends only the parts that differ.
     """
-    client, place = prefix.bucket.transfers, {"Bucket": prefix.bucket.name, "Key": prefix.path + name}
+    client = prefix.bucket.transfers
+    place: dict[str, Any] = {"Bucket": prefix.bucket.name, "Key": prefix.path + name}
     begun = _resume(prefix, name) or _Upload(
-        client.create_multipart_upload(Bucket=place["Bucket"], Key=place["Key"], ChecksumAlgorithm="CRC32")["UploadId"],
+        client.create_multipart_upload(**place, ChecksumAlgorithm="CRC32")["UploadId"],
         "CRC32",
         {},
     )

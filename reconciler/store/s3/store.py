@@ -1,5 +1,6 @@
 """A store in a bucket, with one prefix for each key."""
 
+import io
 import secrets
 from contextlib import suppress
 
@@ -7,6 +8,7 @@ from botocore.exceptions import ClientError
 
 from reconciler.core.types.artifact import MANIFEST_NAME, Manifest
 from reconciler.faults import Failure, Fault, Outage
+from reconciler.lanes import Window
 from reconciler.store.layout import DRAFT_NAME
 from reconciler.store.protocol import KEY
 from reconciler.store.s3 import markers, multipart
@@ -74,7 +76,7 @@ class S3Store:
                 client.list_parts(Bucket=bucket, Key=key, UploadId=upload)
             finally:
                 client.abort_multipart_upload(Bucket=bucket, Key=key, UploadId=upload)
-            multipart.upload(place, _PROBE, [b"probe"])
+            multipart.upload(place, _PROBE, len(b"probe"), io.BytesIO(b"probe").read, Window(multipart.PART_BYTES))
             data, _ = place.read(_PROBE) or (b"", {})
             if data != b"probe":
                 advice = "Check that AWS_ENDPOINT_URL names the store itself, and no cache."
