@@ -12,7 +12,7 @@ from reconciler.stored.v1.promotion import decode_promotion
 
 
 @dataclass(frozen=True)
-class Route:
+class Target:
     """A submission's promoted revision and the URL of its server, which is None while no server is started.
 
     The URL is not that of the stable address, so the sampling and the weights always belong to one promotion.
@@ -31,15 +31,15 @@ class Route:
 
 
 class Addresses(Protocol):
-    """A backend's stable addresses, as routes by submission. A read that fails raises, and changes no route."""
+    """A backend's stable addresses, as targets by submission. A read that fails raises, and changes no target."""
 
-    routes: Mapping[str, Route]
+    targets: Mapping[str, Target]
 
     def read(self) -> None:
-        """Brings every route up to date."""
+        """Brings every target up to date."""
 
     def recheck(self, id: str) -> None:
-        """Brings one route up to date after its server did not answer. Any thread may call this."""
+        """Brings one target up to date after its server did not answer. Any thread may call this."""
 
     def follow(self) -> None:
         """Waits a short while, or until something changes, and then reads."""

@@ -53,7 +53,7 @@ def test_two_blind_replies_get_one_vote_which_names_them(either_database, site, 
         assert refusal(front.http.post(path, json={"winner": "x"})) == (400, "invalid_request")
         for id in ("0" * 32, "%00"):
             assert refusal(front.http.post(f"/v1/battles/{id}/vote", json={"winner": "a"})) == (404, "battle_not_found")
-        promotion = front.table.routes[vote["models"]["b"]].promotion
+        promotion = front.table.targets[vote["models"]["b"]].promotion
     [counted] = stored(arena)
     assert (counted.winner, counted.conversation) == ((vote["models"]["b"], revision_of(promotion, None)), None)
 
@@ -71,9 +71,9 @@ def test_a_conversation_is_stored_only_if_the_settings_say_so(site, arena, kept)
 
 def test_a_vote_is_for_the_revision_that_fought_though_another_serves_by_then(site, arena):
     with site.gateway() as front:
-        ids, before = [front.http.post("/v1/battles", json=CHAT).json()["id"]], front.table.routes["x"]
+        ids, before = [front.http.post("/v1/battles", json=CHAT).json()["id"]], front.table.targets["x"]
         site.promote("x", site.servers["x"].url, **FORMATTED, generation_params={"top_k": 5})
-        until(lambda: front.table.routes["x"] != before)
+        until(lambda: front.table.targets["x"] != before)
         ids.append(front.http.post("/v1/battles", json=CHAT).json()["id"])
         for id in ids:
             front.http.post(f"/v1/battles/{id}/vote", json={"winner": "a"}).raise_for_status()
@@ -115,7 +115,7 @@ def test_a_battle_needs_a_key_a_conversation_two_models_and_the_database(site, m
         assert site.servers["x"].asked == []
         assert front.chat("x").choices[0].message.content == " red 0"
         (site.home.live / "addresses/y.json").unlink()
-        until(lambda: "y" not in front.table.routes)
+        until(lambda: "y" not in front.table.targets)
         assert refusal(front.http.post("/v1/battles", json=CHAT)) == (503, "not_enough_models")
 
 

@@ -54,7 +54,7 @@ def test_a_reply_says_what_answered_and_the_log_has_no_text(site, keys):
     lines = []
     with site.gateway(lines.append, keys_file=keys) as front:
         response = call(front, "0123", body=HI | {"stream": True})
-        revision = front.table.routes["a"].promotion.gate_revision
+        revision = front.table.targets["a"].promotion.gate_revision
         call(front, "wrong", "/v1/A secret.")
         assert (
             front.http.get("/v1/models", headers={"X-Request-Id": "from-a-proxy"}).headers["X-Request-Id"]

@@ -48,9 +48,9 @@ def test_routes_follow_the_fleets_services(cluster, namespace, apply, tmp_path):
     with site.gateway() as front:
         assert [model.id for model in front.openai.models.list()] == ["a"]
         apply(address("a", "a-2"))
-        until(lambda: front.table.route("a").url == f"http://a-2-predictor.{namespace}.svc.cluster.local")
+        until(lambda: front.table.target("a").url == f"http://a-2-predictor.{namespace}.svc.cluster.local")
         cluster.delete("Service", namespace, address_name("test", "a"))
-        until(lambda: not front.table.routes)
+        until(lambda: not front.table.targets)
 
 
 def test_a_recheck_finds_a_promotion_that_the_watch_has_not_delivered(namespace, apply, monkeypatch):
@@ -66,11 +66,11 @@ def test_a_recheck_finds_a_promotion_that_the_watch_has_not_delivered(namespace,
         addresses = stack.enter_context(closing(ClusterAddresses(Api(namespace), "test")))
         addresses.read()
         apply(address("a", "a-2"))
-        assert addresses.routes["a"].promotion.plan.name == "a-1"
+        assert addresses.targets["a"].promotion.plan.name == "a-1"
         addresses.recheck("a")
-        assert addresses.routes["a"].promotion.plan.name == "a-2"
+        assert addresses.targets["a"].promotion.plan.name == "a-2"
         addresses.read()
-        assert addresses.routes["a"].promotion.plan.name == "a-2"
+        assert addresses.targets["a"].promotion.plan.name == "a-2"
 
 
 def test_routes_stay_through_a_damaged_annotation_and_an_outage(cluster, namespace, apply, monkeypatch):
@@ -80,19 +80,19 @@ def test_routes_stay_through_a_damaged_annotation_and_an_outage(cluster, namespa
     apply(address("a", "a-1"))
     with closing(ClusterAddresses(Api(namespace), "test")) as addresses:
         addresses.read()
-        before = addresses.routes["a"]
+        before = addresses.targets["a"]
         apply(json.dumps(labels.annotated(json.loads(address("a", "a-2")), {labels.PROMOTION: "{"})))
         apply(address("b", "b-1"))
-        until(lambda: addresses.follow() or "b" in addresses.routes)
-        assert addresses.routes["a"] is before
+        until(lambda: addresses.follow() or "b" in addresses.targets)
+        assert addresses.targets["a"] is before
         with monkeypatch.context() as patch:
             patch.setattr("reconciler.backends.kubernetes.client.api.SILENCE_SECONDS", 1e-6)
             patch.setattr(Api, "pages", down)
             with pytest.raises(Outage):
                 addresses.follow()
-        assert addresses.routes.keys() == {"a", "b"}
+        assert addresses.targets.keys() == {"a", "b"}
         cluster.delete("Service", namespace, address_name("test", "b"))
-        until(lambda: addresses.follow() or addresses.routes == {"a": before})
+        until(lambda: addresses.follow() or addresses.targets == {"a": before})
 
 
 def test_the_server_accepts_the_install_and_its_pod_is_restricted(cluster, namespace, apply):

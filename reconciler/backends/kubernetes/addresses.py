@@ -1,10 +1,10 @@
-"""Reads the gateway's routes from the annotations of a fleet's Services."""
+"""Reads the gateway's targets from the annotations of a fleet's Services."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from threading import Event, Lock
 
-from reconciler.backends.addresses import Route, read_promotion
+from reconciler.backends.addresses import Target, read_promotion
 from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client.api import Api
 from reconciler.backends.kubernetes.client.informer import Informer
@@ -19,13 +19,13 @@ POLL_SECONDS = 1
 
 
 class ClusterAddresses:
-    """The routes of a fleet on a cluster, which an informer on its Services keeps current."""
+    """The targets of a fleet on a cluster, which an informer on its Services keeps current."""
 
     def __init__(self, cluster: Api, fleet: str) -> None:
-        self.routes: Mapping[str, Route] = {}
+        self.targets: Mapping[str, Target] = {}
         self._api, self._fleet = cluster, fleet
         self._changed, self._updating = Event(), Lock()
-        self._decoded: dict[str, tuple[Document, Route | None]] = {}
+        self._decoded: dict[str, tuple[Document, Target | None]] = {}
         # Without the Services that KServe makes.
         self._informer = Informer(cluster, SERVICES, f"{labels.FLEET}={fleet},!{labels.PREDICTOR}")
         self._informer.follow(self._changed.set)
@@ -48,16 +48,16 @@ class ClusterAddresses:
         self._api.close()
 
     def _update(self) -> None:
-        """Rebuilds the routes from the informer's cache, decoding only the Services that have changed."""
+        """Rebuilds the targets from the informer's cache, decoding only the Services that have changed."""
         with self._updating:
             decoded = {}
             for service in self._informer.last_known():
                 known = self._decoded.get(name := labels.name_of(service))
-                decoded[name] = known if known and known[0] is service else (service, self._route(service))
+                decoded[name] = known if known and known[0] is service else (service, self._target(service))
             self._decoded = decoded
-            self.routes = {route.id: route for _, route in decoded.values() if route}
+            self.targets = {target.id: target for _, target in decoded.values() if target}
 
-    def _route(self, service: Document) -> Route | None:
+    def _target(self, service: Document) -> Target | None:
         id = labels.annotation(service, labels.SUBMISSION)
         # People copy manifests, so a Service is an address only under the name that its annotation leads to.
         if labels.name_of(service) != address_name(self._fleet, id):
@@ -66,5 +66,5 @@ class ClusterAddresses:
         with suppress(CannotRun):
             promotion = read_promotion(id, labels.annotation(service, labels.PROMOTION))
         if promotion is None:
-            return self.routes.get(id)  # a damaged address keeps its route until the controller mends it
-        return Route(promotion, f"http://{service_name(promotion.plan.name)}.{self._api.namespace}.svc.cluster.local")
+            return self.targets.get(id)  # a damaged address keeps its target until the controller mends it
+        return Target(promotion, f"http://{service_name(promotion.plan.name)}.{self._api.namespace}.svc.cluster.local")

@@ -1,4 +1,4 @@
-"""Reads the gateway's routes from the local backend's address files."""
+"""Reads the gateway's targets from the local backend's address files."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -9,7 +9,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from reconciler.backends.addresses import Route, read_promotion
+from reconciler.backends.addresses import Target, read_promotion
 from reconciler.backends.local import files
 from reconciler.core.types.world import Promotion
 from reconciler.faults import CannotRun
@@ -33,26 +33,26 @@ def _promotion(path: Path) -> Promotion | None:
 
 
 class LocalAddresses:
-    """The routes of a fleet on this machine, by polling. A file is decoded again only once it has changed."""
+    """The targets of a fleet on this machine, by polling. A file is decoded again only once it has changed."""
 
     def __init__(self, live: Path) -> None:
-        self.routes: Mapping[str, Route] = {}
+        self.targets: Mapping[str, Target] = {}
         self._live = live
         self._reading = Lock()
         self._decoded = lru_cache(maxsize=4096)(lambda path, decode, stamp: decode(path))
 
     def read(self) -> None:
         with self._reading:
-            routes = {}
+            targets = {}
             for path in files.entries(self._live / "addresses"):
                 if path.suffix != ".json":
                     continue
-                known = self.routes.get(path.stem)
+                known = self.targets.get(path.stem)
                 # The loop mends a damaged address, and until then the service that it named is still there.
                 if promotion := self._file(path, _promotion) or (known and known.promotion):
                     server = self._file(self._live / "services" / promotion.plan.name / "spec.json", _listening)
-                    routes[path.stem] = Route(promotion, server and f"http://127.0.0.1:{server.port}")
-            self.routes = routes
+                    targets[path.stem] = Target(promotion, server and f"http://127.0.0.1:{server.port}")
+            self.targets = targets
 
     def recheck(self, id: str) -> None:
         self.read()

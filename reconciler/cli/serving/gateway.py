@@ -79,7 +79,7 @@ def gateway(
     state_dir = find_last_state_dir(ctx.obj, repo)
     with suppress(KeyboardInterrupt), listener, closing(RouteTable(state_dir, branch)) as table:
         url = f"http://{host or '0.0.0.0'}:{listener.getsockname()[1]}"
-        log.info("Serving %s at %s/v1. Models now: %d. Ctrl-C stops.", state_dir.remote, url, len(table.routes))
+        log.info("Serving %s at %s/v1. Models now: %d. Ctrl-C stops.", state_dir.remote, url, len(table.targets))
         log.info("The dashboard is at %s/dashboard", url)
         if not provider_for(table.settings.backend).shares_disk:
             with suppress(Outage):

@@ -16,7 +16,7 @@ from fastapi import APIRouter, FastAPI, Request, Response
 
 from reconciler.arena.pairing import choose_pair
 from reconciler.arena.votes import Contender
-from reconciler.backends.addresses import Route
+from reconciler.backends.addresses import Target
 from reconciler.core.arena.tracking import revision_of
 from reconciler.core.types.standing import Standing
 from reconciler.faults import Outage
@@ -102,16 +102,16 @@ class BattleRunner:
 
         A submission whose reward model is not serving is left out, since it would not reply as configured.
         """
-        routes = self._table.routes
+        targets = self._table.targets
         return {
-            id: self._revision(route)
-            for id, route in routes.items()
-            if route.submission.task == "generate" and (route.submission.reward_model or id) in routes
+            id: self._revision(target)
+            for id, target in targets.items()
+            if target.submission.task == "generate" and (target.submission.reward_model or id) in targets
         }
 
-    def _revision(self, route: Route) -> str:
-        reward = self._table.routes.get(route.submission.reward_model or "")
-        return revision_of(route.promotion, reward.promotion if reward else None)
+    def _revision(self, target: Target) -> str:
+        reward = self._table.targets.get(target.submission.reward_model or "")
+        return revision_of(target.promotion, reward.promotion if reward else None)
 
     async def _replies(
         self, pair: Sequence[str], question: Question, end: float, share: float
@@ -134,10 +134,10 @@ class BattleRunner:
         # The battle's own headers must not tell which models fought.
         own = Access(key=question.access.key, submission=id)
 
-        async def reply(route: Route) -> _Reply:
-            contender = id, self._revision(route)
+        async def reply(target: Target) -> _Reply:
+            contender = id, self._revision(target)
             # Leading or trailing white space would reveal which formatter was used.
-            return contender, (await self._replier.reply(route, replace(question, access=own))).choices[0].said.strip()
+            return contender, (await self._replier.reply(target, replace(question, access=own))).choices[0].said.strip()
 
         try:
             with self._replier.admitted(id):

@@ -12,7 +12,7 @@ from msgspec import structs
 from msgspec.json import encode
 from starlette.types import Receive, Scope, Send
 
-from reconciler.backends.addresses import Route
+from reconciler.backends.addresses import Target
 from reconciler.gateway.access import Access
 from reconciler.gateway.api.admission import admit, require_model
 from reconciler.gateway.api.bodies import Envelope, Json, json_response, read_chat, sources_of, take
@@ -45,8 +45,8 @@ async def completions(request: Request) -> Response:
 
 @router.get("/models")
 async def models(request: Request) -> Response:
-    routes, key = request.app.state.table.routes, request.scope["access"].key
-    return json_response({"object": "list", "data": [_card(routes[id]) for id in sorted(routes) if key.may_call(id)]})
+    targets, key = request.app.state.table.targets, request.scope["access"].key
+    return json_response({"object": "list", "data": [_card(targets[id]) for id in sorted(targets) if key.may_call(id)]})
 
 
 @router.get("/models/{id}")
@@ -89,10 +89,10 @@ async def _answer(
     if envelope.stream:
         return _Events(_events(replier, envelope, form, question))
 
-    async def ask(route: Route) -> Completion:
+    async def ask(target: Target) -> Completion:
         if len(prompts) == 1:
-            return await replier.reply(route, question)
-        tasks = [asyncio.ensure_future(replier.reply(route, replace(question, prompt=each))) for each in prompts]
+            return await replier.reply(target, question)
+        tasks = [asyncio.ensure_future(replier.reply(target, replace(question, prompt=each))) for each in prompts]
         try:
             return _joined(await asyncio.gather(*tasks))
         finally:
@@ -119,10 +119,10 @@ async def _events(
 ) -> AsyncGenerator[bytes, None]:
     """The events of a stream. Those that came from the server together go to the client together."""
 
-    async def begin(route: Route) -> tuple[list[Completion], AsyncGenerator[list[Completion], None]]:
-        batches = replier.stream(route, question)
+    async def begin(target: Target) -> tuple[list[Completion], AsyncGenerator[list[Completion], None]]:
+        batches = replier.stream(target, question)
         if (first := await anext(batches, None)) is None:
-            raise server_failed(route, "its stream was empty")
+            raise server_failed(target, "its stream was empty")
         return first, batches
 
     # Every event starts alike, so that part is encoded once.
@@ -167,8 +167,8 @@ class _Events(Response):
         await send({"type": "http.response.body"})
 
 
-def _card(route: Route) -> Json:
-    submission = route.submission
-    card = {"id": route.id, "object": "model", "created": 0, "owned_by": submission.developer_uid or "reconciler"}
-    card |= {"name": submission.model_name, "task": submission.task, "revision": route.promotion.gate_revision}
+def _card(target: Target) -> Json:
+    submission = target.submission
+    card = {"id": target.id, "object": "model", "created": 0, "owned_by": submission.developer_uid or "reconciler"}
+    card |= {"name": submission.model_name, "task": submission.task, "revision": target.promotion.gate_revision}
     return card | {"max_model_len": submission.tokens}

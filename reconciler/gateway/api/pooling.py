@@ -6,7 +6,7 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from msgspec import Meta, Struct
 
-from reconciler.backends.addresses import Route
+from reconciler.backends.addresses import Target
 from reconciler.gateway.api.admission import admit, require_task
 from reconciler.gateway.api.bodies import Json, json_response, sources_of, take
 from reconciler.gateway.api.choices import Usage
@@ -50,16 +50,16 @@ async def classify(request: Request) -> Response:
     inputs = take(fields, _Texts)
     access.ignored_fields = _others(fields, "use_activation")
 
-    async def ask(route: Route) -> _Result:
-        require_task(route.submission, "classify")
-        window = _window(route, replier, fields)
+    async def ask(target: Target) -> _Result:
+        require_task(target.submission, "classify")
+        window = _window(target, replier, fields)
         texts = [
             await window.text(text) for text in ([inputs.input] if isinstance(inputs.input, str) else inputs.input)
         ]
         access.truncated_tokens = window.cut
         body = {"input": texts, "use_activation": inputs.use_activation}
         body["add_special_tokens"] = not any(map(starts_with_bos, texts))
-        return await replier.upstream.post(route, "/classify", body, _Result)
+        return await replier.upstream.post(target, "/classify", body, _Result)
 
     with replier.admitted(envelope.model):
         result = await replier.routed(envelope.model, access, ask)
@@ -77,15 +77,15 @@ async def embeddings(request: Request) -> Response:
     passed = {name: fields[name] for name in _FOR_EMBEDDINGS if fields.get(name) is not None}
     access.ignored_fields = _others(fields, *_FOR_EMBEDDINGS)
 
-    async def ask(route: Route) -> _Result:
-        require_task(route.submission, "embed")
-        window = _window(route, replier, fields)
+    async def ask(target: Target) -> _Result:
+        require_task(target.submission, "embed")
+        window = _window(target, replier, fields)
         # The server keeps an input's start and its closing token, as sentence-transformers does.
         for source in sources:
             await window.cut_by_server(source)
         access.truncated_tokens = window.cut
         body = passed | {"input": sources, "truncate_prompt_tokens": window.limit}
-        return await replier.upstream.post(route, "/v1/embeddings", body, _Result)
+        return await replier.upstream.post(target, "/v1/embeddings", body, _Result)
 
     with replier.admitted(envelope.model):
         result = await replier.routed(envelope.model, access, ask)
@@ -93,9 +93,9 @@ async def embeddings(request: Request) -> Response:
     return json_response(result)
 
 
-def _window(route: Route, replier: Replier, fields: Json) -> Window:
+def _window(target: Target, replier: Replier, fields: Json) -> Window:
     asked = take(fields, _Limit).truncate_prompt_tokens
-    return Window(route, replier.counting, route.submission.tokens if asked == -1 else asked or None)
+    return Window(target, replier.counting, target.submission.tokens if asked == -1 else asked or None)
 
 
 def _others(fields: Json, *read: str) -> list[str]:

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from reconciler.backends.addresses import Route
+from reconciler.backends.addresses import Target
 from reconciler.gateway.access import Access
 from reconciler.gateway.api.admission import require_task
 from reconciler.gateway.api.bodies import Json
@@ -54,7 +54,7 @@ class Replier:
         self.counting = Counting(
             self.upstream,
             table.artifact_uri,
-            lambda: {route.promotion.plan.artifact for route in table.routes.values()},
+            lambda: {target.promotion.plan.artifact for target in table.targets.values()},
         )
         self._metrics, self._max_per_model = metrics, max_per_model
         self._in_flight: Counter[str] = Counter()
@@ -72,17 +72,17 @@ class Replier:
         finally:
             self._in_flight[id] -= 1
 
-    async def routed(self, id: str, access: Access, work: Callable[[Route], Awaitable[T]]) -> T:
-        """Runs `work` on the submission's route, and retries on a refreshed route if the workload is unreachable.
+    async def routed(self, id: str, access: Access, work: Callable[[Target], Awaitable[T]]) -> T:
+        """Runs `work` on the submission's target, and retries on a refreshed target if the workload is unreachable.
 
         All of `work` is repeated, since a newly promoted revision may format the prompt differently.
         """
 
         async def attempt() -> T:
-            route = await self.table.serving(id)
-            access.revision, access.truncated_tokens = route.promotion.gate_revision, 0
+            target = await self.table.serving(id)
+            access.revision, access.truncated_tokens = target.promotion.gate_revision, 0
             try:
-                return await work(route)
+                return await work(target)
             except DoesNotFit as error:
                 raise Refusal(400, "context_length_exceeded", f'For "{id}", {error}.') from None
 
@@ -95,19 +95,19 @@ class Replier:
             await asyncio.to_thread(self.table.refresh, id)
         return await attempt()
 
-    async def reply(self, route: Route, question: Question) -> Completion:
+    async def reply(self, target: Target, question: Question) -> Completion:
         """Generates a whole response. With best-of, it holds only the best candidates, best first."""
-        path, body = await self._request(route, question)
+        path, body = await self._request(target, question)
         wanted, wants_logprobs = question.sampling.replies, "logprobs" in body
         choosing = body["n"] > wanted
         if choosing:  # even with a reward model, as a fallback if that model fails
             body.setdefault("logprobs", True if path == _CHAT else 0)
-        completion = await self.upstream.post(route, path, body, Completion)
-        self._received(route, question.access, completion)
+        completion = await self.upstream.post(target, path, body, Completion)
+        self._received(target, question.access, completion)
         if len(choices := completion.choices) != body["n"]:
-            raise server_failed(route, f"it gave {len(choices)} replies where {body['n']} were asked for")
+            raise server_failed(target, f"it gave {len(choices)} replies where {body['n']} were asked for")
         if choosing:
-            scores = await self._scores(route, question.prompt, choices)
+            scores = await self._scores(target, question.prompt, choices)
             choices = [choices[i] for i in sorted(range(len(choices)), key=lambda i: -scores[i])]
         best = [
             structs.replace(each, index=index, logprobs=each.logprobs if wants_logprobs else None)
@@ -115,19 +115,19 @@ class Replier:
         ]
         return Completion(best, completion.usage)
 
-    async def stream(self, route: Route, question: Question) -> AsyncGenerator[list[Completion], None]:
+    async def stream(self, target: Target, question: Question) -> AsyncGenerator[list[Completion], None]:
         """Streams a response. With best-of it comes as one chunk, since the best is known only when all have ended."""
-        if question.sampling.fields(route.submission.generation_params)["n"] > question.sampling.replies:
-            yield [_as_chunk(await self.reply(route, question))]
+        if question.sampling.fields(target.submission.generation_params)["n"] > question.sampling.replies:
+            yield [_as_chunk(await self.reply(target, question))]
             return
-        path, body = await self._request(route, question)
+        path, body = await self._request(target, question)
         body |= {"stream": True, "stream_options": {"include_usage": True}}
         pieces, is_counted = 0, False
         try:
-            async with aclosing(self.upstream.events(route, path, body, Completion)) as batches:
+            async with aclosing(self.upstream.events(target, path, body, Completion)) as batches:
                 async for batch in batches:
                     for chunk in batch:
-                        self._received(route, question.access, chunk)
+                        self._received(target, question.access, chunk)
                         pieces, is_counted = pieces + len(chunk.choices), is_counted or chunk.usage is not None
                     yield batch
         finally:
@@ -143,10 +143,10 @@ class Replier:
             access.completion_tokens += written
             self._metrics.count_tokens(access.submission, access.key.name, read, written)
 
-    async def _request(self, route: Route, question: Question) -> tuple[str, Json]:
-        submission, asked, options = route.submission, question.prompt, question.options
+    async def _request(self, target: Target, question: Question) -> tuple[str, Json]:
+        submission, asked, options = target.submission, question.prompt, question.options
         require_task(submission, "generate")
-        window = Window(route, self.counting, options.window)
+        window = Window(target, self.counting, options.window)
         body = question.sampling.fields(submission.generation_params, is_structured=options.is_structured)
         if not isinstance(asked, Chat):
             body |= options.passed
@@ -165,28 +165,28 @@ class Replier:
         body.setdefault("add_special_tokens", not (isinstance(body["prompt"], str) and starts_with_bos(body["prompt"])))
         return _TEXT, body
 
-    async def _scores(self, route: Route, asked: Prompt, choices: list[Choice]) -> list[float]:
-        if (name := route.submission.reward_model) is not None and not isinstance(asked, list):
+    async def _scores(self, target: Target, asked: Prompt, choices: list[Choice]) -> list[float]:
+        if (name := target.submission.reward_model) is not None and not isinstance(asked, list):
             texts = [choice.said for choice in choices]
             try:
                 async with asyncio.timeout(REWARD_SECONDS):
-                    judge = self.table.route(name)
-                    scores = await rewards(self.upstream, self.counting, judge, route.submission, asked, texts)
+                    judge = self.table.target(name)
+                    scores = await rewards(self.upstream, self.counting, judge, target.submission, asked, texts)
             except (Refusal, DoesNotFit, TimeoutError) as error:
-                self._metrics.reward_failures.labels(route.id).inc()
-                if route.id not in self._unjudged:
+                self._metrics.reward_failures.labels(target.id).inc()
+                if target.id not in self._unjudged:
                     cause = str(error) or f"no answer in {REWARD_SECONDS} s"
-                    log.warning("%s: choosing by log-probability while %s fails: %s", route.id, name, cause)
-                self._unjudged.add(route.id)
+                    log.warning("%s: choosing by log-probability while %s fails: %s", target.id, name, cause)
+                self._unjudged.add(target.id)
             else:
-                self._unjudged.discard(route.id)
+                self._unjudged.discard(target.id)
                 return scores
         return [choice.mean_logprob for choice in choices]
 
-    def _received(self, route: Route, access: Access, completion: Completion) -> None:
+    def _received(self, target: Target, access: Access, completion: Completion) -> None:
         for choice in completion.choices:
             if choice.finish_reason in ("abort", "error"):
-                raise server_failed(route, "it gave up on the reply")
+                raise server_failed(target, "it gave up on the reply")
         if completion.usage:
             self.count(access, completion.usage)
 

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from reconciler.backends.addresses import Route
+from reconciler.backends.addresses import Target
 from reconciler.gateway.routing.counting import Counting
 from reconciler.gateway.routing.upstream import Upstream, server_failed
 from reconciler.prompts import Message, starts_with_bos
@@ -26,7 +26,7 @@ class _Scores:
 
 
 async def rewards(
-    upstream: Upstream, counting: Counting, judge: Route, judged: Submission, asked: Chat | str, candidates: list[str]
+    upstream: Upstream, counting: Counting, judge: Target, judged: Submission, asked: Chat | str, candidates: list[str]
 ) -> list[float]:
     """The reward model's raw score for each candidate. With several labels, the last label's score is used."""
     limit, count = judge.submission.generation_params.max_input_tokens, partial(counting.text, judge)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from reconciler.backends.addresses import Route
+from reconciler.backends.addresses import Target
 from reconciler.gateway.api.bodies import Json
 from reconciler.gateway.errors import Refusal
 from reconciler.gateway.routing.counting import Counting
@@ -19,14 +19,14 @@ class Window:
     A client that gives a limit of its own, as `asked`, has asked for a cut, and is not refused one.
     """
 
-    route: Route
+    target: Target
     counting: Counting
     asked: int | None = None
     cut: int = 0
 
     @property
     def limit(self) -> int:
-        most = self.route.submission.generation_params.max_input_tokens
+        most = self.target.submission.generation_params.max_input_tokens
         return min(self.asked or most, most)
 
     async def text(self, text: str) -> str:
@@ -53,7 +53,7 @@ class Window:
 
         async def accepted(turns: list[Turn]) -> tuple[list[Turn], int]:
             if not (known := next((each for each in counted if each[0] == turns), None)):
-                counted.append(known := (turns, *await self.counting.chat(self.route, turns, template_fields)))
+                counted.append(known := (turns, *await self.counting.chat(self.target, turns, template_fields)))
             return known[1], known[2]
 
         async def count(turns: list[Turn]) -> int:
@@ -69,10 +69,10 @@ class Window:
 
     @property
     def _refuses(self) -> bool:
-        return self.route.submission.generation_params.overflow == "refuse" and self.asked is None
+        return self.target.submission.generation_params.overflow == "refuse" and self.asked is None
 
     async def _count(self, text: str) -> int:
-        return await self.counting.text(self.route, text)
+        return await self.counting.text(self.target, text)
 
     async def _kept(self, whole: str, kept: str) -> str:
         if kept == whole:
@@ -86,6 +86,6 @@ class Window:
 
     def _note(self, size: int, kept: int) -> None:
         if size > kept and self._refuses:
-            message = f'The prompt has {size:,} tokens, and "{self.route.id}" takes {self.limit:,}. Shorten it.'
+            message = f'The prompt has {size:,} tokens, and "{self.target.id}" takes {self.limit:,}. Shorten it.'
             raise Refusal(400, "context_length_exceeded", message)
         self.cut += size - kept

@@ -59,8 +59,8 @@ def condition(table: RouteTable) -> View:
         "suspended": settings.suspend,
         "failing": _scrubbed(failing),
         "git_read_at": _timestamp(table.git_read_at) if "git" in failing else None,
-        "contenders": sum(route.submission.task == "generate" for route in list(table.routes.values())),
-        "stopped": sum(not route.url for route in list(table.routes.values())),
+        "contenders": sum(target.submission.task == "generate" for target in list(table.targets.values())),
+        "stopped": sum(not target.url for target in list(table.targets.values())),
         "store_conversations": settings.arena.store_conversations,
         "min_battles": settings.arena.eligibility.min_battles,
     }
@@ -102,11 +102,11 @@ def _submissions(table: RouteTable) -> dict[str, Submission]:
 
 
 def _entries(table: RouteTable) -> dict[str, StoredStatus]:
-    """With a stand-in for each file and each route that git has no record of."""
-    recorded, files, routes = table.entries, table.fleet, dict(table.routes)
+    """With a stand-in for each file and each target that git has no record of."""
+    recorded, files, targets = table.entries, table.fleet, dict(table.targets)
     entries = dict(recorded)
-    for id in {*routes, *(files.submissions if files else ()), *(files.broken if files else ())} - recorded.keys():
-        promotion = routes[id].promotion if id in routes else None
+    for id in {*targets, *(files.submissions if files else ()), *(files.broken if files else ())} - recorded.keys():
+        promotion = targets[id].promotion if id in targets else None
         file = promotion.submission if promotion else files.submissions.get(id) if files else None
         findings = "\n".join(map(str, files.broken.get(id, ())[:20])) if files else ""
         parameters = promotion.plan.pin.model.num_parameters if promotion else None

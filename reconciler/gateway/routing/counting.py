@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 from weakref import WeakValueDictionary
 
-from reconciler.backends.addresses import Route
+from reconciler.backends.addresses import Target
 from reconciler.faults import Fault
 from reconciler.gateway.errors import Refusal
 from reconciler.gateway.routing.upstream import Upstream
@@ -39,12 +39,12 @@ class Counting:
         # Fine-tunes of one model share a tokenizer, which can weigh 100 MB.
         self._by_content: WeakValueDictionary[bytes, Tokenizer] = WeakValueDictionary()
 
-    async def text(self, route: Route, text: str) -> int:
+    async def text(self, target: Target, text: str) -> int:
         """Counts a text's tokens.
 
         The server counts until the tokenizer has loaded, so no request waits for the store.
         """
-        key = route.promotion.plan.artifact
+        key = target.promotion.plan.artifact
         if key not in self._loading:
             in_use = self._in_use()
             self._loading = {other: task for other, task in self._loading.items() if other in in_use}
@@ -52,18 +52,20 @@ class Counting:
         if self._loading[key].done() and (tokenizer := self._loading[key].result()):
             return await tokenizer.count(text)
         body = {"prompt": text, "add_special_tokens": not starts_with_bos(text)}
-        return (await self._upstream.post(route, "/tokenize", body, _Counted)).count
+        return (await self._upstream.post(target, "/tokenize", body, _Counted)).count
 
-    async def chat(self, route: Route, turns: list[Turn], template_fields: dict[str, Any]) -> tuple[list[Turn], int]:
+    async def chat(self, target: Target, turns: list[Turn], template_fields: dict[str, Any]) -> tuple[list[Turn], int]:
         """The first shape of a chat that the model's template takes, and its tokens.
 
         The model's server counts them, since it is the only place where a submitter's chat template may run.
         """
-        kind = route.promotion.plan.artifact, oddities(turns)
+        kind = target.promotion.plan.artifact, oddities(turns)
         first, refusal = 0 if template_fields else self._first_shape.get(kind, 0), None
         for number, shape in islice(enumerate(shapes(turns)), first, None):
             try:
-                counted = await self._upstream.post(route, "/tokenize", template_fields | {"messages": shape}, _Counted)
+                counted = await self._upstream.post(
+                    target, "/tokenize", template_fields | {"messages": shape}, _Counted
+                )
             except Refusal as error:
                 if error.status != 400:
                     raise

@@ -1,4 +1,4 @@
-"""The gateway's route table: the fleet and its records from git, and the routes from the backend's addresses."""
+"""The gateway's route table: the fleet and its records from git, and the targets from the backend's addresses."""
 
 import asyncio
 import logging
@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import msgspec
 
-from reconciler.backends.addresses import Addresses, Route
+from reconciler.backends.addresses import Addresses, Target
 from reconciler.backends.local import files
 from reconciler.backends.registry import PROVIDERS, provider_for
 from reconciler.controller.platform import arena_of, store_of
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 
 class RouteTable:
-    """The routes and the records, each kept current by a thread. A failed read leaves them as they were.
+    """The targets and the records, each kept current by a thread. A failed read leaves them as they were.
 
     `git_read_at` is when git last answered, and `git_asked_at` when the read that is under way began.
     """
@@ -58,7 +58,7 @@ class RouteTable:
         self.git_read_at: float | None = None
         self.git_asked_at: float | None = None
         self.failing: dict[str, str] = {}
-        self._routed: set[str] = set()
+        self._addressed: set[str] = set()
         self._gone_at: dict[str, float] = {}
         self._git_as_of, self._woken, self._noting = 0.0, threading.Event(), threading.Lock()
         try:
@@ -70,7 +70,7 @@ class RouteTable:
             log.warning("%s; going by the settings that were read last", redact(str(error)))
             self.settings, self.failing["git"] = remembered, str(error)
         self._placed, self._addresses = self.settings, self._open(self.settings)
-        self._note_routes()
+        self._note_targets()
         for follower in (
             ("git", self._follow_git, self._rest_from_git),
             ("addresses", self._follow_addresses, self._rest_from_addresses),
@@ -86,18 +86,18 @@ class RouteTable:
         self.arena.close()
 
     @property
-    def routes(self) -> Mapping[str, Route]:
-        return self._addresses.routes
+    def targets(self) -> Mapping[str, Target]:
+        return self._addresses.targets
 
     def knows(self, id: str) -> bool:
-        return id in self.routes or (
+        return id in self.targets or (
             self.fleet is not None and (id in self.fleet.submissions or id in self.fleet.broken)
         )
 
-    async def serving(self, id: str) -> Route:
-        """`route`, after a fresh read of git if the route has gone since the last one, since only git says why."""
-        if id not in self.routes:
-            self._note_routes()
+    async def serving(self, id: str) -> Target:
+        """`target`, after a fresh read of git if the target has gone since the last one, since only git says why."""
+        if id not in self.targets:
+            self._note_targets()
             deadline = time.monotonic() + CATCH_UP_SECONDS
             while (
                 self._gone_at.get(id, 0) > self._git_as_of and "git" not in self.failing and time.monotonic() < deadline
@@ -105,11 +105,11 @@ class RouteTable:
                 self._hurried.set()
                 self._woken.set()
                 await asyncio.sleep(0.02)
-        return self.route(id)
+        return self.target(id)
 
-    def route(self, id: str) -> Route:
-        if route := self.routes.get(id):
-            return route
+    def target(self, id: str) -> Target:
+        if target := self.targets.get(id):
+            return target
         submission = self.fleet and self.fleet.submissions.get(id)
         if submission and submission.state != "active":
             message = f'The model "{id}" is {submission.state}. Set state: active in its file to serve it again.'
@@ -192,14 +192,14 @@ class RouteTable:
         if Placement.of(settings := self.settings) != Placement.of(self._placed):
             left, self._addresses, self._placed = self._addresses, self._open(settings), settings
             left.close()
-        self._note_routes()
+        self._note_targets()
         self._addresses.follow()
 
-    def _note_routes(self) -> None:
+    def _note_targets(self) -> None:
         with self._noting:
-            if (routed := set(self.routes)) != self._routed:
-                self._gone_at |= dict.fromkeys(self._routed - routed, time.monotonic())
-                self._routed = routed
+            if (routed := set(self.targets)) != self._addressed:
+                self._gone_at |= dict.fromkeys(self._addressed - routed, time.monotonic())
+                self._addressed = routed
 
     def _rest_from_addresses(self) -> None:
         self._closed.wait(RETRY_SECONDS * ("addresses" in self.failing))
@@ -209,7 +209,7 @@ class RouteTable:
         while not self._closed.is_set():
             try:
                 step()
-            except Exception as error:  # a thread that died would leave the routes frozen, and nobody told
+            except Exception as error:  # a thread that died would leave the targets frozen, and nobody told
                 expected = isinstance(error, Fault | CannotRun | OSError)
                 if self.failing.get(name) != str(error) and not self._closed.is_set():
                     log.warning("%s; serving what was read last", redact(str(error)), exc_info=not expected)

@@ -10,7 +10,7 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 import msgspec
 
-from reconciler.backends.addresses import Route
+from reconciler.backends.addresses import Target
 from reconciler.checks.client.sse import DONE, EventParser
 from reconciler.gateway.errors import Refusal, Unreachable
 
@@ -33,22 +33,22 @@ class Upstream:
     async def close(self) -> None:
         await self._session.close()
 
-    async def post(self, route: Route, path: str, body: dict[str, Any], shape: type[T]) -> T:
-        async with self._response(route, path, body) as response:
-            return _decoded(route, await response.read(), shape)
+    async def post(self, target: Target, path: str, body: dict[str, Any], shape: type[T]) -> T:
+        async with self._response(target, path, body) as response:
+            return _decoded(target, await response.read(), shape)
 
     async def events(
-        self, route: Route, path: str, body: dict[str, Any], shape: type[T]
+        self, target: Target, path: str, body: dict[str, Any], shape: type[T]
     ) -> AsyncGenerator[list[T], None]:
         """Yields a stream's events, as many at once as have arrived."""
-        async with self._response(route, path, body) as response:
+        async with self._response(target, path, body) as response:
             parser, ended = EventParser(), False
             while not ended:
                 chunk = await response.content.readany()
                 events, batch = parser.feed(chunk), []
                 try:
                     for data in events[: events.index(DONE)] if DONE in events else events:
-                        batch.append(_decoded(route, data, shape))
+                        batch.append(_decoded(target, data, shape))
                 except Refusal:
                     if batch:  # what came before the server's error is still part of the reply
                         yield batch
@@ -59,41 +59,41 @@ class Upstream:
                     await response.read()  # so that the connection is kept
                     return
                 if len(parser.partial_line) > MAX_EVENT_BYTES:
-                    raise server_failed(route, f"it sent an event of more than {MAX_EVENT_BYTES:,} bytes")
+                    raise server_failed(target, f"it sent an event of more than {MAX_EVENT_BYTES:,} bytes")
                 ended = not chunk
-        raise Unreachable(route.id, "its stream broke off")
+        raise Unreachable(target.id, "its stream broke off")
 
     @asynccontextmanager
-    async def _response(self, route: Route, path: str, body: dict[str, Any]) -> AsyncIterator[aiohttp.ClientResponse]:
-        if route.url is None:
-            raise Unreachable(route.id, "it is not running")
-        data, proxy = msgspec.json.encode(body | {"model": route.id}), _proxy(route.url)
+    async def _response(self, target: Target, path: str, body: dict[str, Any]) -> AsyncIterator[aiohttp.ClientResponse]:
+        if target.url is None:
+            raise Unreachable(target.id, "it is not running")
+        data, proxy = msgspec.json.encode(body | {"model": target.id}), _proxy(target.url)
         try:
-            async with self._session.post(route.url + path, data=data, proxy=proxy, allow_redirects=False) as response:
+            async with self._session.post(target.url + path, data=data, proxy=proxy, allow_redirects=False) as response:
                 # 404: the port has gone to another model.
                 if response.status in (404, 502, 503):
-                    raise Unreachable(route.id, f"HTTP {response.status}")
+                    raise Unreachable(target.id, f"HTTP {response.status}")
                 if response.status != 200:
                     said = _complaint(await response.read())
                     if response.status in (400, 422):
-                        raise Refusal(400, "invalid_request", f'The server of "{route.id}" refuses: {said}')
-                    raise server_failed(route, f"HTTP {response.status}: {said}")
+                        raise Refusal(400, "invalid_request", f'The server of "{target.id}" refuses: {said}')
+                    raise server_failed(target, f"HTTP {response.status}: {said}")
                 yield response
         except aiohttp.ClientError as error:
-            raise Unreachable(route.id, type(error).__name__) from None
+            raise Unreachable(target.id, type(error).__name__) from None
 
 
-def server_failed(route: Route, cause: str) -> Refusal:
+def server_failed(target: Target, cause: str) -> Refusal:
     return Refusal(
-        502, "model_failed", f'The server of "{route.id}" failed ({cause}). See `reconciler logs {route.id}`.'
+        502, "model_failed", f'The server of "{target.id}" failed ({cause}). See `reconciler logs {target.id}`.'
     )
 
 
-def _decoded(route: Route, data: bytes, shape: type[T]) -> T:
+def _decoded(target: Target, data: bytes, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(data, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError):
-        raise server_failed(route, f"it answered: {_complaint(data)}") from None
+        raise server_failed(target, f"it answered: {_complaint(data)}") from None
 
 
 def _complaint(data: bytes) -> str:
