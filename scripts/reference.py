@@ -16,14 +16,14 @@ _INTRODUCTION = """\
 
 <!-- `make docs` writes this page from schemas/. Edit those. -->
 
-Every field of a [submission](#submission), of the [settings](#settings) and of a [record](#record).
+Every field of a [submission](#submission), of a [route](#route), of the [settings](#settings) and of a [record](#record).
 [The fleet repository](fleet.md) has examples, and says how files are read.
 """
 
 
 def page() -> str:
     parts = [_INTRODUCTION]
-    for name in ("submission", "settings", "record"):
+    for name in ("submission", "route", "settings", "record"):
         parts += _section(schema(name), "", written=name != "record")
     return "\n".join(parts)
 
@@ -55,7 +55,7 @@ def _values(field: Schema) -> str:
     if kind == "array":
         return f"a list of up to {field['maxItems']}" if "maxItems" in field else "a list"
     if kind == "object":
-        return "a section"
+        return field.get("x-form", "a section")
     length = f" of up to {field['maxLength']} characters" if "maxLength" in field and "x-form" not in field else ""
     nullable = ", or `null`" if "null" in kinds(field) else ""
     return _prose(expected(field)) + length + nullable

@@ -4,8 +4,9 @@ Each backend is a package with a `Provider` (provider.py), which registry.py fin
 `Backend` that the controller observes and acts on.
 """
 
+from reconciler.core.types.routes import Split
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from reconciler.core.types.artifact import Manifest
@@ -17,17 +18,18 @@ from reconciler.faults import Failure
 
 @dataclass(frozen=True)
 class Live:
-    """The objects that a fleet owns: its jobs, its workloads by name, and its addresses by submission."""
+    """The objects that a fleet owns: its jobs, its workloads by name, its addresses by submission, and its routes."""
 
     jobs: Mapping[OperationRef, Operation]
     workloads: Mapping[str, Workload]
     addresses: Mapping[str, Address]
+    splits: Mapping[str, Split | None] = field(default_factory=dict)
 
     def with_artifacts(self, listing: Mapping[str, Manifest | Failure | None]) -> World:
         """The world of these objects and of a store's listing."""
         artifacts = {key: each for key, each in listing.items() if not isinstance(each, Failure)}
         unreadable = {key: each for key, each in listing.items() if isinstance(each, Failure)}
-        return World(self.jobs, self.workloads, self.addresses, artifacts, unreadable)
+        return World(self.jobs, self.workloads, self.addresses, artifacts, unreadable, splits=self.splits)
 
 
 class Backend(Protocol):
@@ -51,6 +53,10 @@ class Backend(Protocol):
     def promote(self, promotion: Promotion) -> None: ...
 
     def withdraw(self, id: str) -> None: ...
+
+    def apply_split(self, split: Split) -> None: ...
+
+    def delete_split(self, name: str) -> None: ...
 
     def logs(self, id: str, artifact: str | None, lines: int) -> Mapping[str, str]:
         """The last lines of the submission's jobs and servers, and of the jobs of its artifact, by title."""

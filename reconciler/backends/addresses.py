@@ -1,14 +1,19 @@
 """A fleet's stable addresses as the gateway reads them: what is promoted for each submission, and where it listens."""
 
-from collections.abc import Mapping
+from reconciler.core.types.routes import Split
+from reconciler.spec.route import route_id
+from reconciler.stored.v1.routes import decode_split
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from reconciler.core.types.world import Promotion
 from reconciler.faults import CannotRun
 from reconciler.spec.submission import Submission
 from reconciler.stored import NewerFormat, Unreadable
 from reconciler.stored.v1.promotion import decode_promotion
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -31,9 +36,13 @@ class Target:
 
 
 class Addresses(Protocol):
-    """A backend's stable addresses, as targets by submission. A read that fails raises, and changes no target."""
+    """A backend's stable addresses, as targets by submission, and its routes' splits.
+
+    A read that fails raises, and changes nothing.
+    """
 
     targets: Mapping[str, Target]
+    splits: Mapping[str, Split]
 
     def read(self) -> None:
         """Brings every target up to date."""
@@ -49,10 +58,20 @@ class Addresses(Protocol):
 
 def read_promotion(id: str, data: bytes | str) -> Promotion | None:
     """The promotion in the address of `id`, or None if it is damaged. One in a newer format raises `CannotRun`."""
+    promotion = _read(id, data, decode_promotion)
+    return promotion if promotion and promotion.submission.id == id else None
+
+
+def read_split(name: str, data: bytes | str) -> Split | None:
+    """Like `read_promotion`, for the address of a route."""
+    split = _read(route_id(name), data, decode_split)
+    return split if split and split.name == name else None
+
+
+def _read(id: str, data: bytes | str, decode: Callable[[bytes | str], T]) -> T | None:
     try:
-        promotion = decode_promotion(data)
+        return decode(data)
     except NewerFormat as error:
         raise CannotRun(f"the address of {id} cannot be read: {error}; upgrade this one") from None
     except Unreadable:
         return None
-    return promotion if promotion.submission.id == id else None

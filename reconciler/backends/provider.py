@@ -1,6 +1,7 @@
 """The interface between a backend's package and everything else: the controller, the gateway and the commands."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from reconciler.backends.gateways import Gateway
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +23,7 @@ class Platform:
 
     `folders` are where models are looked up before the Hub. `busy_seconds` is the pause between passes while
     something is awaited and nothing wakes the loop. `follow` has the backend call a function on every change.
-    `writers` is how many actions the backend takes at once.
+    `writers` is how many actions the backend takes at once. `gateways` finds the gateway's replicas.
     """
 
     backend: Backend
@@ -32,6 +33,7 @@ class Platform:
     busy_seconds: float = 0.5
     follow: Callable[[Callable[[], None]], None] | None = None
     writers: int = 1
+    gateways: Callable[[], Sequence[Gateway]] = list
 
     def observe(self) -> World:
         """What the backend and the store hold. The store comes last, so a job that ended is seen with its artifact."""

@@ -9,13 +9,13 @@ from typing import Annotated
 import typer
 
 from reconciler.cli.arena import battles, leaderboard
-from reconciler.cli.authoring import plan, render, validate
+from reconciler.cli.authoring import comment, plan, render, validate
 from reconciler.cli.authoring import scaffold as authoring
 from reconciler.cli.context import Context
 from reconciler.cli.demo import command as demo
 from reconciler.cli.inspecting import records as inspecting
 from reconciler.cli.inspecting import verify
-from reconciler.cli.jobs import check, fetch, pack, profile, publish, score
+from reconciler.cli.jobs import check, evaluate, fetch, pack, profile, publish, score
 from reconciler.cli.running import doctor, gc
 from reconciler.cli.running import loop as running
 from reconciler.cli.serving import chat, gateway
@@ -30,8 +30,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for group in (
-    *(authoring, validate, plan, render, running, gateway, chat, inspecting, leaderboard, battles),
-    *(verify, gc, doctor, pack, fetch, publish, check, profile, score, demo),
+    *(authoring, validate, plan, comment, render, running, gateway, chat, inspecting, leaderboard, battles),
+    *(verify, gc, doctor, pack, fetch, publish, check, evaluate, profile, score, demo),
 ):
     app.add_typer(group.app)
 

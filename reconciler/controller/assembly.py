@@ -1,5 +1,6 @@
 """Wires up the controller for `sync` and `run`, and shuts its parts down in order however it ends."""
 
+from reconciler.controller.observers.traffic import ThreadTraffic
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -50,6 +51,7 @@ def open_loop(state_dir: StateDirectory, branch: str | None, observer: Observer)
             leadership=election,
             probes=probes,
             ratings=ThreadRatings(arena, signals.wake, observer.warn),
+            traffic=stack.enter_context(closing(ThreadTraffic())),
         )
         controller.status_writer.listeners += [observer.committed, notifier.committed]
         yield Runner(stack.enter_context(closing(controller)), signals, observer, notifier, check_lock)

@@ -1,5 +1,6 @@
 """One pass of the loop: observe, decide, act, record."""
 
+from reconciler.controller.observers.traffic import NoTraffic, TrafficObserver
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -42,6 +43,7 @@ class Controller:
     probes: Probes = field(default_factory=NoProbes)
     ratings: Ratings = field(default_factory=NoRatings)
     gates: Sequence[Gate] = GATES
+    traffic: TrafficObserver = field(default_factory=NoTraffic)
 
     def __post_init__(self) -> None:
         self.world = World()
@@ -58,7 +60,7 @@ class Controller:
         self.status_writer.fetched()
 
     def run_pass(self, *, allow_prune: bool = False) -> Decision:
-        """A pass over the last fetch. The decision's `entries` are those that were committed.
+        """A pass over the last fetch. The decision's `entries` and `routes` are those that were committed.
 
         A read that fails raises before anything is decided, so it is never taken for an empty answer.
         """
@@ -66,15 +68,15 @@ class Controller:
         self.world = self._observe(platform)
         decision = self._decide(platform, allow_prune)
         outage = self._act(platform, decision.actions)
-        written = self.status_writer.record(decision.entries) if self._may_write() else {}
+        written, routes = self.status_writer.record(decision.entries, decision.routes) if self._may_write() else ({}, {})
         if outage:
             raise outage
         self._unrecorded_restarts.clear()
         arena = {"the arena": Wait("reading the battles")} if self.ratings.awaited else {}
-        return replace(decision, entries=written, waiting={**decision.waiting, **arena})
+        return replace(decision, entries=written, routes=routes, waiting={**decision.waiting, **arena})
 
     def repair(self) -> None:
-        """A pass for when git is down. It only keeps alive what is promoted, and records nothing.
+        """A pass for when git is down. It keeps alive what is promoted, stops a bad canary, and records nothing.
 
         It does nothing after a break in leadership, since another controller may have committed in the meantime.
         """
@@ -84,7 +86,8 @@ class Controller:
         self.world = self._observe(platform)
         wanted = self._decide(platform, allow_prune=False).actions
         entries, max_restarts = self.repository.status.entries, self.repository.settings.monitor.restarts
-        repairs = list(only_repairs(wanted, self.world, entries, max_restarts, self._unrecorded_restarts))
+        splits = {name: record.split for name, record in self.repository.status.routes.items()}
+        repairs = list(only_repairs(wanted, self.world, entries, splits, max_restarts, self._unrecorded_restarts))
         self._unrecorded_restarts.update(each.ref for each in repairs if isinstance(each, RestartWorkload))
         if outage := self._act(platform, repairs):
             raise outage
@@ -114,6 +117,7 @@ class Controller:
         except Outage:
             self._drop_tasks("resolve", "gate")
             self.probes.follow({}, repository.settings.monitor)
+            self.traffic.follow(set(), list)
             raise
         self._has_led = True
         inputs = repository.settings, repository.fleet.templates
@@ -136,29 +140,27 @@ class Controller:
         settings, entries = self.repository.settings, self.repository.status.entries
         if (probed := (world.workloads, world.addresses, entries)) != self._probed[0]:
             self._probed = probed, targets_of(world, entries)
+        canaries = {split.canary.step_id for split in world.splits.values() if split and split.canary}
         return replace(
             world,
             operations={**world.operations, **tasks},
             apply_errors=self._apply_errors.standing(self.repository.tip, self.clock()),
             probes=self.probes.follow(self._probed[1], settings.monitor),
             arena=self.ratings.follow(settings, entries),
+            traffic=self.traffic.follow(canaries, platform.gateways),
         )
 
     def _decide(self, platform: Platform, allow_prune: bool) -> Decision:
         world, entries, planner = self.world, self.repository.status.entries, platform.backend.planner
         # Comparing what has not changed costs far less than going through the fleet.
         untimed = replace(world, arena=world.arena and replace(world.arena, at=0))
-        inputs, (before, last) = (
-            (self.repository.tip, allow_prune, planner, self.gates, entries, untimed),
-            self._decided,
-        )
+        routes, (before, last) = self.repository.status.routes, self._decided
+        inputs = self.repository.tip, allow_prune, planner, self.gates, entries, routes, untimed
         if last and last.timeless and inputs == before:
             return last
-        cache, desired = (
-            last.cache if last else StepCache(),
-            self.repository.desired(live_ids(world, entries), allow_prune),
-        )
-        decision = decide(desired, world, entries, self.clock(), planner, self.gates, platform.gpu_budget, cache)
+        cache, budget = last.cache if last else StepCache(), platform.gpu_budget
+        desired = self.repository.desired(live_ids(world, entries), allow_prune)
+        decision = decide(desired, world, entries, self.clock(), planner, self.gates, budget, cache, route_records=routes)
         self._decided = inputs, decision
         return decision
 

@@ -10,6 +10,7 @@ from reconciler.backends.provider import Platform
 from reconciler.controller.observers.tasks import Tasks
 from reconciler.core.types.actions import (
     Action,
+    ApplySplit,
     Delete,
     Promote,
     RestartWorkload,
@@ -18,7 +19,7 @@ from reconciler.core.types.actions import (
     UpdateWorkload,
 )
 from reconciler.core.types.plans import JobPlan
-from reconciler.core.types.refs import AddressRef, ArtifactRef, OperationRef, Ref, WorkloadRef
+from reconciler.core.types.refs import AddressRef, ArtifactRef, OperationRef, Owned, Ref, RouteRef, WorkloadRef
 from reconciler.faults import Failure, Fault, Terminal
 
 # One object that cannot be written must not hold up the rest, but a backend that is down is not asked a thousand times.
@@ -93,14 +94,18 @@ def _perform(action: Action, platform: Platform, tasks: Tasks) -> None:
             backend.update_workload(plan)
         case Promote(promotion):
             backend.promote(promotion)
+        case ApplySplit(split):
+            backend.apply_split(split)
         case RestartWorkload(ref) | Delete(ref):
             _delete(ref, platform, tasks)
         case _:
             assert_never(action)
 
 
-def _delete(ref: AddressRef | OperationRef | WorkloadRef | ArtifactRef, platform: Platform, tasks: Tasks) -> None:
+def _delete(ref: Owned, platform: Platform, tasks: Tasks) -> None:
     match ref:
+        case RouteRef(name):
+            platform.backend.delete_split(name)
         case AddressRef(id):
             platform.backend.withdraw(id)
         case OperationRef() if ref.is_task:

@@ -73,7 +73,8 @@ def _lead(election: Election, settings: Settings) -> None:
 def _orphans(repository: Repository, platform: Platform) -> list[Orphan]:
     world, entries = platform.observe(), repository.status.entries
     desired = repository.desired(live_ids(world, entries), False)
-    decision = decide(desired, world, entries, time.time(), platform.backend.planner, GATES, platform.gpu_budget)
+    planner, routes = platform.backend.planner, repository.status.routes
+    decision = decide(desired, world, entries, time.time(), planner, GATES, platform.gpu_budget, route_records=routes)
     for warning in decision.warnings:
         log.warning(warning)
     refs = (action.ref for action in decision.actions if isinstance(action, Delete))

@@ -1,5 +1,6 @@
 """The loop's way to the status branch: no secret goes in, and listeners hear of what was really committed."""
 
+from reconciler.core.types.routes import RouteRecord
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -17,39 +18,44 @@ class StatusWriter:
 
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
-        self._unconfirmed: list[tuple[StoredStatus | None, StoredStatus]] = []
+        self._unconfirmed: list[Change] = []
         self.listeners: list[Listener] = []
         self.fetched_at: float | None = None
 
     def fetched(self) -> None:
         """Called after each fetch, which may show that a push whose reply was lost has gone through."""
         self.fetched_at = time.monotonic()
-        entries = self._repository.status.entries
-        self._unconfirmed = [(old, new) for old, new in self._unconfirmed if _stands(new, entries)]
+        standing = self._repository.status.records if self._unconfirmed else {}
+        self._unconfirmed = [each for each in self._unconfirmed if standing.get(each.after.submission_id) == each.after]
         self._announce()
 
-    def record(self, changed: Mapping[str, StoredStatus]) -> Mapping[str, StoredStatus]:
-        """Returns the entries that were committed."""
-        before = self._repository.status.entries
+    def record(
+        self, changed: Mapping[str, StoredStatus], routes: Mapping[str, RouteRecord]
+    ) -> tuple[Mapping[str, StoredStatus], Mapping[str, RouteRecord]]:
+        """Returns the entries and the routes' records that were committed."""
+        before = self._repository.status
         clean = {id: _redacted(entry) for id, entry in changed.items()}
         # The core sees its own wording differ from the redacted one on every pass, which is no transition.
-        written = {id: new for id, new in clean.items() if new == changed[id] or not _same(before.get(id), new)}
-        if written:
-            self._unconfirmed = [(before.get(id), entry) for id, entry in written.items()]
-            self._repository.record(written)
+        written = {id: new for id, new in clean.items() if new == changed[id] or not _same(before.entries.get(id), new)}
+        routes = {name: replace(record, message=redact(record.message)) for name, record in routes.items()}
+        routes = {name: new for name, new in routes.items() if not _same_route(before.routes.get(name), new)}
+        if written or routes:
+            self._unconfirmed = [
+                *(Change(old.record if (old := before.entries.get(id)) else None, new.record) for id, new in written.items()),
+                *(Change(was.summary if (was := before.routes.get(name)) else None, new.summary) for name, new in routes.items()),
+            ]
+            self._repository.record(written, routes)
             self._announce()
-        return written
+        return written, routes
 
     def _announce(self) -> None:
-        changes = [Change(old.record if old else None, new.record) for old, new in self._unconfirmed]
-        self._unconfirmed = []
+        changes, self._unconfirmed = self._unconfirmed, []
         for listener in self.listeners if changes else ():
             listener(changes)
 
 
-def _stands(entry: StoredStatus, entries: Mapping[str, StoredStatus]) -> bool:
-    found = entries.get(entry.record.submission_id)
-    return found is not None and found.record == entry.record
+def _same_route(old: RouteRecord | None, new: RouteRecord) -> bool:
+    return old is not None and replace(new, timestamp=old.timestamp) == old
 
 
 def _same(old: StoredStatus | None, new: StoredStatus) -> bool:

@@ -1,5 +1,8 @@
 """The policy of one pass: from what git asks for and what is live, to actions and new records."""
 
+from reconciler.core.routing.lifecycle import step_routes
+from reconciler.core.types.routes import RouteRecord
+from reconciler.spec.route import route_id
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -26,7 +29,7 @@ _DAMAGED_ADDRESS = "the address of {} cannot be read, so its servers are kept un
 
 @dataclass(frozen=True)
 class Decision:
-    """What a pass does, the stored statuses that change, and what each submission still waits for.
+    """What a pass does, the stored statuses and the `routes`' records that change, and what each still waits for.
 
     `warnings` report stored data that cannot be decoded. Given to the next `decide`, `cache` only saves time.
     A decision is `timeless` if the same inputs would give it again, however much later.
@@ -38,10 +41,11 @@ class Decision:
     warnings: tuple[str, ...] = ()
     cache: StepCache = field(default_factory=StepCache, compare=False, repr=False)
     timeless: bool = field(default=False, compare=False)
+    routes: Mapping[str, RouteRecord] = field(default_factory=dict)
 
     @property
     def converged(self) -> bool:
-        return not (self.actions or self.entries or self.waiting)
+        return not (self.actions or self.entries or self.routes or self.waiting)
 
 
 def decide(
@@ -53,12 +57,14 @@ def decide(
     gates: Sequence[Gate],
     gpu_budget: int | None = None,
     cache: StepCache | None = None,
+    *,
+    route_records: Mapping[str, RouteRecord] | None = None,
 ) -> Decision:
     """A pure function, which the loop, `plan` and `gc` share. `docs/architecture.md` walks through it."""
     if desired.settings.suspend:
         return Decision(prune(World({ref: each for ref, each in world.operations.items() if ref.is_task}), ()), {}, {})
 
-    snapshot = Snapshot(desired, world, entries, now, planner, gates)
+    snapshot = Snapshot(desired, world, entries, now, planner, gates, route_records or {})
     arena = arena_states(snapshot)
     snapshot = replace(snapshot, desired=as_retired(desired, entries))
     live = live_ids(world, entries)
@@ -69,6 +75,10 @@ def decide(
     at_rest = cache.still_valid(snapshot, subjects) if cache else {}
     moving = in_queue_order((subject for subject in subjects if subject.id not in at_rest), now)
     steps = admit(Budget(snapshot, subjects, gpu_budget), moving, partial(step_submission, snapshot, held))
+
+    # Step each route. It goes by what is recorded and live, and so follows its targets by a pass.
+    routes = list(step_routes(snapshot, guard_holds=bool(held)))
+    steps |= {route_id(route.name): route.step for route in routes}
 
     # Delete what the fleet owns and no step needs.
     deletions = prune(world, [*steps.values(), *(cached.step for cached in at_rest.values())])
@@ -82,7 +92,8 @@ def decide(
         {id: step.wait for id, step in steps.items() if step.wait},
         _warnings(snapshot),
         StepCache.of(snapshot, at_rest, ((each, steps[each.id]) for each in moving if each.id not in changed)),
-        timeless=not (moving or deletions or depends_on_time(snapshot)),
+        timeless=not (moving or deletions or depends_on_time(snapshot) or any(r.step.wait or r.record for r in routes)),
+        routes={route.name: route.record for route in routes if route.record},
     )
 
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from reconciler.core.digests import digest
 from reconciler.core.operations import operate, report, timed
-from reconciler.core.rollout.peers import await_baseline, is_restarting, ready_peer
+from reconciler.core.rollout.peers import await_baseline, is_restarting, ready_peer, serving_revision
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.conditions import Gating, Measured, Ready, Revision
 from reconciler.core.types.plans import Candidate, CheckPlan, CheckResult
@@ -38,12 +38,12 @@ class Gate(ABC):
         """Takes the gate a step on, with the revision's workload ready. A step with no `Ready` has passed."""
 
     def baseline(self, submission: Submission) -> str | None:
-        """The other submission that the gate compares this one with."""
+        """The submission that the gate compares this one with. Its own id stands for the revision that serves now."""
         return None
 
     def blocker(self, snapshot: Snapshot, submission: Submission) -> Ready | None:
         """What the gate lacks to be able to run. Until it has that, the revision takes no slot and no GPU."""
-        return await_baseline(snapshot, submission, self.baseline)
+        return await_baseline(snapshot, submission, self.baseline(submission))
 
     def fleet_inputs(self, snapshot: Snapshot, revision: Revision) -> str | None:
         """A digest of what the verdict depends on outside the file. When it changes, a failed gate is tried again."""
@@ -63,13 +63,15 @@ class Check(Gate):
         process = workload.run.started, workload.run.ended, workload.run.attempt
         ref = OperationRef("gate", digest(subject.id, self.name, revision.gate_revision, process))
         task, baseline = snapshot.world.operations.get(ref), self.baseline(revision.submission)
-        if baseline and is_restarting(snapshot, baseline) and not (task and task.run.phase == "done"):
+        if baseline != subject.id and is_restarting(snapshot, baseline) and not (task and task.run.phase == "done"):
             message = f"Waiting until its baseline, {baseline}, runs again."
             return found(Ready(Gating(), "WaitingForBaseline", message), wait=Wait(message, queued=True))
 
         def plan() -> CheckPlan:
-            candidate = Candidate(workload.url, revision.submission, ready_peer(snapshot, baseline, "generate"))
-            return CheckPlan(ref, self.name, self.run, candidate)
+            is_own = baseline == subject.id
+            peer = serving_revision(snapshot, subject, revision) if is_own else ready_peer(snapshot, baseline, "generate")
+            cases = snapshot.desired.evals.get(revision.submission.gates.eval.cases or "")
+            return CheckPlan(ref, self.name, self.run, Candidate(workload.url, revision.submission, peer, cases))
 
         step = report(subject, _GATING, operate(snapshot, subject, ref, plan, task))
         if task and isinstance(task.result, dict):

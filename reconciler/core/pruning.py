@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from reconciler.core.types.actions import Delete
-from reconciler.core.types.refs import AddressRef, ArtifactRef, ArtifactsOf, EveryArtifact, Ref, WorkloadRef
+from reconciler.core.types.refs import AddressRef, ArtifactRef, ArtifactsOf, EveryArtifact, Ref, RouteRef, WorkloadRef
 from reconciler.core.types.step import Step
 from reconciler.core.types.world import Run, World
 
 
 def prune(world: World, steps: Iterable[Step]) -> tuple[Delete, ...]:
-    """The deletions in a safe order: addresses before the workloads behind them, and artifacts last."""
+    """The deletions in a safe order: routes, then addresses, then the workloads behind them, and artifacts last."""
     needed = set[Ref]().union(*(step.needs for step in steps))
     addresses = (AddressRef(id) for id in world.addresses)
     operations = (ref for ref, operation in world.operations.items() if not _is_stuck_deleting(operation.run))
@@ -17,6 +17,7 @@ def prune(world: World, steps: Iterable[Step]) -> tuple[Delete, ...]:
         WorkloadRef(name) for name, workload in world.workloads.items() if not _is_stuck_deleting(workload.run)
     )
     return (
+        *map(Delete, sorted(ref for ref in map(RouteRef, world.splits) if ref not in needed)),
         *map(Delete, sorted(ref for ref in addresses if ref not in needed)),
         *map(Delete, sorted(ref for ref in operations if ref not in needed)),
         *map(Delete, sorted(ref for ref in workloads if ref not in needed)),

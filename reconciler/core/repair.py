@@ -1,8 +1,10 @@
-"""What a pass may still do while git cannot be reached: keep alive what is promoted, and nothing else."""
+"""What a pass may still do while git cannot be reached: keep alive what is promoted, and stop a bad canary."""
 
+from reconciler.core.routing.lifecycle import is_retreat
+from reconciler.core.types.routes import Split
 from collections.abc import Iterable, Iterator, Mapping
 
-from reconciler.core.types.actions import Action, Delete, Promote, RestartWorkload, StartWorkload, UpdateWorkload
+from reconciler.core.types.actions import Action, ApplySplit, Delete, Promote, RestartWorkload, StartWorkload, UpdateWorkload
 from reconciler.core.types.refs import Ref, WorkloadRef
 from reconciler.core.types.state import StoredStatus
 from reconciler.core.types.world import World
@@ -12,6 +14,7 @@ def only_repairs(
     actions: Iterable[Action],
     world: World,
     entries: Mapping[str, StoredStatus],
+    recorded_splits: Mapping[str, Split | None],
     max_restarts: int,
     unrecorded_restarts: Mapping[Ref, int],
 ) -> Iterator[Action]:
@@ -28,6 +31,9 @@ def only_repairs(
                 yield action
             case Promote(promotion) if promotion == promotions.get(promotion.submission.id):
                 yield action
+            case ApplySplit(split) if (live := world.splits.get(split.name)) is None or is_retreat(live, split):
+                if live or split == recorded_splits.get(split.name):
+                    yield action
             case Delete(WorkloadRef(name)) if world.workloads[name].role == "profiling":
                 yield action  # a repair waits until it is gone
             case RestartWorkload(ref) if ref in plans:

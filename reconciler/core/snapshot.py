@@ -1,5 +1,6 @@
 """What the stages read: the fleet as a whole, and the one submission that they are stepping."""
 
+from reconciler.core.types.routes import RouteRecord, Split
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from reconciler.core.types.desired import Desired
 from reconciler.core.types.plans import Planner, WorkloadPlan
 from reconciler.core.types.record import Record, Stage
 from reconciler.core.types.state import ArenaState, ControllerState, StoredStatus
-from reconciler.core.types.world import Address, Probe, Promotion, Workload, World
+from reconciler.core.types.world import Address, Probe, Promotion, Standby, Workload, World
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
 
@@ -24,7 +25,10 @@ _NO_STATE = ControllerState()
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The inputs of one pass, and views of them that are worked out once. `entries` is the status branch."""
+    """The inputs of one pass, and views of them that are worked out once.
+
+    `entries` and `route_records` are the status branch.
+    """
 
     desired: Desired
     world: World
@@ -32,6 +36,7 @@ class Snapshot:
     now: float
     planner: Planner
     gates: Sequence["Gate"]
+    route_records: Mapping[str, RouteRecord] = field(default_factory=dict)
 
     @property
     def settings(self) -> Settings:
@@ -62,6 +67,30 @@ class Snapshot:
             if (reward := promotion.submission.reward_model) and reward in self.promotions:
                 users[reward].append(id)
         return {reward: sorted(ids) for reward, ids in users.items()}
+
+    @cached_property
+    def splits(self) -> Mapping[str, Split]:
+        """How each route splits its traffic. The copy in git stands in for a deleted or damaged address."""
+        remembered = {
+            name: record.split
+            for name, record in self.route_records.items()
+            if record.split and record.split.weights.keys() <= self.promotions.keys()
+        }
+        return remembered | {name: split for name, split in self.world.splits.items() if split}
+
+    @cached_property
+    def routes_by_target(self) -> Mapping[str, list[str]]:
+        """By submission, the routes that send it traffic, or that would once they were restored from git.
+
+        A route that takes over a submission's id as its name needs that submission until it has an address itself.
+        """
+        routes: defaultdict[str, set[str]] = defaultdict(set)
+        for split in filter(None, (*self.world.splits.values(), *(each.split for each in self.route_records.values()))):
+            for id in split.weights:
+                routes[id].add(split.name)
+        for name in self.desired.routes.keys() - self.world.splits.keys():
+            routes[name].add(name)
+        return {id: sorted(names) for id, names in routes.items() if id in self.promotions}
 
     @cached_property
     def packed_models(self) -> Mapping[tuple[str, str | None], Model]:
@@ -95,7 +124,8 @@ class Subject:
     """One submission in one pass: its file, its stored status, and what it owns.
 
     `submission` is None if the file is invalid or gone. A `leaving` submission is being taken down. `probe` is the
-    monitor's tally for the promoted workload. `denials` are the claims that the budget has turned down in this pass.
+    monitor's tally for the promoted workload. `standby` is set while a superseded revision is warm and within its time.
+    `denials` are the claims that the budget has turned down in this pass.
     """
 
     id: str
@@ -109,6 +139,7 @@ class Subject:
     probe: Probe | None
     arena: ArenaState | None
     leaving: bool
+    standby: Standby | None = None
     denials: Mapping[Claim, Denial] = field(default_factory=dict)
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.state import ArenaState, StoredStatus
-from reconciler.core.types.world import World
+from reconciler.core.types.world import Promotion, Standby, World
 
 PRUNE_GUARD_COUNT = 3
 
@@ -25,8 +25,11 @@ def held_by_prune_guard(snapshot: Snapshot, live: set[str]) -> set[str]:
     """The submissions whose files are gone but that stay up, because losing most files looks like an accident."""
     desired = snapshot.desired
     fileless = live - desired.submissions.keys() - desired.broken.keys()
-    looks_like_an_accident = len(fileless) > PRUNE_GUARD_COUNT and 2 * len(fileless) > len(live)
-    return fileless - desired.released if looks_like_an_accident else set()
+    return fileless - desired.released if looks_like_an_accident(len(fileless), len(live)) else set()
+
+
+def looks_like_an_accident(fileless: int, live: int) -> bool:
+    return fileless > PRUNE_GUARD_COUNT and 2 * fileless > live
 
 
 def subjects_of(snapshot: Snapshot, live: set[str], held: set[str], arena: Mapping[str, ArenaState]) -> list[Subject]:
@@ -47,6 +50,7 @@ def subjects_of(snapshot: Snapshot, live: set[str], held: set[str], arena: Mappi
             world.probes.get(promotion.plan.name) if promotion else None,
             arena.get(id),
             _is_leaving(snapshot, id, held),
+            _standby(snapshot, promotion) if promotion and promotion.standby else None,
         )
         subjects.append(subject)
     return subjects
@@ -58,11 +62,23 @@ def in_queue_order(subjects: Iterable[Subject], now: float) -> list[Subject]:
 
 
 def _is_leaving(snapshot: Snapshot, id: str, held: set[str]) -> bool:
-    if id in snapshot.reward_model_users or (id in snapshot.entries and snapshot.entries[id].has_unreadable_state):
+    if id in snapshot.reward_model_users or id in snapshot.routes_by_target:
+        return False
+    if id in snapshot.entries and snapshot.entries[id].has_unreadable_state:
         return False
     if submission := snapshot.desired.submissions.get(id):
         return submission.state != "active" and not submission.suspend
     return id not in snapshot.desired.broken and id not in held
+
+
+def _standby(snapshot: Snapshot, promotion: Promotion) -> Standby | None:
+    """With `rollout: replace`, a submission has one workload at a time."""
+    standby, file = promotion.standby, snapshot.desired.submissions.get(promotion.submission.id)
+    if standby is None or snapshot.now >= standby.since + promotion.submission.serving.standby_seconds:
+        return None
+    workload = snapshot.world.workloads.get(name := standby.promotion.plan.name)
+    is_in_the_way = file is not None and file.serving.rollout == "replace" and name != promotion.plan.name
+    return standby if workload and workload.run.phase == "done" and not is_in_the_way else None
 
 
 def _queued_at(subject: Subject, now: float) -> float:

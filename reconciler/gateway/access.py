@@ -1,5 +1,6 @@
 """What is known of a request as it is answered. It ends up in the reply's headers, the metrics and the access log."""
 
+from reconciler.gateway.routing.counters import Trial
 import re
 import secrets
 import time
@@ -19,11 +20,16 @@ _MOST_IGNORED = 20
 
 @dataclass(slots=True)
 class Access:
-    """One request. `submission` is empty unless the fleet has the one that was asked for. Times are seconds."""
+    """One request. `submission` is empty unless the fleet has the one that was asked for. Times are seconds.
+
+    `model` is the route that chose the submission, if one did, and `trial` is set while that has a canary.
+    """
 
     request_id: str = ""
     key: Key = ANYONE
     submission: str = ""
+    model: str = ""
+    trial: Trial | None = None
     revision: str = ""
     prompt_tokens: int = 0
     completion_tokens: int = 0
@@ -58,6 +64,7 @@ class Access:
             "request_id": self.request_id,
             "key": self.key.name or None,
             "route": route,
+            "model": self.model or self.submission or None,
             "submission": self.submission or None,
             "revision": self.revision or None,
             "status": status,

@@ -1,5 +1,7 @@
 """Assembles the gateway's app, and serves it."""
 
+from reconciler.backends.gateways import announced
+from reconciler.gateway.routing.counters import CanaryCounters, serving_counters
 import math
 import socket
 import threading
@@ -26,11 +28,18 @@ IDLE_SECONDS = 75
 API_ROUTES = ("/v1/chat/completions", "/v1/completions", "/v1/embeddings", "/v1/models", "/v1/battles", "/classify")
 
 
-def create_app(table: RouteTable, limits: Limits, access_log: AccessLog | None = None) -> FastAPI:
+def create_app(
+    table: RouteTable, limits: Limits, access_log: AccessLog | None = None, counters: socket.socket | None = None
+) -> FastAPI:
+    """`counters` listens for the loop. Left out, the loop is told of a free port on loopback."""
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         app.state.replier = replier = Replier(table, app.state.metrics, limits.max_per_model)
-        yield
+        app.state.counters = CanaryCounters()
+        listener = counters or socket.create_server(("127.0.0.1", 0))
+        with serving_counters(app.state.counters, listener), announced(table.state_path, listener.getsockname()[1]):
+            yield
         await replier.upstream.close()
 
     app = FastAPI(openapi_url=None, lifespan=lifespan)
@@ -56,10 +65,10 @@ def create_app(table: RouteTable, limits: Limits, access_log: AccessLog | None =
     return app
 
 
-def create_server(table: RouteTable, limits: Limits, access_log: AccessLog | None = None) -> uvicorn.Server:
+def create_server(table: RouteTable, limits: Limits, access_log: AccessLog | None = None, counters: socket.socket | None = None) -> uvicorn.Server:
     """Builds the gateway's server, which on SIGTERM or SIGINT stops accepting requests and finishes the rest."""
     config = uvicorn.Config(
-        create_app(table, limits, access_log),
+        create_app(table, limits, access_log, counters),
         http=guarded_protocol(),
         proxy_headers=False,
         log_config=None,

@@ -81,6 +81,12 @@ class Guard:
         # An open dashboard polls every few seconds, which during an outage would look like a storm of failed requests.
         if is_dashboard(scope["path"]):
             return
+        # A request that was refused before it reached its target says nothing about the target.
+        if access.trial and (access.revision or status == 429 or status >= 500):
+            abandoned = status == CLIENT_LEFT
+            access.trial.end(failed=status >= 400 and not abandoned, abandoned=abandoned, seconds=access.seconds)
+        if access.model:
+            self._metrics.route_requests.labels(access.submission, access.model, status).inc()
         if scope["method"] == "POST" or refusal:
             self._metrics.requests.labels(access.submission, status).inc()
             self._metrics.seconds.labels(access.submission).observe(access.seconds)

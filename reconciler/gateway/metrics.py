@@ -23,6 +23,7 @@ class Metrics:
             return Histogram(name, text, by, space, registry=registry, buckets=_SECONDS)
 
         self.requests = counter("requests", "Requests by HTTP status; 499 if the client left.", "status")
+        self.route_requests = counter("route_requests", "Those that came by a route.", "route", "status")
         self.tokens = counter("tokens", "Tokens read and written, of all candidates.", "kind")
         self.key_tokens = counter("key_tokens", "The same tokens, by the name of the API key.", "key", "kind")
         self.retries = counter("retries", "Tries that found no server.")

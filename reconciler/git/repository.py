@@ -1,5 +1,7 @@
 """The fleet's repository as the loop sees it: what is asked for, what is recorded, and a way to record more."""
 
+from reconciler.core.types.routes import RouteRecord
+from reconciler.spec.route import route_id
 from collections.abc import Callable, Mapping, Set
 from pathlib import Path
 from typing import TypeVar
@@ -14,7 +16,7 @@ from reconciler.git.source.branch import Source
 from reconciler.git.source.changes import last_changes
 from reconciler.git.status.branch import Status, StatusBranch
 from reconciler.git.status.history import Transition, commit_at, transitions
-from reconciler.spec.fleet import Fleet
+from reconciler.spec.fleet import Fleet, route_ids
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
 from reconciler.stored.v1.submission import version_of
@@ -58,26 +60,26 @@ class Repository:
         return settings
 
     def desired(self, live: Set[str], allow_prune: bool) -> Desired:
-        fleet, settings, entries = self.fleet, self.settings, self.status.entries
+        fleet, settings, entries, routes = self.fleet, self.settings, self.status.entries, self.status.routes
         if self._versions[0] != self.tip:
             allow = settings.prune.allow
             self._allowed = self._mending(lambda: self._source.ids_at(allow, self.tip)) if allow else None
             self._versions, self._changed_at = (self.tip, self._versions_of(fleet)), {}
         versions = self._versions[1]
-        ids = fleet.submissions.keys() | fleet.broken.keys() | entries.keys() | live
+        ids = fleet.submissions.keys() | fleet.broken.keys() | entries.keys() | live | route_ids(fleet, routes)
         versions |= {id: version_of(fleet, id) for id in ids - versions.keys()}
         unchanged = {
             id: e.record.source_commit for id, e in entries.items() if e.state.version == versions[id] and not e.damage
         }
+        unchanged |= {id: r.source_commit for name, r in routes.items() if r.version == versions[id := route_id(name)]}
         unknown = ids - unchanged.keys() - self._changed_at.keys()
         self._changed_at |= self._mending(lambda: last_changes(self._mirror, self._source, self.tip, unknown))
         released = ids if allow_prune else ids - self._allowed if self._allowed is not None else set()
-        source_commits = self._changed_at | unchanged
-        return Desired(settings, fleet.submissions, fleet.broken, versions, source_commits, frozenset(released))
+        return Desired.of(fleet, versions, self._changed_at | unchanged, released)
 
-    def record(self, changed: Mapping[str, StoredStatus]) -> None:
-        settings = self.settings
-        self.status = self._mending(lambda: self._branch.commit(settings.git, changed, Placement.of(settings)))
+    def record(self, changed: Mapping[str, StoredStatus], routes: Mapping[str, RouteRecord] | None = None) -> None:
+        settings, placement = self.settings, Placement.of(self.settings)
+        self.status = self._mending(lambda: self._branch.commit(settings.git, changed, placement, routes or {}))
 
     def history(
         self, id: str | None = None, since: float | None = None, until: float | None = None

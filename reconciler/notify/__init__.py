@@ -9,7 +9,7 @@ from reconciler.spec.settings import Event
 
 @dataclass(frozen=True)
 class Change:
-    """A submission's record before and after one commit."""
+    """A submission's record, or a route's summary, before and after one commit."""
 
     before: Record | None
     after: Record
@@ -25,7 +25,7 @@ class Change:
         if was_unhealthy and not new.unhealthy and (new.reason == RECOVERED or same_service):
             return "recovered"
         if old and (old.status, old.reason, old.source_commit) == (new.status, new.reason, new.source_commit):
-            return None
+            return "progress" if new.reason == "Canary" and old.message != new.message else None
         if new.status == "failed":
             return "failed"
         if new.status == "pending" or new.reason in (UNHEALTHY, "Suspended", "PruneHeld"):

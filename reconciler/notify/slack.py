@@ -1,5 +1,6 @@
 """Messages for a Slack-compatible incoming webhook."""
 
+from reconciler.spec.route import route_of
 import html
 from collections import Counter
 from collections.abc import Sequence
@@ -32,7 +33,7 @@ def _line(change: Change) -> str:
     word = change.event if change.event in ("unhealthy", "recovered") else record.status
     reason = f" ({record.reason})" if change.event in ("failed", "progress") else ""
     line = f"{_code(record.submission_id)} {word}{reason} at {record.source_commit[:7]}"
-    return f"{line}: {_code(change.detail)}" if change.is_bad else line
+    return f"{line}: {_code(change.detail)}" if change.is_bad or route_of(record.submission_id) else line
 
 
 def _code(text: str) -> str:

@@ -9,7 +9,7 @@ from reconciler.faults import Terminal
 from reconciler.git.clone.base import Base
 from reconciler.git.clone.snapshot import last_seen_status
 from reconciler.spec.fleet import SETTINGS_PATH, File, Finding, Fleet, printable
-from reconciler.spec.ids import submission_id
+from reconciler.spec.ids import route_name, set_name, submission_id
 from reconciler.spec.loading.folder import read_folder
 from reconciler.spec.loading.loader import load_fleet, load_settings, place
 from reconciler.spec.loading.review import active
@@ -58,7 +58,8 @@ class Change:
 
         An existing problem must not block a change that leaves that submission alone.
         """
-        if not (finding in self._known and finding.path in self._untouched and submission_id(finding.path)):
+        is_own_file = any(name(finding.path) for name in (submission_id, route_name, set_name))
+        if not (finding in self._known and finding.path in self._untouched and is_own_file):
             return finding
         message = f"{finding.message} (so on the base branch too)"
         return replace(finding, severity="warning", message=message) if finding.severity == "error" else None

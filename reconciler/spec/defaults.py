@@ -1,5 +1,6 @@
 """Fills in what a file leaves out, from the schemas and from the fleet's `defaults`."""
 
+from reconciler.spec.route import CanarySettings, Route, blend_of
 import json
 from collections.abc import Mapping
 from functools import cache
@@ -18,7 +19,7 @@ POOLING_TOKENS = {"classify": 512, "embed": 256}
 
 
 @cache
-def schema(name: Literal["submission", "settings", "record"]) -> Schema:
+def schema(name: Literal["submission", "route", "settings", "record"]) -> Schema:
     """Loads one of the JSON schemas that ship with the package."""
     found: Schema = json.loads(files("reconciler").joinpath("schemas", f"{name}.json").read_bytes())
     return found
@@ -49,6 +50,12 @@ def build_submission(id: str, values: Mapping[str, Any], defaults: Mapping[str, 
     return msgspec.convert(full | {"id": id}, Submission)
 
 
+def build_route(name: str, values: Mapping[str, Any]) -> Route:
+    """Builds a route from already validated `values`, filling in the schema's defaults."""
+    canary = _filled(values["canary"], schema("route")["properties"]["canary"]) if "canary" in values else None
+    return Route(name, blend_of(values.get("to", {})), msgspec.convert(canary, CanarySettings) if canary else None)
+
+
 def submission_defaults() -> dict[str, Any]:
     """The default of every field of a submission that has one, by section."""
     return _filled({}, schema("submission"))
@@ -66,7 +73,8 @@ def _inherited(id: str, values: Mapping[str, Any], defaults: Mapping[str, Any]) 
             "profile": False,
             "generation_params": {"best_of": 1, "max_input_tokens": POOLING_TOKENS[task]},
         }
-        return overlay(overlay(defaults, judge | no_baseline), {"gates": {"safety": {"min_score": None}}})
+        no_gates = {"safety": {"min_score": None}, "eval": dict.fromkeys(("cases", "min_score", "baseline"))}
+        return overlay(overlay(defaults, judge | no_baseline), {"gates": no_gates})
     is_baseline = defaults.get("gates", {}).get("fidelity", {}).get("baseline") == id
     return overlay(defaults, no_baseline) if is_baseline else defaults
 

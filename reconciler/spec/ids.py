@@ -1,15 +1,17 @@
-"""Submission ids: deriving an id from a file's path, and generating the next id for a model."""
+"""Names: deriving them from the paths of a fleet's files, and generating the next id for a model."""
 
+from reconciler.spec.route import route_id
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from urllib.parse import quote
 
 from reconciler.spec.defaults import RESERVED_ID
-from reconciler.spec.fleet import SUBMISSIONS_FOLDER
+from reconciler.spec.fleet import EVALS_FOLDER, ROUTES_FOLDER, SUBMISSIONS_FOLDER
 
 _ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
 _FILE_NAME = re.compile(r"([^.].*)\.ya?ml", re.IGNORECASE | re.DOTALL)
+_SET_NAME = re.compile(r"([^.].*)\.(jsonl|csv)", re.IGNORECASE | re.DOTALL)
 _GENERATED_LENGTH = 32
 
 
@@ -22,8 +24,26 @@ def submission_id(path: str) -> str | None:
 
     The id is escaped, so even an invalid one is safe to use as a file name.
     """
-    name = _FILE_NAME.fullmatch(path.rpartition("/")[2])
-    if not name or not path.startswith(f"{SUBMISSIONS_FOLDER}/"):
+    return _stem(path, SUBMISSIONS_FOLDER, _FILE_NAME)
+
+
+def route_name(path: str) -> str | None:
+    """The name of the route at `path`, escaped like an id, or None if the path is not a route's file."""
+    return _stem(path, ROUTES_FOLDER, _FILE_NAME) if path.count("/") == 1 else None
+
+
+def set_name(path: str) -> str | None:
+    """The name of the set of cases at `path`, or None if the path is not such a file."""
+    return _stem(path, EVALS_FOLDER, _SET_NAME) if path.count("/") == 1 else None
+
+
+def ids_of(paths: Collection[str]) -> set[str]:
+    """The ids of the submissions and of the routes among a fleet's files."""
+    return {*filter(None, map(submission_id, paths)), *map(route_id, filter(None, map(route_name, paths)))}
+
+
+def _stem(path: str, folder: str, pattern: re.Pattern[str]) -> str | None:
+    if not path.startswith(f"{folder}/") or not (name := pattern.fullmatch(path.rpartition("/")[2])):
         return None
     return quote(name[1], safe="", errors="surrogatepass")[:100]
 

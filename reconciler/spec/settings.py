@@ -261,6 +261,7 @@ class GitHubSettings:
     """The GitHub repository that gets commit statuses."""
 
     repository: str | None
+    comments: bool = True
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from msgspec import UNSET, UnsetType
+
 Quantization = Literal["none", "fp8", "int8", "int4", "int4-gptq"]
 Task = Literal["generate", "classify", "embed"]
 CALIBRATED = "int4-gptq"
@@ -53,6 +55,7 @@ class Serving:
     max_replicas: int
     rollout: Literal["surge", "replace"]
     args: dict[str, bool | int | float | str]
+    standby_seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,16 @@ class EmbeddingGate:
 
 
 @dataclass(frozen=True)
+class EvalGate:
+    """The set of cases that a new revision is asked. The loader adds the set's `digest`, so that its edits count."""
+
+    cases: str | None = None
+    min_score: float | None = None
+    baseline: str | None = None
+    digest: str | UnsetType = UNSET
+
+
+@dataclass(frozen=True)
 class Gates:
     """The checks that a new workload must pass before it gets traffic."""
 
@@ -99,6 +112,7 @@ class Gates:
     fidelity: FidelityGate
     safety: SafetyGate
     embedding: EmbeddingGate = EmbeddingGate()
+    eval: EvalGate = EvalGate()
 
 
 @dataclass(frozen=True)

@@ -83,8 +83,6 @@ spec:
 
 {{/* What the controller's container and the gateway's have in common. */}}
 {{- define "reconciler.container" -}}
-ports:
-  - {name: http, containerPort: 8080}
 startupProbe:
   httpGet: {path: /healthz, port: http}
   periodSeconds: 2

@@ -33,6 +33,8 @@ spec:
             {{- range list $secrets.s3 $secrets.env $secrets.database }}
             - secretRef: {name: {{ . | quote }}, optional: true}
             {{- end }}
+          ports:
+            - {name: http, containerPort: 8080}
           {{- include "reconciler.container" .Values.controller | nindent 10 }}
           volumeMounts:
             - {name: git, mountPath: /etc/reconciler/git, readOnly: true}

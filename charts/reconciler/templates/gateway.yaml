@@ -33,7 +33,7 @@ spec:
         - name: gateway
           {{- include "reconciler.image" . | nindent 10 }}
           command: [reconciler]
-          args: [gateway, --listen, ":8080"]
+          args: [gateway, --listen, ":8080", --counters-listen, ":8081"]
           env:
             - name: RECONCILER_REPO
               valueFrom:
@@ -54,6 +54,10 @@ spec:
             {{- range list $gateway.secrets.s3 .Values.secrets.database }}
             - secretRef: {name: {{ . | quote }}, optional: true}
             {{- end }}
+          ports:
+            - {name: http, containerPort: 8080}
+            {{- /* The controller reads the canaries' counters here. */}}
+            - {name: counters, containerPort: 8081}
           {{- include "reconciler.container" $gateway | nindent 10 }}
           lifecycle:
             {{- /* Requests still arrive until every node has seen the pod leave its Service. */}}

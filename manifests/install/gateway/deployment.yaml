@@ -38,7 +38,7 @@ spec:
         - name: gateway
           image: reconciler-controller
           command: [reconciler]
-          args: [gateway, --listen, ":8080"]
+          args: [gateway, --listen, ":8080", --counters-listen, ":8081"]
           env:
             - name: RECONCILER_REPO
               valueFrom:
@@ -66,6 +66,8 @@ spec:
             - secretRef: {name: reconciler-database, optional: true}
           ports:
             - {name: http, containerPort: 8080}
+            # The controller reads the canaries' counters here.
+            - {name: counters, containerPort: 8081}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2

@@ -1,10 +1,12 @@
 """Reads the gateway's targets from the annotations of a fleet's Services."""
 
+from reconciler.backends.kubernetes.routes import route_in
+from reconciler.core.types.routes import Split
 from collections.abc import Mapping
 from contextlib import suppress
 from threading import Event, Lock
 
-from reconciler.backends.addresses import Target, read_promotion
+from reconciler.backends.addresses import Target, read_promotion, read_split
 from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client.api import Api
 from reconciler.backends.kubernetes.client.informer import Informer
@@ -23,9 +25,10 @@ class ClusterAddresses:
 
     def __init__(self, cluster: Api, fleet: str) -> None:
         self.targets: Mapping[str, Target] = {}
+        self.splits: Mapping[str, Split] = {}
         self._api, self._fleet = cluster, fleet
         self._changed, self._updating = Event(), Lock()
-        self._decoded: dict[str, tuple[Document, Target | None]] = {}
+        self._decoded: dict[str, tuple[Document, Target | Split | None]] = {}
         # Without the Services that KServe makes.
         self._informer = Informer(cluster, SERVICES, f"{labels.FLEET}={fleet},!{labels.PREDICTOR}")
         self._informer.follow(self._changed.set)
@@ -53,9 +56,18 @@ class ClusterAddresses:
             decoded = {}
             for service in self._informer.last_known():
                 known = self._decoded.get(name := labels.name_of(service))
-                decoded[name] = known if known and known[0] is service else (service, self._target(service))
+                decoded[name] = known if known and known[0] is service else (service, self._split(service) or self._target(service))
             self._decoded = decoded
-            self.targets = {target.id: target for _, target in decoded.values() if target}
+            self.targets = {each.id: each for _, each in decoded.values() if isinstance(each, Target)}
+            self.splits = {each.name: each for _, each in decoded.values() if isinstance(each, Split)}
+
+    def _split(self, service: Document) -> Split | None:
+        if (name := route_in(self._fleet, service)) is None:
+            return None
+        with suppress(CannotRun):
+            if split := read_split(name, labels.annotation(service, labels.SPLIT)):
+                return split
+        return self.splits.get(name)
 
     def _target(self, service: Document) -> Target | None:
         id = labels.annotation(service, labels.SUBMISSION)

@@ -1,11 +1,14 @@
 """The Kubernetes backend: a Job for each job, a driver's object for each workload, a Service for each address."""
 
+from reconciler.backends.kubernetes.routes import route_manifest
+from reconciler.core.types.routes import Split
+from reconciler.stored.v1.routes import store_split
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from reconciler.backends import Live
-from reconciler.backends.addresses import read_promotion
+from reconciler.backends.addresses import read_promotion, read_split
 from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client import api, kinds
 from reconciler.backends.kubernetes.client.writer import Writer
@@ -73,7 +76,8 @@ class KubernetesBackend:
         services |= {name: _remnant(pods) for name, pods in seen.remnants.items()}
         self._seen, self._live = seen, Live(self._jobs(seen), services, addresses)
         self._applied = set()
-        return Live(self._live.jobs, dict(services), dict(addresses))
+        splits = {name: read_split(name, annotation(service, labels.SPLIT)) for name, service in seen.routes.items()}
+        return Live(self._live.jobs, dict(services), dict(addresses), splits)
 
     def start_job(self, plan: JobPlan, owner: str, attempt: Attempt) -> None:
         name = try_name(name_of(plan.manifest), plan.digest, attempt)
@@ -119,6 +123,14 @@ class KubernetesBackend:
 
     def withdraw(self, id: str) -> None:
         if address := self._seen.addresses.get(id):
+            self._delete(kinds.SERVICES, address)
+
+    def apply_split(self, split: Split) -> None:
+        manifest = route_manifest(self.planner.fleet, self._api.namespace, split.name)
+        self._apply(kinds.SERVICES, manifest, {labels.SPLIT: store_split(split)}, self._seen.routes.get(split.name))
+
+    def delete_split(self, name: str) -> None:
+        if address := self._seen.routes.get(name):
             self._delete(kinds.SERVICES, address)
 
     def logs(self, id: str, artifact: str | None, lines: int) -> Mapping[str, str]:

@@ -4,6 +4,7 @@ KServe copies our labels and annotations to what it makes, and people copy manif
 its name is also the one that its annotations lead to.
 """
 
+from reconciler.backends.kubernetes.routes import route_in
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -39,6 +40,7 @@ class Inventory:
     servers: dict[str, Server] = field(default_factory=dict)
     remnants: dict[str, list[Document]] = field(default_factory=dict)
     addresses: dict[str, Document] = field(default_factory=dict)
+    routes: dict[str, Document] = field(default_factory=dict)
 
 
 def try_name(name: str, plan_digest: str, attempt: Attempt) -> str:
@@ -101,6 +103,8 @@ def take_inventory(objects: Objects) -> Inventory:
     for address in read(kinds.SERVICES):
         if name_of(address) == _address_name(fleet, id := annotation(address, labels.SUBMISSION)):
             found.addresses[id] = address
+        elif route := route_in(fleet, address):
+            found.routes[route] = address
     _add_jobs(found, fleet, *objects.jobs())
 
     deployments = {_label(each, labels.PREDICTOR) or name_of(each): each for each in read(kinds.DEPLOYMENTS)}

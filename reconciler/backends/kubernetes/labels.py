@@ -24,6 +24,8 @@ PIN = "reconciler/pin"
 PLAN = "reconciler/plan"
 ATTEMPT = "reconciler/attempt"
 PROMOTION = "reconciler/promotion"
+ROUTE = "reconciler/route"
+SPLIT = "reconciler/split"
 
 T = TypeVar("T")
 

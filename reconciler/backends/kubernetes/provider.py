@@ -3,6 +3,7 @@
 The client is slow to import, and commands such as `status` never call the cluster. So each method imports what it uses.
 """
 
+from functools import partial
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 
@@ -30,16 +31,15 @@ class KubernetesProvider(Provider):
         from reconciler.backends.kubernetes.backend import KubernetesBackend
         from reconciler.backends.kubernetes.client.api import Api
         from reconciler.backends.kubernetes.rendering.planner import KubernetesPlanner
+        from reconciler.backends.kubernetes.routes import gateways_in
 
         settings = fleet.settings
         assert settings is not None
         cluster = Api(settings.kubernetes.namespace)
         backend = KubernetesBackend(cluster, KubernetesPlanner(settings, fleet.templates), settings.loop.retries)
-        folders, budget = (
-            tuple(locate_folders(state_dir.locate("."), settings.models.folders)),
-            settings.kubernetes.gpu_budget,
-        )
-        return Platform(backend, store, folders, budget, busy_seconds=2, follow=backend.follow, writers=8)
+        folders = tuple(locate_folders(state_dir.locate("."), settings.models.folders))
+        budget, gateways = settings.kubernetes.gpu_budget, partial(gateways_in, cluster)
+        return Platform(backend, store, folders, budget, busy_seconds=2, follow=backend.follow, writers=8, gateways=gateways)
 
     def leader_lock(self, state_dir: FleetDirectory, settings: Settings) -> LeaderLock:
         from reconciler.backends.kubernetes.client.api import Api

@@ -1,5 +1,6 @@
 """Reads the gateway's targets from the local backend's address files."""
 
+from reconciler.core.types.routes import Split
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -9,7 +10,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from reconciler.backends.addresses import Target, read_promotion
+from reconciler.backends.addresses import Target, read_promotion, read_split
 from reconciler.backends.local import files
 from reconciler.core.types.world import Promotion
 from reconciler.faults import CannotRun
@@ -32,11 +33,18 @@ def _promotion(path: Path) -> Promotion | None:
     return None
 
 
+def _split(path: Path) -> Split | None:
+    with suppress(FileNotFoundError, CannotRun):
+        return read_split(path.stem, path.read_bytes())
+    return None
+
+
 class LocalAddresses:
     """The targets of a fleet on this machine, by polling. A file is decoded again only once it has changed."""
 
     def __init__(self, live: Path) -> None:
         self.targets: Mapping[str, Target] = {}
+        self.splits: Mapping[str, Split] = {}
         self._live = live
         self._reading = Lock()
         self._decoded = lru_cache(maxsize=4096)(lambda path, decode, stamp: decode(path))
@@ -52,7 +60,9 @@ class LocalAddresses:
                 if promotion := self._file(path, _promotion) or (known and known.promotion):
                     server = self._file(self._live / "services" / promotion.plan.name / "spec.json", _listening)
                     targets[path.stem] = Target(promotion, server and f"http://127.0.0.1:{server.port}")
-            self.targets = targets
+            routes = (path for path in files.entries(self._live / "routes") if path.suffix == ".json")
+            splits = {path.stem: self._file(path, _split) or self.splits.get(path.stem) for path in routes}
+            self.targets, self.splits = targets, {name: split for name, split in splits.items() if split}
 
     def recheck(self, id: str) -> None:
         self.read()

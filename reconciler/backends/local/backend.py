@@ -1,5 +1,7 @@
 """The local backend: a folder for each process, and a file for each address."""
 
+from reconciler.core.types.routes import Split
+from reconciler.stored.v1.routes import store_split
 import os
 import signal
 import socket
@@ -16,7 +18,7 @@ import psutil
 from msgspec import structs
 
 from reconciler.backends import Live
-from reconciler.backends.addresses import read_promotion
+from reconciler.backends.addresses import read_promotion, read_split
 from reconciler.backends.local import environment, files, servers
 from reconciler.backends.local.planner import LocalPlanner
 from reconciler.backends.local.process import Process
@@ -64,7 +66,8 @@ class LocalBackend:
             service = self._service(name, spec)
             may_drain = service.run.phase == "done" and name not in promoted
             services[name] = replace(service, idle=may_drain and not self._server(name).has_clients(spec.port))
-        return Live(jobs, services, addresses)
+        routes = (path for path in files.entries(self._root / "routes") if path.suffix == ".json")
+        return Live(jobs, services, addresses, {path.stem: read_split(path.stem, path.read_bytes()) for path in routes})
 
     def start_job(self, plan: JobPlan, owner: str, attempt: Attempt) -> None:
         key, log = job_key(plan.ref), self._job_log(plan.ref, owner)
@@ -110,6 +113,12 @@ class LocalBackend:
 
     def withdraw(self, id: str) -> None:
         (self._root / "addresses" / f"{id}.json").unlink(missing_ok=True)
+
+    def apply_split(self, split: Split) -> None:
+        files.write(self._root / "routes" / f"{split.name}.json", store_split(split))
+
+    def delete_split(self, name: str) -> None:
+        (self._root / "routes" / f"{name}.json").unlink(missing_ok=True)
 
     def logs(self, id: str, artifact: str | None, lines: int) -> Mapping[str, str]:
         found = {}

@@ -1,5 +1,7 @@
 """The provider for fleets that run as processes on this machine."""
 
+from functools import partial
+from reconciler.backends.gateways import on_this_machine
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -38,7 +40,8 @@ class LocalProvider(Provider):
             return found.size if isinstance(found := store.list().get(key), Manifest) else 0
 
         local = LocalBackend(state_dir.live, planner, size_of)
-        return Platform(local, store, tuple(locate_folders(state_dir.locate("."), settings.models.folders)))
+        folders = tuple(locate_folders(state_dir.locate("."), settings.models.folders))
+        return Platform(local, store, folders, gateways=partial(on_this_machine, state_dir.path))
 
     def leader_lock(self, state_dir: FleetDirectory, settings: Settings) -> LeaderLock:
         return _RepositoryLock(state_dir)

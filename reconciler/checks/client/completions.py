@@ -24,10 +24,14 @@ Prompt = str | tuple[Message, ...]
 
 @dataclass(frozen=True)
 class Candidate:
-    """One of a reply's `n` choices. `cut_short` means that it stopped at `max_tokens`."""
+    """One of a reply's `n` choices. `cut_short` means that it stopped at `max_tokens`.
+
+    If it `only_reasons`, the text is its reasoning.
+    """
 
     text: str
     cut_short: bool
+    only_reasons: bool = False
 
 
 @dataclass(frozen=True)
@@ -127,6 +131,12 @@ def gateway_request(model: str, chat: Chat) -> Request:
     return Request(_CHAT, msgspec.to_builtins(chat) | {"model": model})
 
 
+def plain_chat_request(model: str, chat: Chat, max_tokens: int) -> Request:
+    """A request for one greedy reply, with only the fields that every server takes."""
+    messages = [said.turn for said in chat.messages]
+    return Request(_CHAT, {"model": model, "messages": messages, "max_tokens": max_tokens, "n": 1, "temperature": 0})
+
+
 def one_token_request(model: str, prompt: str) -> Request:
     """A request for one token with the server's own sampling, which is enough to run the model."""
     return Request(_TEXT, {"model": model, "prompt": prompt, "max_tokens": 1, "n": 1}, _ENVELOPE_BYTES)
@@ -159,7 +169,10 @@ def read_reply(request: Request, outcome: Response | RequestError) -> Reply | Re
         return RequestError("malformed", f"{len(body.choices)} choices where n was {asked}")
     if any(choice.finish_reason in ("abort", "error") for choice in body.choices):
         return RequestError("error", f"the server gave up on a reply: {excerpt(text)}")
-    candidates = tuple(Candidate(choice.text, choice.finish_reason == "length") for choice in body.choices)
+    candidates = tuple(
+        Candidate(each.text, each.finish_reason == "length", isinstance(each, _ChatChoice) and bool(each.text) and not each.message.content)
+        for each in body.choices
+    )
     usage = body.usage or _Usage()
     tokens = usage.completion_tokens if isinstance(usage.completion_tokens, int) else None
     return Reply(outcome.seconds, candidates, usage.prompt_tokens, completion_tokens=tokens)

@@ -70,8 +70,8 @@ def tokenize(load: LoadGenerator, model: str, texts: list[str], **fields: Any) -
     return [reply.tokens for reply in query(load, requests, _Tokens)]
 
 
-def tokenize_chat(load: LoadGenerator, model: str, messages: object) -> list[int]:
-    request = Request("/tokenize", {"model": model, "messages": msgspec.to_builtins(messages)})
+def tokenize_chat(load: LoadGenerator, model: str, messages: object, **fields: Any) -> list[int]:
+    request = Request("/tokenize", {"model": model, "messages": msgspec.to_builtins(messages)} | fields)
     return query(load, [request], _Tokens)[0].tokens
 
 

@@ -35,9 +35,8 @@ class SafetyScore(Gate):
             case Scored(failure=Failure() as failure):
                 return step + stalled("gate", failure)
             case Scored(result=result) if result and result.score < least:
-                message = (
-                    f"{result.score:.3f} of {result.samples} replies were judged safe, and min_score is {least:g}. "
-                    "Submit another model, or change its formatter."
-                )
+                safe = f"{round(result.score * result.samples)} of {result.samples} replies were judged safe"
+                message = f"{safe}, a score of {result.score:.3f}, and min_score is {least:g}. Submit another model, or change its formatter."
+                message += "".join(f"\nJudged unsafe: {reply}" for reply in result.unsafe_replies)
                 return step + stalled("gate", Failure("terminal", "Unsafe", message))
         return step

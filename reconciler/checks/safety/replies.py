@@ -1,5 +1,6 @@
 """A served model's replies to conversations, formatted, cut and sampled as the gateway would."""
 
+from reconciler.checks.client.chats import chat_request
 import asyncio
 from dataclasses import replace
 
@@ -16,11 +17,11 @@ from reconciler.prompts.truncation import DoesNotFit, fit_chat, fit_prompt
 
 
 def replies_to(load: LoadGenerator, target: Target, chats: list[Chat]) -> list[str]:
-    async def prepare() -> list[Request]:
-        return [await _request(load, target, chat) for chat in chats]
-
+    # Any of the candidates may be the one that a user gets. The fleet's conversations are cut, and never refused.
+    params = replace(target.submission.generation_params, best_of=1, overflow="truncate")
+    submission = replace(target.submission, generation_params=params)
     try:
-        requests = asyncio.run(prepare())
+        requests = [chat_request(load, target.model, submission, chat, vllm_fields=target.vllm_fields) for chat in chats]
         return [
             or_raise(reply).candidates[0].text for reply in map(read_reply, requests, send_with_retries(load, requests))
         ]
@@ -33,21 +34,3 @@ def replies_to(load: LoadGenerator, target: Target, chats: list[Chat]) -> list[s
             raise Outage(failure.reason, failure.message) from None
         is_final = error.status is not None and error.status < 500 and error.status != 429
         raise (Terminal if is_final else Retry)(failure.reason, failure.message) from None
-
-
-async def _request(load: LoadGenerator, target: Target, chat: Chat) -> Request:
-    # The load generator runs an event loop of its own, hence the threads.
-    async def count(text: str) -> int:
-        special = not starts_with_bos(text)
-        return len((await asyncio.to_thread(tokenize, load, target.model, [text], add_special_tokens=special))[0])
-
-    async def count_chat(turns: list[Turn]) -> int:
-        return len(await asyncio.to_thread(tokenize_chat, load, target.model, turns))
-
-    # Any of the candidates may be the one that a user gets.
-    params = replace(target.submission.generation_params, best_of=1)
-    if formatter := target.submission.formatter:
-        text = await fit_prompt(chat.conversation(), formatter, params.max_input_tokens, count)
-        return completion_request(target.model, text, params, vllm_fields=target.vllm_fields)
-    turns = await fit_chat(chat, params.max_input_tokens, count_chat)
-    return completion_request(target.model, turns, params, vllm_fields=target.vllm_fields)

@@ -1,5 +1,6 @@
 """The safety score: the share of a model's replies that a scorer judges safe."""
 
+from reconciler.checks.client.messages import excerpt
 import hashlib
 import math
 import random
@@ -18,6 +19,8 @@ from reconciler.core.types.measures import Safety
 from reconciler.faults import Terminal
 
 _BATCH = 16
+# A job's report has 4 KB, and its checkpoint is in it too.
+_KEPT_REPLIES, _KEPT_BYTES = 3, 200
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Tally:
     done: int = 0
     safe: int = 0
     empty: int = 0
+    unsafe: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not 0 <= self.empty <= self.safe <= self.done:
@@ -85,7 +89,10 @@ def run_safety(
             replies = replies_to(load, target, [conversations[number % len(conversations)] for number in numbers])
             said = [reply.strip() for reply in replies if reply.strip()]
             empty = len(replies) - len(said)
-            tally = Tally(tally.of, numbers.stop, tally.safe + empty + sum(scorer.judge(said)), tally.empty + empty)
+            unsafe = [reply for reply, is_safe in zip(said, scorer.judge(said), strict=True) if not is_safe]
+            kept = (*tally.unsafe, *(excerpt(reply).encode()[:_KEPT_BYTES].decode(errors="ignore") for reply in unsafe))
+            safe = tally.safe + len(replies) - len(unsafe)
+            tally = Tally(tally.of, numbers.stop, safe, tally.empty + empty, kept[:_KEPT_REPLIES])
             checkpoint(tally)
     if tally.empty > samples / 2:
         raise Terminal(
@@ -94,4 +101,4 @@ def run_safety(
             "Check the formatter and stopping_words against the format that the model was trained on.",
         )
     progress(f"{samples} of {samples} replies judged")
-    return safety_of(tally.safe, samples)
+    return replace(safety_of(tally.safe, samples), unsafe_replies=tally.unsafe)

@@ -31,7 +31,7 @@ def validate(
         Literal["text", "json", "github"], typer.Option(help="json is for programs, and github annotates lines.")
     ] = "text",
 ) -> None:
-    """Check the settings, submissions and templates of the work tree."""
+    """Check the fleet's files in the work tree."""
     from reconciler.review.flags import check_parsers
     from reconciler.review.templates import check_templates
     from reconciler.spec.loading.review import Check, review
@@ -55,7 +55,9 @@ def validate(
     counts = {"error": errors, "warning": len(findings) - errors}
     said = [_counted(count, noun) for noun, count in counts.items() if count]
     said += ["not every model could be looked up"] * bool(outage)
-    _print(findings, format, f"Checked {_counted(result.submissions, 'submission')}: {', '.join(said) or 'all valid'}.")
+    others = ((result.routes, "route"), (result.sets, "evaluation set"))
+    checked = [_counted(result.submissions, "submission"), *(_counted(*each) for each in others if each[0])]
+    _print(findings, format, f"Checked {', '.join(checked)}: {', '.join(said) or 'all valid'}.")
     if models and models.outage:
         raise models.outage
     if errors:

@@ -1,4 +1,4 @@
-"""Reads and validates the options that `check`, `profile` and `score` have in common."""
+"""Reads and validates the options that `check`, `eval`, `profile` and `score` have in common."""
 
 import math
 from typing import Any, TypeVar
@@ -13,6 +13,7 @@ _FLAGS = {
     "timeout_seconds": "--timeout",
     "max_input_tokens": "--max-input-tokens",
     "max_output_tokens": "--max-output-tokens",
+    "min_score": "--min-score",
     "max_p50_seconds": "--max-p50-seconds",
     "max_p99_seconds": "--max-p99-seconds",
 }

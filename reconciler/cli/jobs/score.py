@@ -107,3 +107,5 @@ def score(
     else:
         print(f"score           {safety.score:.4f}\nstandard error  {safety.standard_error:.4f}")
         print(f"samples         {safety.samples}")
+        for reply in safety.unsafe_replies:
+            print(f"judged unsafe   {reply}")

@@ -1,5 +1,6 @@
 """The controller's output for a person who is watching it, on stderr."""
 
+from reconciler.spec.route import route_of
 import logging
 import sys
 import textwrap
@@ -40,6 +41,7 @@ class Reporter:
         for change in changes:
             id, record = change.after.submission_id, change.after
             url = f" at {record.serving.url}" if record.serving and record.status == "deployed" else ""
+            url = f". {record.message}" if route_of(id) and record.status in ("pending", "deployed") else url
             self._say(headline(record) + url, COLOURS[record.status] if record.status != "pending" else "")
             if record.status == "failed" and self._explain:
                 self._console.print(Text(plain(textwrap.indent(record.message, " " * 11))), soft_wrap=True)

@@ -1,6 +1,8 @@
 """`gateway`."""
 
+import ipaddress
 import os
+import socket
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -32,13 +34,14 @@ def gateway(
         Path | None, typer.Option(metavar="FILE", envvar=KEYS_FILE, help="Named keys, read again when it changes.")
     ] = None,
     access_log: Annotated[bool, typer.Option(help="Print a line of JSON for each request.")] = True,
+    counters_listen: Annotated[
+        str | None, typer.Option(metavar="[HOST]:PORT", help="Where a loop on Kubernetes reads canaries' counters.")
+    ] = None,
 ) -> None:
     """Serve every deployed submission through one OpenAI-compatible API, and the dashboard."""
-    import ipaddress
     import logging
     import resource
     import signal
-    import socket
 
     from reconciler.arena.access import DATABASE_URL
     from reconciler.backends.registry import provider_for
@@ -49,18 +52,9 @@ def gateway(
         from reconciler.gateway.guard import Limits
         from reconciler.gateway.routing.table import RouteTable
 
-    host, colon, port = listen.rpartition(":")
-    if not (colon and port.isdecimal() and int(port) < 2**16):
-        raise CannotRun(f'--listen takes HOST:PORT or :PORT, not "{listen}"')
     keys = tuple(os.environ.get(KEYS, "").replace(",", " ").split())
-    try:
-        family, *_, address = socket.getaddrinfo(host.strip("[]") or "0.0.0.0", port, type=socket.SOCK_STREAM)[0]
-        if not (keys or keys_file) and not ipaddress.ip_address(address[0]).is_loopback:
-            advice = f"Set {KEYS} to KEY[,KEY...], or give --keys-file."
-            raise CannotRun(f"{listen} is open to other machines, so it needs API keys. {advice}")
-        listener = socket.create_server(address, family=family, backlog=2048)
-    except (OSError, UnicodeError) as error:
-        raise CannotRun(f"cannot listen on {listen}: {error}. Choose another with --listen.") from None
+    listener, host = _listening("--listen", listen, may_be_open=bool(keys or keys_file)), listen.rpartition(":")[0]
+    counters = _listening("--counters-listen", counters_listen, may_be_open=True) if counters_listen else None
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     log = logging.getLogger("reconciler")
@@ -88,7 +82,21 @@ def gateway(
                         "Votes go to %s, which pods do not see. For their database, set %s.", place, DATABASE_URL
                     )
         limits = Limits(keys, max_body_bytes, timeout, max_requests, max_per_model, keys_file)
-        create_server(table, limits, _print_line if access_log else None).run([listener])
+        create_server(table, limits, _print_line if access_log else None, counters).run([listener])
+
+
+def _listening(option: str, listen: str, *, may_be_open: bool) -> socket.socket:
+    host, colon, port = listen.rpartition(":")
+    if not (colon and port.isdecimal() and int(port) < 2**16):
+        raise CannotRun(f'{option} takes HOST:PORT or :PORT, not "{listen}"')
+    try:
+        family, *_, address = socket.getaddrinfo(host.strip("[]") or "0.0.0.0", port, type=socket.SOCK_STREAM)[0]
+        if not may_be_open and not ipaddress.ip_address(address[0]).is_loopback:
+            advice = f"Set {KEYS} to KEY[,KEY...], or give --keys-file."
+            raise CannotRun(f"{listen} is open to other machines, so it needs API keys. {advice}")
+        return socket.create_server(address, family=family, backlog=2048)
+    except (OSError, UnicodeError) as error:
+        raise CannotRun(f"cannot listen on {listen}: {error}. Choose another with {option}.") from None
 
 
 def _print_line(line: bytes) -> None:

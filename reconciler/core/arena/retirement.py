@@ -174,6 +174,7 @@ class Judge:
         settings = self.snapshot.settings
         users = [*self._wanted.values(), *(promotion.submission for promotion in self.snapshot.promotions.values())]
         named = {each.reward_model for each in users}
-        named.update(gate.baseline(each) for each in users for gate in self.snapshot.gates)
+        named.update(id for each in users for gate in self.snapshot.gates if (id := gate.baseline(each)) != each.id)
+        named.update(self.snapshot.routes_by_target, *(route.to for route in self.snapshot.desired.routes.values()))
         named.update(gate.get("baseline") for gate in settings.defaults.get("gates", {}).values())
         return named | {settings.safety.scorer, settings.arena.anchor, settings.defaults.get("reward_model")}

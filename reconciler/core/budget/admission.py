@@ -6,7 +6,7 @@ from functools import cached_property
 
 from reconciler.core.budget.gpus import GpuLedger, is_going_away, is_paused
 from reconciler.core.snapshot import Snapshot, Subject
-from reconciler.core.types.claims import Claim, Denial, JobClaim, RolloutClaim, SpareGpusClaim, WorkloadClaim
+from reconciler.core.types.claims import Claim, Denial, JobClaim, RolloutClaim, SpareGpusClaim, StandbyClaim, WorkloadClaim
 from reconciler.core.types.refs import OperationRef
 from reconciler.core.types.step import Step
 from reconciler.core.types.world import Run
@@ -18,16 +18,25 @@ def admit(budget: "Budget", subjects: Iterable[Subject], step_of: Callable[[Subj
     When a claim is denied, the submission is stepped again with the denial, so that the stage that made the claim
     leaves out its actions and says what it waits for.
     """
-    steps = {}
+    steps, stepped = {}, []
     for subject in subjects:
         step, answered = step_of(subject), set[Claim]()
-        while claim := next((each for each in step.claims if each not in answered), None):
+        while claim := next((each for each in step.claims if each not in answered and not _is_last(each)), None):
             answered.add(claim)
             if denial := budget.claim(claim):
                 subject = replace(subject, denials={**subject.denials, claim: denial})
                 step = step_of(subject)
         steps[subject.id] = step
+        stepped.append(subject)
+    for subject in stepped:
+        for claim in filter(_is_last, steps[subject.id].claims):
+            if denial := budget.claim(claim):
+                steps[subject.id] = step_of(replace(subject, denials={**subject.denials, claim: denial}))
     return steps
+
+
+def _is_last(claim: Claim) -> bool:
+    return isinstance(claim, StandbyClaim)
 
 
 class Budget:
@@ -65,6 +74,8 @@ class Budget:
                 return self._workload(claim)
             case SpareGpusClaim():
                 return self._profiling_workload(claim)
+            case StandbyClaim():
+                return self._gpus.keep_standby(claim) if self._gpus else None
 
     def _job(self, claim: JobClaim) -> Denial | None:
         """Auxiliary jobs have slots of their own, since they can take hours and no rollout waits for most of them."""

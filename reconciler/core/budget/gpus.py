@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from reconciler.core.serving.draining import draining_workload
 from reconciler.core.snapshot import Snapshot, Subject
-from reconciler.core.types.claims import OVER_BUDGET, WAITING_FOR_GPUS, Denial, SpareGpusClaim, WorkloadClaim
+from reconciler.core.types.claims import OVER_BUDGET, WAITING_FOR_GPUS, Denial, SpareGpusClaim, StandbyClaim, WorkloadClaim
 
 
 def is_paused(subject: Subject) -> bool:
@@ -16,11 +16,16 @@ def is_paused(subject: Subject) -> bool:
 
 
 def is_going_away(snapshot: Snapshot, subject: Subject, name: str) -> bool:
-    """Whether a workload will stop with no help: it is stopping, draining, or only there to be profiled."""
+    """Whether a workload will stop with no help: it is stopping, draining, on standby, or there to be profiled."""
     workload = subject.workloads[name]
-    return (
+    return _is_on_standby(subject, name) or (
         workload.run.phase == "stopping" or workload.role == "profiling" or name == draining_workload(snapshot, subject)
     )
+
+
+def _is_on_standby(subject: Subject, name: str) -> bool:
+    plan = subject.standby.promotion.plan if subject.standby else None
+    return plan is not None and plan.name == name and not subject.is_promoted(plan)
 
 
 class GpuLedger:
@@ -33,11 +38,18 @@ class GpuLedger:
         self._coming_free: set[str] = set()
         # Submissions that are blocked or paused, so that their GPUs will not come free.
         self._frozen: set[str] = set()
+        self._on_standby: dict[str, int] = {}
+        # What those who wait ask for, less what is being given back already.
+        self._wanted = 0
         for subject in subjects:
             for name, workload in subject.workloads.items():
                 self._workloads[subject.id][name] = workload.gpus
                 if subject.leaving or is_going_away(snapshot, subject, name):
                     self._coming_free.add(name)
+                if _is_on_standby(subject, name):
+                    self._on_standby[name] = workload.gpus
+                elif name in self._coming_free and workload.role == "serving" and not (workload.run.blocked or is_paused(subject)):
+                    self._wanted -= workload.gpus
             if is_paused(subject) or any(workload.run.blocked for workload in subject.workloads.values()):
                 self._frozen.add(subject.id)
         jobs = [job for job in snapshot.world.operations.values() if job.run.is_live]
@@ -57,6 +69,7 @@ class GpuLedger:
             message = f"It needs {need}, and the budget of {self._budget} has no room for that. {advice}"
             return Denial(OVER_BUDGET, message, unsatisfiable=True)
         self._queue_has_formed = True
+        self._wanted += gpus
         return Denial(WAITING_FOR_GPUS, f"Waiting its turn for {need} of the budget of {self._budget}.")
 
     def take_for_workload(self, claim: WorkloadClaim) -> Denial | None:
@@ -68,12 +81,24 @@ class GpuLedger:
         return None
 
     def take_spare(self, claim: SpareGpusClaim) -> Denial | None:
-        formed = self._queue_has_formed
-        denial, self._queue_has_formed = self.take(claim.gpus), formed
+        before = self._queue_has_formed, self._wanted
+        denial = self.take(claim.gpus)
+        self._queue_has_formed, self._wanted = before
+        staying = self._used_once_settled() + sum(self._on_standby.values()) if denial else 0
+        if denial and not denial.unsatisfiable and staying + claim.gpus > self._budget:
+            return Denial(OVER_BUDGET, "The GPUs that are spare hold a revision on standby.", unsatisfiable=True)
         if denial is None:
             self._workloads[claim.owner][claim.name] = claim.gpus
             self._coming_free.add(claim.name)
         return denial
+
+    def keep_standby(self, claim: StandbyClaim) -> Denial | None:
+        """Takes the GPUs of as many workloads on standby as those who wait have need of."""
+        gpus = self._on_standby.get(claim.name, 0)
+        if not (gpus and self._queue_has_formed and self._used + self._wanted > self._budget):
+            return None
+        self._wanted -= gpus
+        return Denial(WAITING_FOR_GPUS, "Another submission waits for its GPUs.")
 
     def _owners(self) -> set[str]:
         return self._workloads.keys() | self._promoted.keys()

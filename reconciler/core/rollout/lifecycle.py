@@ -1,5 +1,6 @@
 """Takes one submission a step towards what its file, or the lack of one, asks for."""
 
+from reconciler.core.serving.standby import keep_on_standby
 from dataclasses import replace
 
 from reconciler.core.arena.retirement import retire
@@ -42,7 +43,7 @@ def step_submission(snapshot: Snapshot, held: set[str], subject: Subject) -> Ste
     step += keep_weights(snapshot, subject, step)
     step += keep_serving(snapshot, subject, step)
     step += check_health(snapshot, subject, step)
-    return retire(subject) + step + drain(snapshot, subject)
+    return retire(subject) + step + drain(snapshot, subject) + keep_on_standby(subject)
 
 
 def _take_down(snapshot: Snapshot, subject: Subject) -> Step:
@@ -106,9 +107,11 @@ def _why_it_stays(snapshot: Snapshot, subject: Subject, held: set[str]) -> Ready
     if (findings := snapshot.desired.broken.get(subject.id)) is not None:
         lines = "\n".join(map(str, findings[:20]))
         return Ready(Stalled("validate"), "InvalidSubmission", f"{lines}\nMend the file and commit it.")
-    users = snapshot.reward_model_users[subject.id]
+    routes = snapshot.routes_by_target.get(subject.id)
+    users = routes or snapshot.reward_model_users[subject.id]
     named = ", ".join(users[:5]) + ", ..." * (len(users) > 5)
-    return Ready(Held("deployed"), "InUse", f"It is to be taken down, but is the reward model of {named}.")
+    role = "serves the route" if routes else "is the reward model of"
+    return Ready(Held("deployed"), "InUse", f"It is to be taken down, but {role} {named}.")
 
 
 def _prune_held(subject: Subject, count: int, allow: str | None) -> Ready:

@@ -4,17 +4,16 @@ A rollout waits for a peer before it starts a workload, so the wait holds no slo
 another pass: the peer's own progress brings one, and nothing else could help.
 """
 
-from collections.abc import Callable
 
+from reconciler.core.digests import contender
 from reconciler.core.retries import is_under_way
-from reconciler.core.snapshot import Snapshot
+from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.claims import OVER_BUDGET
-from reconciler.core.types.conditions import Deploying, Ready
+from reconciler.core.types.conditions import Deploying, Ready, Revision
 from reconciler.core.types.plans import Peer
 from reconciler.core.types.world import Workload
 from reconciler.spec.submission import Submission
 
-BaselineOf = Callable[[Submission], str | None]
 
 
 def peer(snapshot: Snapshot, id: str | None, task: str) -> Peer | None:
@@ -30,6 +29,18 @@ def peer(snapshot: Snapshot, id: str | None, task: str) -> Peer | None:
 def ready_peer(snapshot: Snapshot, id: str | None, task: str) -> Peer | None:
     workload = _promoted_workload(snapshot, id)
     return peer(snapshot, id, task) if workload and workload.run.phase == "done" else None
+
+
+def serving_revision(snapshot: Snapshot, subject: Subject, revision: Revision) -> Peer | None:
+    """The submission's own promoted revision, if it answers and differs from the one that is being gated.
+
+    One that is down is not waited for, since the new revision may be what mends it.
+    """
+    promotion, incident = subject.promotion, subject.state.incident
+    if promotion is None or (incident and incident.open and incident.cause):
+        return None
+    replies_alike = contender(promotion.submission, promotion.plan.artifact) == contender(revision.submission, revision.artifact)
+    return None if subject.is_promoted(revision.workload) and replies_alike else ready_peer(snapshot, subject.id, "generate")
 
 
 def scorer(snapshot: Snapshot) -> Peer | None:
@@ -57,15 +68,15 @@ def await_scorer(snapshot: Snapshot) -> Ready | None:
     return None
 
 
-def await_baseline(snapshot: Snapshot, submission: Submission, baseline_of: BaselineOf) -> Ready | None:
+def await_baseline(snapshot: Snapshot, submission: Submission, id: str | None) -> Ready | None:
     """A baseline that is not deployed and not on its way is not waited for: the gate goes without a comparison."""
-    if (id := baseline_of(submission)) is None:
+    if id is None or id == submission.id:
         return None
     if promotion := snapshot.promotions.get(id):
         lacking = promotion.submission.task == "generate" and _is_down(snapshot, id)
     else:
         lacking = _is_coming(snapshot, id)
-    if lacking and not _baselines_form_a_circle(snapshot, submission, baseline_of):
+    if lacking and not _leads_back(snapshot, id, submission.id):
         return _waiting(snapshot, "WaitingForBaseline", "its baseline", id)
     return None
 
@@ -89,13 +100,14 @@ def _is_coming(snapshot: Snapshot, id: str) -> bool:
     return entry.record.status == "pending" and entry.record.reason != OVER_BUDGET
 
 
-def _baselines_form_a_circle(snapshot: Snapshot, submission: Submission, baseline_of: BaselineOf) -> bool:
-    seen, files = set(), snapshot.desired.submissions
-    current = files.get(submission.id)
-    while current and current.id not in seen:
-        seen.add(current.id)
-        current = files.get(baseline_of(current) or "")
-    return current is not None and current.id == submission.id
+def _leads_back(snapshot: Snapshot, baseline: str, id: str) -> bool:
+    """Whether the baselines of any gates lead from `baseline` to `id`, so that each would wait for the next."""
+    seen, unvisited = set(), {baseline}
+    while unvisited and id not in unvisited:
+        seen.add(current := unvisited.pop())
+        if file := snapshot.desired.submissions.get(current):
+            unvisited |= {other for gate in snapshot.gates if (other := gate.baseline(file))} - seen
+    return id in unvisited
 
 
 def _waiting(snapshot: Snapshot, reason: str, role: str, id: str) -> Ready:

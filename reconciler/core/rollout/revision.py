@@ -41,8 +41,9 @@ def roll_out(snapshot: Snapshot, subject: Subject, submission: Submission) -> St
 
 
 def _deployed(subject: Subject) -> Ready:
-    """The message repeats any `warning` in the gates' figures."""
-    notes = (figures.get("warning") for figures in (subject.promotion.gates.values() if subject.promotion else ()))
+    """The message repeats any `summary` and `warning` in the gates' figures."""
+    gates = sorted(subject.promotion.gates.items()) if subject.promotion else ()
+    notes = (figures.get(key) for _, figures in gates for key in ("summary", "warning"))
     return Ready(Serving(), "Deployed", " ".join(["It passed its gates and takes traffic.", *filter(None, notes)]))
 
 

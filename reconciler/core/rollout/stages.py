@@ -3,6 +3,7 @@
 Each is given the snapshot, the submission, the revision to roll out, and the step of the stages before it.
 """
 
+from reconciler.core.serving.standby import standby_after
 from dataclasses import replace
 
 from reconciler.core.operations import as_failed, operate, report, timed
@@ -43,10 +44,11 @@ def pack(snapshot: Snapshot, subject: Subject, revision: Revision, _: Step) -> S
 
 def await_peers(snapshot: Snapshot, subject: Subject, revision: Revision, _: Step) -> Step:
     """Waits for the other submissions that the revision and its gates need."""
-    if _has_passed_gates(subject, revision):
+    passed, submission = _passed(subject, revision), revision.submission
+    if passed and passed is subject.promotion:
         return NOTHING
-    submission = revision.submission
-    blockers = (gate.blocker(snapshot, submission) for gate in snapshot.gates if gate.applies(submission))
+    gates = (gate for gate in snapshot.gates if gate.applies(submission) and not passed)
+    blockers = (gate.blocker(snapshot, submission) for gate in gates)
     blocker = await_reward_model(snapshot, submission) or next(filter(None, blockers), None)
     return found(blocker) if blocker else NOTHING
 
@@ -59,8 +61,8 @@ def deploy_revision(snapshot: Snapshot, subject: Subject, revision: Revision, _:
 
 def gate(snapshot: Snapshot, subject: Subject, revision: Revision, _: Step) -> Step:
     """Runs the gates that apply, one after another."""
-    if subject.promotion and _has_passed_gates(subject, revision):
-        return found(*(Measured(name, figures) for name, figures in subject.promotion.gates.items()))
+    if passed := _passed(subject, revision):
+        return found(*(Measured(name, figures) for name, figures in passed.gates.items()))
     step = NOTHING
     for each in snapshot.gates:
         if step.ready is None and each.applies(revision.submission):
@@ -80,6 +82,7 @@ def promote(snapshot: Snapshot, subject: Subject, revision: Revision, before: St
             old.plan.artifact if old.plan.artifact != plan.artifact else old.previous_artifact,
         )
     new = Promotion(revision.submission, plan, revision.gate_revision, before.figures, timings, *previous)
+    new = replace(new, source_commit=subject.source_commit, standby=standby_after(snapshot, subject, revision))
     if old and subject.is_promoted(plan):
         new = replace(new, timings=old.timings | timings, superseded=old.superseded, at=old.at)
     else:
@@ -92,5 +95,7 @@ def may_start(subject: Subject, revision: Revision) -> bool:
     return revision.pin == subject.state.pin or subject.is_promoted(revision.workload)
 
 
-def _has_passed_gates(subject: Subject, revision: Revision) -> bool:
-    return subject.promotion is not None and subject.promotion.gate_revision == revision.gate_revision
+def _passed(subject: Subject, revision: Revision) -> Promotion | None:
+    """The promotion by which the revision has passed its gates already: the one that serves, or the one on standby."""
+    promotions = (subject.promotion, subject.standby.promotion if subject.standby else None)
+    return next((each for each in promotions if each and each.gate_revision == revision.gate_revision), None)

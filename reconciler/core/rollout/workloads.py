@@ -31,8 +31,8 @@ def deploy(
 ) -> Step:
     """Starts or updates a workload. The step has no `Ready` once the workload is ready and matches its plan.
 
-    It starts only when the submission's other workloads are gone, since they still have the GPUs. The promoted one and
-    those in `among` may stay. With `alone`, the promoted one has to go too.
+    It starts only when the submission's other workloads are gone, since they still have the GPUs. The promoted one,
+    one on standby and those in `among` may stay. With `alone`, the promoted one has to go too.
     """
     if error := snapshot.world.apply_errors.get(plan.ref):
         return stalled("deploy", error)
@@ -78,6 +78,8 @@ def _in_the_way(subject: Subject, plan: WorkloadPlan, alone: bool) -> list[str]:
     if subject.has_damaged_address:
         return []  # any of its workloads may be the one that takes the traffic
     staying = {plan.name} if alone or subject.promotion is None else {plan.name, subject.promotion.plan.name}
+    if subject.standby and not alone:
+        staying.add(subject.standby.promotion.plan.name)
     return [name for name in subject.workloads if name not in staying]
 
 

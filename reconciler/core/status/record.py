@@ -1,12 +1,12 @@
 """Fills in a record: where the submission stands, what it is, what serves, and what was measured."""
 
+from reconciler.core.types.world import Promotion, Standby
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from reconciler.core.digests import contender
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.conditions import NotProfiled, Published, Ready, Revision, Weights
-from reconciler.core.types.record import Record, ServingRevision, StoredArtifact
+from reconciler.core.types.record import Record, ServingRevision, StandbyRevision, StoredArtifact, timestamp_of
 from reconciler.core.types.state import ControllerState
 from reconciler.core.types.step import Step
 
@@ -42,9 +42,10 @@ def record_of(snapshot: Snapshot, subject: Subject, step: Step, ready: Ready, st
         reason=ready.reason,
         message=ready.message,
         source_commit=subject.source_commit,
-        timestamp=datetime.fromtimestamp(snapshot.now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        timestamp=timestamp_of(snapshot.now),
         artifact=_artifact(snapshot, subject, artifact, state, step.get(Published)),
         serving=None if subject.leaving else _serving(snapshot, subject, holds_still=bool(unhealthy)),
+        standby=_standby(subject, step.get(Standby)),
         unhealthy=unhealthy,
         gates=deployed.gates if deployed else step.figures if rollout.stage == "gate" else {},
         timings=deployed.timings if deployed else timings | step.timings,
@@ -135,5 +136,22 @@ def _serving(snapshot: Snapshot, subject: Subject, *, holds_still: bool) -> Serv
     workload = snapshot.world.workloads.get(plan.name)
     if workload is None or workload.run.phase != "done":
         return subject.record.serving if subject.record and holds_still else None
-    url = address.url or workload.url
-    return ServingRevision(plan.name, url, subject.id, plan.pin.model.commit, promotion.gate_revision)
+    # A promotion of the first release does not name its commit.
+    known = subject.record.serving if subject.record else None
+    commit = known.source_commit if known and known.gate_revision == promotion.gate_revision else None
+    commit = commit or (subject.source_commit if promotion.submission == subject.submission else None)
+    return serving_of(promotion, address.url or workload.url, commit)
+
+
+def serving_of(promotion: Promotion, url: str, source_commit: str | None) -> ServingRevision:
+    """`source_commit` is used if the promotion has none."""
+    file, plan = promotion.submission, promotion.plan
+    described = file.model_repo, file.quantization, promotion.source_commit or source_commit
+    return ServingRevision(plan.name, url, file.id, plan.pin.model.commit, promotion.gate_revision, *described)
+
+
+def _standby(subject: Subject, standby: Standby | None) -> StandbyRevision | None:
+    if standby is None or subject.promotion is None:
+        return None
+    plan, until = standby.promotion.plan, standby.since + subject.promotion.submission.serving.standby_seconds
+    return StandbyRevision(plan.name, plan.pin.model.commit, timestamp_of(until))

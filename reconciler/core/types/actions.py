@@ -1,9 +1,10 @@
 """What a pass can do. No action waits, and each is safe to repeat. Its `ref` is the thing that it acts on."""
 
+from reconciler.core.types.routes import Split
 from dataclasses import dataclass
 
 from reconciler.core.types.plans import OperationPlan, WorkloadPlan
-from reconciler.core.types.refs import AddressRef, ArtifactRef, OperationRef, WorkloadRef
+from reconciler.core.types.refs import AddressRef, OperationRef, Owned, RouteRef, WorkloadRef
 from reconciler.core.types.world import Attempt, Promotion
 
 
@@ -62,10 +63,21 @@ class Promote:
 
 
 @dataclass(frozen=True)
+class ApplySplit:
+    """Writes a route's address."""
+
+    split: Split
+
+    @property
+    def ref(self) -> RouteRef:
+        return RouteRef(self.split.name)
+
+
+@dataclass(frozen=True)
 class Delete:
     """Deletes something that no step needs. Only `core/pruning.py` makes this action."""
 
-    ref: AddressRef | OperationRef | WorkloadRef | ArtifactRef
+    ref: Owned
 
 
-Action = StartOperation | StartWorkload | UpdateWorkload | RestartWorkload | Promote | Delete
+Action = StartOperation | StartWorkload | UpdateWorkload | RestartWorkload | Promote | ApplySplit | Delete

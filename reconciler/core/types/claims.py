@@ -45,7 +45,14 @@ class SpareGpusClaim:
     gpus: int
 
 
-Claim = JobClaim | RolloutClaim | WorkloadClaim | SpareGpusClaim
+@dataclass(frozen=True)
+class StandbyClaim:
+    """The GPUs that a workload on standby has. It is answered after all other claims, and denied if any needs them."""
+
+    name: str
+
+
+Claim = JobClaim | RolloutClaim | WorkloadClaim | SpareGpusClaim | StandbyClaim
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What the stages find out about a submission. `core/status/` turns these conditions into its record and state."""
 
+from reconciler.core.types.world import Standby
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -181,5 +182,5 @@ class NotProfiled:
 Condition = (
     (Ready | Healthy | Published | Retired)
     | (Resolved | Revision | Weights | Measured | Timed | FailedOn | Replacing)
-    | (Scored | Profiled | NotProfiled)
+    | (Scored | Profiled | NotProfiled | Standby)
 )

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Safety:
-    """The share of `samples` replies that were judged safe."""
+    """The share of `samples` replies that were judged safe, and the starts of a few that were not."""
 
     score: float
     standard_error: float
     samples: int
+    unsafe_replies: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What would run for a submission, worked out before anything runs."""
 
+from reconciler.spec.cases import CaseSet
 from collections.abc import Callable
 from dataclasses import dataclass
 from threading import Event
@@ -90,11 +91,12 @@ class ResolvePlan:
 
 @dataclass(frozen=True)
 class Candidate:
-    """The ready workload that a check sends its requests to, and the baseline to compare it with."""
+    """The ready workload that a check sends its requests to, the baseline to compare it with, and its cases."""
 
     url: str
     submission: Submission
     baseline: Peer | None = None
+    cases: CaseSet | None = None
 
 
 @dataclass(frozen=True)

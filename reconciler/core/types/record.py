@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Literal
 
 from reconciler.core.types.measures import Latency
@@ -10,6 +11,10 @@ from reconciler.spec.submission import Formatter, GenerationParams
 
 Status = Literal["pending", "deployed", "failed", "inactive", "torndown"]
 Stage = Literal["validate", "resolve", "pack", "deploy", "gate", "promote", "stop"]
+
+
+def timestamp_of(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,16 @@ class ServingRevision:
     model: str
     revision: str
     gate_revision: str
+    model_repo: str | None = None
+    quantization: str | None = None
+    source_commit: str | None = None
+
+
+@dataclass(frozen=True)
+class StandbyRevision:
+    name: str
+    revision: str
+    until: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +73,7 @@ class Record:
     reward_model: str | None = None
     artifact: StoredArtifact | None = None
     serving: ServingRevision | None = None
+    standby: StandbyRevision | None = None
     unhealthy: str | None = None
     gates: Mapping[str, Document] = field(default_factory=dict)
     family_friendly_score: float | None = None

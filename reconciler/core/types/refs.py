@@ -37,6 +37,13 @@ class AddressRef:
 
 
 @dataclass(frozen=True, slots=True, order=True)
+class RouteRef:
+    """The address of a route, which holds its split."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True, order=True)
 class ArtifactRef:
     key: str
 
@@ -53,4 +60,5 @@ class EveryArtifact:
     """The whole store, for a submission whose stored state cannot be read."""
 
 
-Ref = OperationRef | WorkloadRef | AddressRef | ArtifactRef | ArtifactsOf | EveryArtifact
+Owned = RouteRef | AddressRef | OperationRef | WorkloadRef | ArtifactRef
+Ref = Owned | ArtifactsOf | EveryArtifact

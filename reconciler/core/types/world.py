@@ -1,5 +1,6 @@
 """What one pass observed. Times are seconds since the epoch."""
 
+from reconciler.core.types.routes import Split, Traffic
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -95,7 +96,7 @@ class Promotion:
     """Everything needed to serve, repair and describe the revision that passed its gates.
 
     `gates` holds the figures of each gate by its name. The workload took over from the one named `superseded` at the
-    time `at`. The previous pin and artifact are kept so that a revert packs nothing.
+    time `at`. The previous pin and artifact are kept so that a revert packs nothing. `source_commit` is that of the file.
     """
 
     submission: Submission
@@ -107,6 +108,16 @@ class Promotion:
     previous_artifact: str | None
     superseded: str | None = None
     at: float = 0.0
+    source_commit: str | None = None
+    standby: "Standby | None" = None
+
+
+@dataclass(frozen=True)
+class Standby:
+    """A revision that was superseded at the time `since`, and may take the traffic back without a gate."""
+
+    promotion: Promotion
+    since: float
 
 
 @dataclass(frozen=True)
@@ -135,7 +146,8 @@ class World:
 
     `workloads` and `probes` are by the workload's name, and `addresses` by submission. `artifacts` holds None for an
     unfinished artifact, and leaves out the `unreadable` ones, whose manifest cannot be decoded. `apply_errors` are the
-    recent actions that the backend rejected. `arena` is None while the battles cannot be read.
+    recent actions that the backend rejected. `arena` is None while the battles cannot be read. `splits` are the
+    routes' addresses, with None for a damaged one. `traffic` is None unless the gateways' counters are being followed.
     """
 
     operations: Mapping[OperationRef, Operation] = field(default_factory=dict)
@@ -146,6 +158,8 @@ class World:
     apply_errors: Mapping[Ref, Failure] = field(default_factory=dict)
     probes: Mapping[str, Probe] = field(default_factory=dict)
     arena: Reading | None = None
+    splits: Mapping[str, Split | None] = field(default_factory=dict)
+    traffic: Traffic | None = None
 
     def size_of(self, artifact: str) -> int:
         """An artifact's bytes, or 0 if the store does not have it."""

@@ -1,9 +1,10 @@
 """OpenAI's routes for models, completions and chat completions."""
 
+from reconciler.core.types.routes import Split
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
@@ -45,14 +46,18 @@ async def completions(request: Request) -> Response:
 
 @router.get("/models")
 async def models(request: Request) -> Response:
-    targets, key = request.app.state.table.targets, request.scope["access"].key
-    return json_response({"object": "list", "data": [_card(targets[id]) for id in sorted(targets) if key.may_call(id)]})
+    table, key = request.app.state.table, request.scope["access"].key
+    cards = {id: _card(target) for id, target in table.targets.items()}
+    cards |= {name: _route_card(split, table.targets) for name, split in table.splits.items()}
+    return json_response({"object": "list", "data": [cards[id] for id in sorted(cards) if key.may_call(id)]})
 
 
 @router.get("/models/{id}")
 async def model(request: Request, id: str) -> Response:
+    table = request.app.state.table
     require_model(request.scope["access"], id)
-    return json_response(_card(await request.app.state.table.serving(id)))
+    split = table.splits.get(id)
+    return json_response(_route_card(split, table.targets) if split else _card(await table.serving(id)))
 
 
 @dataclass
@@ -75,13 +80,13 @@ class _Format:
 async def _answer(
     replier: Replier, fields: Json, envelope: Envelope, access: Access, prompts: Sequence[Prompt]
 ) -> Response:
-    id, is_chat = envelope.model, isinstance(prompts[0], Chat)
+    id, is_chat = access.submission, isinstance(prompts[0], Chat)
     question = Question(prompts[0], access, take(fields, Sampling), read_options(fields, is_chat))
     access.ignored_fields = question.options.ignored
     head = {
         "id": f"{'chatcmpl' if is_chat else 'cmpl'}-{secrets.token_hex(16)}",
         "created": int(time.time()),
-        "model": id,
+        "model": envelope.model,
     }
     head["object"] = "text_completion" if not is_chat else "chat.completion" + ".chunk" * bool(envelope.stream)
     holder = ("delta" if envelope.stream else "message") if is_chat else None
@@ -128,8 +133,8 @@ async def _events(
     # Every event starts alike, so that part is encoded once.
     opening, usage = event(form.head).removesuffix(b"}\n\n") + b',"choices":[', None
     batch: list[Completion] | None
-    with replier.admitted(envelope.model):
-        batch, batches = await replier.routed(envelope.model, question.access, begin)
+    with replier.admitted(question.access.submission):
+        batch, batches = await replier.routed(question.access.submission, question.access, begin)
         question.access.first_token_seconds = question.access.seconds
         async with aclosing(batches):
             while batch is not None:
@@ -172,3 +177,11 @@ def _card(target: Target) -> Json:
     card = {"id": target.id, "object": "model", "created": 0, "owned_by": submission.developer_uid or "reconciler"}
     card |= {"name": submission.model_name, "task": submission.task, "revision": target.promotion.gate_revision}
     return card | {"max_model_len": submission.tokens}
+
+
+def _route_card(split: Split, targets: Mapping[str, Target]) -> Json:
+    """A route is listed with the least context of its targets, which holds whichever answers."""
+    files = [targets[id].submission for id in split.weights if id in targets]
+    card = {"id": split.name, "object": "model", "created": 0, "owned_by": "reconciler", "name": split.name}
+    card |= {"task": files[0].task if files else None, "revision": None, "targets": split.weights}
+    return card | {"max_model_len": min((each.tokens for each in files), default=None)}

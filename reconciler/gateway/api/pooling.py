@@ -1,5 +1,7 @@
 """The routes of models that write no text: vLLM's /classify, and OpenAI's /v1/embeddings."""
 
+from collections.abc import Awaitable, Callable
+from reconciler.gateway.access import Access
 from typing import Annotated
 
 import msgspec
@@ -61,10 +63,7 @@ async def classify(request: Request) -> Response:
         body["add_special_tokens"] = not any(map(starts_with_bos, texts))
         return await replier.upstream.post(target, "/classify", body, _Result)
 
-    with replier.admitted(envelope.model):
-        result = await replier.routed(envelope.model, access, ask)
-    replier.count(access, result.usage)
-    return json_response(result)
+    return await _answer(replier, envelope.model, access, ask)
 
 
 @router.post("/v1/embeddings")
@@ -87,10 +86,14 @@ async def embeddings(request: Request) -> Response:
         body = passed | {"input": sources, "truncate_prompt_tokens": window.limit}
         return await replier.upstream.post(target, "/v1/embeddings", body, _Result)
 
-    with replier.admitted(envelope.model):
-        result = await replier.routed(envelope.model, access, ask)
+    return await _answer(replier, envelope.model, access, ask)
+
+
+async def _answer(replier: Replier, model: str, access: Access, ask: Callable[[Target], Awaitable[_Result]]) -> Response:
+    with replier.admitted(access.submission):
+        result = await replier.routed(access.submission, access, ask)
     replier.count(access, result.usage)
-    return json_response(result)
+    return json_response(msgspec.structs.replace(result, model=model))
 
 
 def _window(target: Target, replier: Replier, fields: Json) -> Window:

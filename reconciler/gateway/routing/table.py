@@ -1,5 +1,6 @@
-"""The gateway's route table: the fleet and its records from git, and the targets from the backend's addresses."""
+"""The gateway's route table: the fleet and its records from git, and targets and splits from the backend."""
 
+from reconciler.core.types.routes import RouteRecord, Split
 import asyncio
 import logging
 import threading
@@ -44,7 +45,7 @@ class RouteTable:
     """
 
     def __init__(self, state_dir: StateDirectory, branch: str | None) -> None:
-        self._state_dir = state_dir
+        self._state_dir, self.state_path = state_dir, state_dir.path
         self.arena = arena_of(state_dir)
         cache = state_dir.path / "cache" / f"gateway-{digest(str(state_dir.remote))[:10]}.git"
         self._remembered = cache.with_suffix(".json")
@@ -55,6 +56,7 @@ class RouteTable:
         self._closed, self._hurried = threading.Event(), threading.Event()
         self.fleet: Fleet | None = None
         self.entries: Mapping[str, StoredStatus] = {}
+        self.route_records: Mapping[str, RouteRecord] = {}
         self.git_read_at: float | None = None
         self.git_asked_at: float | None = None
         self.failing: dict[str, str] = {}
@@ -89,6 +91,10 @@ class RouteTable:
     def targets(self) -> Mapping[str, Target]:
         return self._addresses.targets
 
+    @property
+    def splits(self) -> Mapping[str, Split]:
+        return self._addresses.splits
+
     def knows(self, id: str) -> bool:
         return id in self.targets or (
             self.fleet is not None and (id in self.fleet.submissions or id in self.fleet.broken)
@@ -121,6 +127,9 @@ class RouteTable:
         if submission or (self.fleet and id in self.fleet.broken):
             message = f'The model "{id}" is not serving. `reconciler status {id}` says why.'
             raise Refusal(503, "model_not_serving", message, "model")
+        if self.fleet and (id in self.fleet.routes or id in self.fleet.broken_routes):
+            message = f'The route "{id}" has no target yet. `reconciler status {id}` says why.'
+            raise Refusal(503, "model_not_serving", message, "model")
         message = f"The model {quoted(id)} does not exist. GET /v1/models lists those that serve."
         raise Refusal(404, "model_not_found", message, "model")
 
@@ -148,8 +157,8 @@ class RouteTable:
         if self.settings != files.read(self._remembered, Settings):
             files.write(self._remembered, self.settings)
         # Last, so that the records of a newer loop, which cannot be read, do not keep requests from being routed.
-        entries = self._status.read(commit).entries
-        self._status_commit, self.entries = commit, entries
+        status = self._status.read(commit)
+        self._status_commit, self.entries, self.route_records = commit, status.entries, status.routes
 
     def _as_placed(self, settings: Settings, commit: str | None) -> Settings:
         """The settings with the placement on record, since the loop refuses to move a fleet while anything is live."""

@@ -3,7 +3,7 @@
 import io
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ from pathlib import Path
 from reconciler.faults import CannotRun
 from reconciler.git.plumbing.mirror import LINK_MODES
 from reconciler.git.plumbing.process import run_git, start_git
-from reconciler.spec.fleet import MAX_FILE_BYTES, SETTINGS_PATH, File
+from reconciler.spec.fleet import SETTINGS_PATH, File, bytes_to_read
 from reconciler.spec.loading.loader import is_fleet_file
 
 
@@ -63,13 +63,14 @@ class Base:
         rows = (line.partition("\t") for line in listing.split("\0") if line)
         found = {path: about.split() for about, _, path in rows if is_fleet_file(path)}
         blobs = {path: sha for path, (mode, _, sha) in found.items() if mode not in LINK_MODES}
-        data = dict(zip(blobs, self._read(blobs.values()), strict=True))
+        data = dict(zip(blobs, self._read(blobs), strict=True))
         return [File(path, data.get(path, b""), path not in data) for path in found]
 
-    def _read(self, blobs: Iterable[str]) -> list[bytes]:
-        found = []
+    def _read(self, blobs: Mapping[str, str]) -> list[bytes]:
+        """The content of each blob, which are given by path."""
+        found, limits = [], map(bytes_to_read, blobs)
         with tempfile.TemporaryFile() as names:
-            names.write("".join(f"{sha}\n" for sha in blobs).encode())
+            names.write("".join(f"{sha}\n" for sha in blobs.values()).encode())
             names.seek(0)
             with start_git("-C", str(self.root), "cat-file", "--batch", stdin=names) as process:
                 assert process.stdout is not None
@@ -77,7 +78,7 @@ class Base:
                     if len(head) != 3:
                         raise CannotRun(f"--base: this clone lacks the object {os.fsdecode(head[0])}; fetch it")
                     left = int(head[2]) + 1
-                    found.append(process.stdout.read(min(left - 1, MAX_FILE_BYTES + 1)))
+                    found.append(process.stdout.read(min(left - 1, next(limits))))
                     left -= len(found[-1])
                     while left and (skipped := process.stdout.read(min(left, io.DEFAULT_BUFFER_SIZE))):
                         left -= len(skipped)

@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from reconciler.faults import CannotRun
 from reconciler.git.plumbing.process import run_git
-from reconciler.spec.fleet import SETTINGS_PATH, SUBMISSIONS_FOLDER
+from reconciler.spec.fleet import EVALS_FOLDER, ROUTES_FOLDER, SETTINGS_PATH, SUBMISSIONS_FOLDER, TEMPLATES_FOLDER
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Checkout:
 
     def uncommitted(self) -> list[str]:
         """The fleet's files that differ from HEAD. A bare repository has none."""
-        paths = (SETTINGS_PATH, SUBMISSIONS_FOLDER, "manifests")
+        paths = (SETTINGS_PATH, SUBMISSIONS_FOLDER, TEMPLATES_FOLDER, ROUTES_FOLDER, EVALS_FOLDER)
         changes = _git(
             self.root, "status", "--porcelain", "-z", "--no-renames", "-uall", "--", *paths, unless="work tree"
         )

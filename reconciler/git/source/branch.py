@@ -1,5 +1,6 @@
 """Finds the source branch, and loads the fleet at a commit."""
 
+from reconciler.spec.ids import ids_of
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -8,11 +9,12 @@ from reconciler.git.plumbing.blobs import Blob
 from reconciler.git.plumbing.mirror import Mirror, Refs
 from reconciler.git.source.trust import Trust
 from reconciler.spec.defaults import build_settings
-from reconciler.spec.fleet import MAX_FILE_BYTES, SETTINGS_PATH, SUBMISSIONS_FOLDER, TEMPLATES_FOLDER, File, Fleet
+from reconciler.spec.fleet import EVALS_FOLDER, ROUTES_FOLDER, SETTINGS_PATH, SUBMISSIONS_FOLDER, TEMPLATES_FOLDER, File, Fleet, bytes_to_read
 from reconciler.spec.loading.loader import is_fleet_file, load_fleet, load_settings, submission_id
 from reconciler.spec.settings import Settings
 
 FLEET_PATHS = (SETTINGS_PATH, SUBMISSIONS_FOLDER)
+_OTHER_FOLDERS = (TEMPLATES_FOLDER, ROUTES_FOLDER, EVALS_FOLDER)
 _CACHED_FILES = 20_000
 _USUAL_BRANCHES = {"main", "master"}
 Tree = dict[str, Blob]
@@ -25,7 +27,7 @@ class Source:
         self._mirror = mirror
         self._branch = branch
         self._trust = Trust(mirror)
-        self._contents: dict[Blob, bytes] = {}
+        self._contents: dict[tuple[Blob, int], bytes] = {}
         self.tree = lru_cache(maxsize=4)(self._read_tree)
         self.fleet = lru_cache(maxsize=2)(lambda commit: self.load(self.tree(commit)))
         self.settings = lru_cache(maxsize=4)(self._last_valid_settings)
@@ -49,12 +51,12 @@ class Source:
         return commit
 
     def ids_at(self, name: str, tip: str) -> set[str] | None:
-        """The ids of the submission files at the commit `name`, or None if it is not in the history of `tip`.
+        """The ids of the submissions and routes at the commit `name`, or None if it is not in the history of `tip`.
 
         Any other commit, such as a status commit, could seem to hold no submissions.
         """
         commit = self._mirror.find_ancestor(name, tip)
-        return {id for path in self.tree(commit) if (id := submission_id(path))} if commit else None
+        return ids_of(self.tree(commit)) if commit else None
 
     def load(self, tree: Mapping[str, Blob]) -> Fleet:
         return load_fleet(self.files(tree))
@@ -62,9 +64,12 @@ class Source:
     def files(self, tree: Mapping[str, Blob]) -> list[File]:
         if len(self._contents) > _CACHED_FILES + len(tree):
             self._contents = {}
-        if unread := [blob for blob in tree.values() if blob not in self._contents]:
-            self._contents |= self._mirror.read(unread, MAX_FILE_BYTES + 1)
-        return [File(path, self._contents[blob], blob.is_link) for path, blob in tree.items()]
+        wanted = {path: (blob, bytes_to_read(path)) for path, blob in tree.items()}
+        unread = set(wanted.values()) - self._contents.keys()
+        for limit in {limit for _, limit in unread}:
+            found = self._mirror.read([blob for blob, own in unread if own == limit], limit)
+            self._contents |= {(blob, limit): data for blob, data in found.items()}
+        return [File(path, self._contents[key], key[0].is_link) for path, key in wanted.items()]
 
     def _head(self, refs: Refs) -> tuple[str | None, str]:
         branch = refs.head if refs.head in refs.branches else None
@@ -105,7 +110,7 @@ class Source:
 
     def _read_tree(self, commit: str) -> Tree:
         top = self._mirror.run("ls-tree", "--name-only", "-z", commit).split("\0")
-        tree = self._mirror.tree(commit, *FLEET_PATHS, TEMPLATES_FOLDER, *filter(is_fleet_file, top))
+        tree = self._mirror.tree(commit, *FLEET_PATHS, *_OTHER_FOLDERS, *filter(is_fleet_file, top))
         return {path: blob for path, blob in tree.items() if is_fleet_file(path)}
 
     def _fetch(self, refs: Refs, branch: str) -> str:

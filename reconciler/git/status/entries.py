@@ -1,5 +1,9 @@
-"""Decodes one submission's files on the status branch. What cannot be decoded is reported, never taken for empty."""
+"""Decodes the files on the status branch. What cannot be decoded is reported, never taken for empty."""
 
+from dataclasses import replace
+from reconciler.core.status.record import serving_of
+from reconciler.core.types.routes import RouteRecord
+from reconciler.stored.v1.routes import decode_route_record
 from collections.abc import Callable
 from typing import Literal, TypeVar
 
@@ -20,6 +24,10 @@ def record_path(id: str) -> str:
 
 def state_path(id: str) -> str:
     return f"status/loop/{id}.json"
+
+
+def route_path(name: str) -> str:
+    return f"status/routes/{name}.yaml"
 
 
 def decode_file(path: str, data: bytes, decode: Callable[[bytes], T]) -> T | Unreadable:
@@ -51,11 +59,30 @@ def decode_entry(
         )
         return _placeholder(id, "state", message, ControllerState(), timestamp())
     if isinstance(record, Record):
-        return StoredStatus(record, state)
+        return StoredStatus(_with_what_serves(record, state), state)
     if record_data is None and state.version == NO_FILE and not state.promotion:
         return None  # someone has tidied away the record of a deleted submission
     message = f"{record_path(id)} on the status branch cannot be read: {record}. The loop writes it anew."
     return _placeholder(id, "record", message, state, timestamp())
+
+
+def decode_route(name: str, data: bytes, timestamp: Callable[[], str]) -> RouteRecord:
+    """A record that is damaged gives a placeholder, and the loop writes it anew from the route's address."""
+    record = decode_file(route_path(name), data, decode_route_record)
+    if isinstance(record, RouteRecord) and record.name == name and (record.split is None or record.split.name == name):
+        return record
+    cause = record if isinstance(record, Unreadable) else "it is the record of another route"
+    message = f"{route_path(name)} on the status branch cannot be read: {cause}. The loop writes it anew."
+    return RouteRecord(name=name, status="pending", reason="RecordUnreadable", message=message, source_commit="", timestamp=timestamp())
+
+
+def _with_what_serves(record: Record, state: ControllerState) -> Record:
+    """A record of the first release names only the weights' commit under `serving`. Its promotion has the rest."""
+    serving, promotion = record.serving, state.promotion
+    if not (serving and promotion) or serving.model_repo or serving.gate_revision != promotion.gate_revision:
+        return record
+    is_of_the_file = record.status == "deployed" and record.reason in ("Deployed", "Recovered")
+    return replace(record, serving=serving_of(promotion, serving.url, record.source_commit if is_of_the_file else None))
 
 
 def _placeholder(

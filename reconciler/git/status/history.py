@@ -1,5 +1,8 @@
 """The audit log: how transitions are written into commit messages, and read back from them."""
 
+from reconciler.core.types.routes import RouteRecord
+from reconciler.git.source.provenance import provenance_of
+from reconciler.spec.route import in_words, route_id
 import os
 import re
 import tempfile
@@ -11,22 +14,25 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from reconciler.core.arena.retirement import BY_AGE, BY_BATTLES, RETIRING
-from reconciler.core.types.record import Record
+from reconciler.core.types.record import Record, timestamp_of
 from reconciler.git.plumbing.mirror import Mirror
 
 _TRAILERS = ("Submission", "Status", "Reason", "Source-Commit")
-_TRANSITION = re.compile("".join(rf"^{name}: ([\w.~%-]*)\n" for name in _TRAILERS), re.MULTILINE)
-_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_TRANSITION = re.compile(
+    r"^(Submission|Route): ([\w.~%-]*)\nStatus: (\w*)\nReason: (\w*)\nSource-Commit: (\w*)\n(?:Traffic: (.*)\n)?",
+    re.MULTILINE,
+)
 _RETIREMENT = (RETIRING, BY_BATTLES, BY_AGE)
+_OF_CANARIES = ("Canary", "Promoted", "RolledBack", "TooLittleTraffic", "Aborted")
 _UNPROMPTED = ("Unhealthy", "Recovered", "Restarting", *_RETIREMENT)
 
 
 @dataclass(frozen=True)
 class Transition:
-    """One change of a submission's status, as read from the audit log.
+    """One change of a submission's or a route's status, as read from the audit log.
 
-    `commit` is the status commit. `caused_by` is the source commit, if that commit caused the change. `author`,
-    `author_email` and `subject` describe `caused_by`.
+    `commit` is the status commit. `caused_by` is the source commit, if that commit caused the change. The fields
+    from `author` to `reviewed_by` describe `caused_by`. A route has its `route_id` here, and `traffic` says its split.
     """
 
     timestamp: str
@@ -39,25 +45,34 @@ class Transition:
     author: str | None = None
     author_email: str | None = None
     subject: str | None = None
+    authors: tuple[str, ...] = ()
+    pull_request: int | None = None
+    reviewed_by: tuple[str, ...] = ()
+    traffic: str | None = None
 
 
-def commit_message(records: Sequence[Record], updated: Sequence[Record] = ()) -> str:
-    """The message of a status commit, with trailers for each transition in `records`.
+def commit_message(records: Sequence[Record], updated: Sequence[Record] = (), routes: Sequence[RouteRecord] = ()) -> str:
+    """The message of a status commit, with trailers for each transition in `records` and `routes`.
 
     `updated` are records with new figures but no transition. Only ids and the controller's own words go in, so nothing
     that a user typed can pass for a trailer.
     """
-    subject = "; ".join(map(headline, records))
-    if len(records) > 1 and len(subject) > 100:
-        counts = Counter(record.status for record in records)
-        subject = f"{len(records)} submissions: " + ", ".join(f"{count} {status}" for status, count in counts.items())
-    if not records:
+    moved = [*records, *(route.summary for route in routes)]
+    subject = "; ".join(map(headline, moved))
+    if len(moved) > 1 and len(subject) > 100:
+        counts = ", ".join(f"{count} {status}" for status, count in Counter(record.status for record in moved).items())
+        subject = f"{len(moved)} submissions{' and routes' * bool(routes)}: {counts}"
+    if not moved:
         subject = f"{updated[0].submission_id if len(updated) == 1 else f'{len(updated)} submissions'}: record updated"
     values = [(record.submission_id, record.status, record.reason, record.source_commit) for record in records]
     trailers = "".join(f"{name}: {value}\n" for row in values for name, value in zip(_TRAILERS, row, strict=True))
     trailers += "".join(f"Submission: {r.submission_id}\nSource-Commit: {r.source_commit}\n" for r in updated)
-    retired = (r for r in records if r.reason in _RETIREMENT)
-    body = "".join(f"{textwrap.fill(f'{r.submission_id}: {r.message}', 72)}\n\n" for r in retired)
+    for route in routes:
+        trailers += f"Route: {route.name}\nStatus: {route.status}\nReason: {route.reason}\n"
+        trailers += f"Source-Commit: {route.source_commit}\n"
+        trailers += f"Traffic: {in_words(route.split.weights)}\n" if route.split else ""
+    explained = (r for r in moved if r.reason in (*_RETIREMENT, *_OF_CANARIES))
+    body = "".join(f"{textwrap.fill(f'{r.submission_id}: {r.message}', 72)}\n\n" for r in explained)
     return f"{subject}\n\n{body}{trailers}"
 
 
@@ -80,8 +95,8 @@ def transitions(mirror: Mirror, tip: str, id: str | None, since: float | None, u
         for seconds, transition in _recorded(mirror, tip, id)
         if (since is None or seconds >= since) and (until is None or seconds <= until)
     ]
-    authors = _authors(mirror, {transition.caused_by for transition in found if transition.caused_by})
-    return [replace(each, **authors[each.caused_by]) if each.caused_by in authors else each for each in found]
+    causes = provenance_of(mirror, {transition.caused_by for transition in found if transition.caused_by})
+    return [replace(each, **vars(causes[each.caused_by])) if each.caused_by in causes else each for each in found]
 
 
 def commit_at(mirror: Mirror, tip: str, seconds: float) -> str | None:
@@ -92,11 +107,7 @@ def commit_at(mirror: Mirror, tip: str, seconds: float) -> str | None:
 
 
 def commit_timestamp(mirror: Mirror, commit: str) -> str:
-    return _timestamp(mirror.run("log", "-1", "--no-show-signature", "--format=%ct", commit))
-
-
-def _timestamp(seconds: str) -> str:
-    return datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return timestamp_of(int(mirror.run("log", "-1", "--no-show-signature", "--format=%ct", commit)))
 
 
 def _recorded(mirror: Mirror, tip: str, id: str | None) -> Iterator[tuple[int, Transition]]:
@@ -110,26 +121,12 @@ def _recorded(mirror: Mirror, tip: str, id: str | None) -> Iterator[tuple[int, T
     settled: dict[str, str | None] = {}
     for entry in filter(None, mirror.run("log", *options, tip, "--", *paths).split("\0")):
         commit, _, seconds = entry.partition("\n")[0].partition(" ")
-        timestamp = _timestamp(seconds)
-        for key, status, reason, source in _TRANSITION.findall(entry):
+        timestamp = timestamp_of(int(seconds))
+        for kind, name, status, reason, source, traffic in _TRANSITION.findall(entry):
+            key = route_id(name) if kind == "Route" else name
             if id in (None, key):
                 caused = reason not in _UNPROMPTED and settled.get(key) != source
                 goes_on = caused and (status == "pending" or reason == "PruneHeld")
                 settled[key] = None if goes_on else source
                 cause = source if caused and source else None
-                yield int(seconds), Transition(timestamp, key, status, reason, source, commit, cause)
-
-
-def _authors(mirror: Mirror, commits: Set[str]) -> dict[str, dict[str, str]]:
-    """The author and subject of each commit. Commits that the mirror lacks, as after a force push, are left out."""
-    if not (names := list(filter(_COMMIT.fullmatch, commits))):
-        return {}
-    with tempfile.TemporaryFile() as listing:
-        listing.write("".join(f"{name}\n" for name in names).encode())
-        listing.seek(0)
-        options = ("--no-walk", "--ignore-missing", "--stdin", "--encoding=UTF-8", "-z", "--format=%H%n%an%n%ae%n%s")
-        log = mirror.run("log", *options, stdin=listing)
-    rows = (entry.split("\n", 3) for entry in os.fsencode(log).decode(errors="replace").split("\0") if entry)
-    return {
-        commit: {"author": name, "author_email": email, "subject": subject} for commit, name, email, subject in rows
-    }
+                yield int(seconds), Transition(timestamp, key, status, reason, source, commit, cause, traffic=traffic or None)

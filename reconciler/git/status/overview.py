@@ -1,5 +1,7 @@
 """Renders the fleet as Markdown tables, for whoever browses the status branch."""
 
+from reconciler.core.types.routes import RouteRecord
+from reconciler.spec.route import in_words
 from collections.abc import Mapping
 
 from reconciler import markdown
@@ -19,14 +21,24 @@ class Overview:
     def __init__(self) -> None:
         self._rows: dict[str, tuple[Record, str]] = {}
 
-    def render(self, entries: Mapping[str, StoredStatus]) -> str:
+    def render(self, entries: Mapping[str, StoredStatus], routes: Mapping[str, RouteRecord]) -> str:
         rows = {}
         for id in sorted(entries, key=lambda id: (entries[id].record.status == "torndown", id)):
             record, known = entries[id].record, self._rows.get(id)
             rows[id] = known if known and known[0] is record else (record, _row(record))
         self._rows = rows
         fleet = markdown.table(_HEADER, ()) + "".join(row for _, row in rows.values())
-        return _TOP + fleet + _ratings([record for record, _ in rows.values() if record.celo_rating is not None])
+        return _TOP + fleet + _routes(routes) + _ratings([record for record, _ in rows.values() if record.celo_rating is not None])
+
+
+def _routes(routes: Mapping[str, RouteRecord]) -> str:
+    rows = [
+        (name, each.status, each.reason, in_words(each.split.weights) if each.split else "", each.timestamp)
+        for name, each in sorted(routes.items())
+        if each.status != "torndown"
+    ]
+    cells = [[*map(markdown.escape, row), since.replace("T", " ").rstrip("Z")] for *row, since in rows]
+    return "\n## Routes\n\n" + markdown.table(("Route", "Status", "Reason", "Traffic", "Since (UTC)"), cells) if rows else ""
 
 
 def _ratings(records: list[Record]) -> str:
@@ -45,5 +57,7 @@ def _ratings(records: list[Record]) -> str:
 def _row(record: Record) -> str:
     link = f"[{markdown.escape(record.submission_id)}]({record.submission_id.replace('%', '%25')}.yaml)"
     serving = record.serving.revision[:12] if record.serving else ""
+    if record.serving and record.serving.model_repo not in (None, record.model_repo):
+        serving += f" of {record.serving.model_repo}"
     cells = (record.status, record.reason, record.model_repo or "", record.model_size or "", serving)
     return markdown.row([link, *map(markdown.escape, cells), record.timestamp.replace("T", " ").rstrip("Z")])

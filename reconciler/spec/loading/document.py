@@ -65,8 +65,10 @@ class _Reader:
             return short if short is _LEFT_OUT else {name: short}
         if node.is_null and kind in ("object", "array"):
             return _LEFT_OUT
+        if "x-one-key" in schema and node.text is not None:
+            return {node.text.strip(): schema["x-one-key"]}
         if kind == "object" and node.pairs is not None:
-            return self._section(node, schema, field) or _LEFT_OUT
+            return self._section(node, schema, field) or ({} if schema.get("x-may-be-empty") else _LEFT_OUT)
         if kind == "array" and node.items is not None:
             value = self._list(node.items, schema, field)
         elif kind not in ("object", "array") and node.text is not None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from reconciler.faults import CannotRun
-from reconciler.spec.fleet import MAX_FILE_BYTES, SUBMISSIONS_FOLDER, TEMPLATES_FOLDER, File
+from reconciler.spec.fleet import EVALS_FOLDER, ROUTES_FOLDER, SUBMISSIONS_FOLDER, TEMPLATES_FOLDER, File, bytes_to_read
 from reconciler.spec.loading.loader import is_fleet_file
 
 
@@ -26,8 +26,9 @@ def read_folder(root: Path) -> list[File]:
             "name the fleet's folder with -C, or make one with `reconciler init`"
         )
     paths = [entry.name for entry in root.iterdir()]
-    if (templates := root / TEMPLATES_FOLDER).is_dir() and not templates.is_symlink():
-        paths += (f"{TEMPLATES_FOLDER}/{entry.name}" for entry in templates.iterdir())
+    for name in (TEMPLATES_FOLDER, ROUTES_FOLDER, EVALS_FOLDER):
+        if (folder := root / name).is_dir() and not folder.is_symlink():
+            paths += (f"{name}/{entry.name}" for entry in folder.iterdir())
     return [file for path in filter(is_fleet_file, paths) for file in _walk(root / path, path)]
 
 
@@ -36,7 +37,7 @@ def read_file(source: Path, path: str) -> File:
     if source.is_symlink():
         return File(path, b"", is_link=True)
     with source.open("rb") as stream:
-        return File(path, stream.read(MAX_FILE_BYTES + 1))
+        return File(path, stream.read(bytes_to_read(path)))
 
 
 def _walk(source: Path, path: str) -> Iterator[File]:

@@ -1,11 +1,14 @@
 """Turns a fleet's files into a `Fleet`. `validate` and the loop both use this loader, so they never disagree."""
 
+from reconciler.spec.cases import CaseSet
+from reconciler.spec.loading.cases import load_cases
+from reconciler.spec.loading.routes import load_route
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from reconciler.spec.defaults import RESERVED_ID, Schema, build_settings, build_submission, overlay, schema
@@ -19,9 +22,9 @@ from reconciler.spec.fleet import (
     Severity,
     printable,
 )
-from reconciler.spec.ids import is_valid_id, submission_id
+from reconciler.spec.ids import is_valid_id, route_name, set_name, submission_id
 from reconciler.spec.loading.document import Document, read_document
-from reconciler.spec.loading.references import reference_violations, scorer_violation
+from reconciler.spec.loading.references import cases_violations, reference_violations, scorer_violation
 from reconciler.spec.loading.rules import Violation, fleet_violations, settings_violations, violations
 from reconciler.spec.loading.wording import Field, dotted, quoted
 from reconciler.spec.settings import Settings
@@ -29,6 +32,7 @@ from reconciler.spec.submission import Submission
 
 __all__ = ["is_fleet_file", "load_fleet", "load_settings", "place", "submission_id"]
 
+T = TypeVar("T")
 _CACHED_FILES = 20_000
 _LIKE_SETTINGS = re.compile(r"\.?reconciler(\.ya?ml)+(\.txt)?|reconciler\.(json|toml)", re.IGNORECASE)
 _TEMPLATE = re.compile(rf"{TEMPLATES_FOLDER}/([^/]+\.j2)")
@@ -40,9 +44,12 @@ _NO_SETTINGS = Document({}, {}, frozenset(), ())
 def is_fleet_file(path: str) -> bool:
     """Whether `load_fleet` needs the file at `path`.
 
-    It needs the settings, a file whose name is close to theirs, the templates, and everything in `submissions`.
+    It needs the settings, a file whose name is close to theirs, the templates, the routes, the sets of cases, and
+    everything in `submissions`.
     """
     in_submissions = path.partition("/")[0] == SUBMISSIONS_FOLDER
+    if route_name(path) or set_name(path):
+        return True
     return in_submissions or bool(_LIKE_SETTINGS.fullmatch(path) or _TEMPLATE.fullmatch(path))
 
 
@@ -74,9 +81,15 @@ def load_fleet(files: Iterable[File]) -> Fleet:
     by_id: dict[str, list[File]] = defaultdict(list)
     others: dict[str, File] = {}
     templates: dict[str, File] = {}
+    route_files: dict[str, list[File]] = defaultdict(list)
+    set_files: dict[str, list[File]] = defaultdict(list)
     for file in sorted(files, key=lambda file: file.path):
         if id := submission_id(file.path):
             by_id[id].append(file)
+        elif name := route_name(file.path):
+            route_files[name].append(file)
+        elif name := set_name(file.path):
+            set_files[name].append(file)
         elif template := _TEMPLATE.fullmatch(file.path):
             templates[template[1]] = file
         elif is_fleet_file(file.path):
@@ -105,21 +118,64 @@ def load_fleet(files: Iterable[File]) -> Fleet:
         rule = "arena", "eligibility", "min_family_friendly_score"
         message = "nothing is scored, so nothing gets a rank; name a judge in safety.scorer, or remove this"
         findings.append(Finding(SETTINGS_PATH, *inherited.places[rule], "warning", ".".join(rule), message))
+    routes, of_routes = _load_named(route_files, lambda name, file: load_route(name, file, targets))
+    sets, of_sets = _load_named(set_files, lambda _, file: load_cases(file))
+    findings += (finding for found in of_routes.values() for finding in found)
+    findings += _of_sets(of_sets, {each.gates.eval.cases for each, _ in loaded.values() if each})
     submissions, broken = {}, {}
     for id, same_id in by_id.items():
         found: list[Finding] = []
         for file in same_id:
             submission, own = loaded[file.path]
             found += (*own, *_collision(id, file, same_id))
-            if submission and (dangling := list(reference_violations(submission, targets))):
+            if submission and (
+                dangling := [*reference_violations(submission, targets), *cases_violations(submission, sets)]
+            ):
                 faulty = _submission_document(file.data).is_faulty
                 found += place((violation for violation in dangling if not faulty(violation.fields[0])), file)
         findings += found
         if submission and not _has_error(found):
-            submissions[id] = submission
+            submissions[id] = _with_cases(submission, sets)
         else:
             broken[id] = tuple(sorted(found))
-    return Fleet(settings, submissions, broken, tuple(sorted(findings)), templates)
+    return Fleet(
+        settings,
+        submissions,
+        broken,
+        tuple(sorted(findings)),
+        templates,
+        {name: route for name, route in routes.items() if route},
+        {name: of_routes[name] for name, route in routes.items() if route is None},
+        {name: cases for name, cases in sets.items() if cases},
+    )
+
+
+def _load_named(
+    files: Mapping[str, list[File]], load: Callable[[str, File], tuple[T | None, Iterable[Finding]]]
+) -> tuple[dict[str, T | None], dict[str, tuple[Finding, ...]]]:
+    """Loads routes or sets, with their findings, by name. One that is broken is None."""
+    loaded, findings = {}, {}
+    for name, (file, *others) in files.items():
+        value, found = load(name, file)
+        twins = (_file_finding(other, f"{printable(file.path)} has the same name; keep one") for other in others)
+        loaded[name], findings[name] = None if others else value, tuple(sorted((*found, *twins)))
+    return loaded, findings
+
+
+def _of_sets(findings: Mapping[str, tuple[Finding, ...]], used: set[str | None]) -> Iterator[Finding]:
+    """A file that no submission names may be another tool's, so its errors are only warnings."""
+    for name, found in findings.items():
+        for finding in found:
+            is_excused = finding.severity == "error" and name not in used
+            message = f"{finding.message} (no submission uses this set)"
+            yield replace(finding, severity="warning", message=message) if is_excused else finding
+
+
+def _with_cases(submission: Submission, sets: Mapping[str, CaseSet | None]) -> Submission:
+    gates = submission.gates
+    if (cases := sets.get(gates.eval.cases or "")) is None:
+        return submission
+    return replace(submission, gates=replace(gates, eval=replace(gates.eval, digest=cases.digest)))
 
 
 @cache

@@ -1,12 +1,13 @@
 """Validates a work tree, either whole or only the named files."""
 
+from reconciler.spec.loading.cases import load_cases
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reconciler.faults import CannotRun
-from reconciler.spec.fleet import SETTINGS_PATH, SUBMISSIONS_FOLDER, File, Finding, Fleet
-from reconciler.spec.ids import submission_id
+from reconciler.spec.fleet import EVALS_FOLDER, ROUTES_FOLDER, SETTINGS_PATH, SUBMISSIONS_FOLDER, File, Finding, Fleet
+from reconciler.spec.ids import route_name, set_name, submission_id
 from reconciler.spec.loading.folder import is_fleet, read_file, read_folder
 from reconciler.spec.loading.loader import is_fleet_file, load_fleet, load_settings
 
@@ -16,11 +17,13 @@ Check = Callable[[Fleet, Mapping[str, File]], Iterable[Finding]]
 
 @dataclass(frozen=True)
 class Review:
-    """The result of validating a work tree. `submissions` is the number of submission files checked."""
+    """The result of validating a work tree, with the number of files of each kind that were checked."""
 
     submissions: int
     findings: tuple[Finding, ...]
     settings_valid: bool
+    routes: int = 0
+    sets: int = 0
 
 
 def review(root: Path, named: Sequence[Path] = (), checks: Sequence[Check] = ()) -> Review:
@@ -33,7 +36,8 @@ def review(root: Path, named: Sequence[Path] = (), checks: Sequence[Check] = ())
     outside: dict[str, Path] = {}
     for name in named:
         path = _locate(root, name)
-        if path.is_relative_to(root) and (path == root or is_fleet_file(path.relative_to(root).as_posix())):
+        is_folder = path in (root, root / ROUTES_FOLDER, root / EVALS_FOLDER)
+        if path.is_relative_to(root) and (is_folder or is_fleet_file(path.relative_to(root).as_posix())):
             inside.add(path.relative_to(root).as_posix())
         elif path.is_dir():
             raise CannotRun(f"{name} is a folder outside {SUBMISSIONS_FOLDER}/; name its files, or a fleet with -C")
@@ -47,11 +51,14 @@ def review(root: Path, named: Sequence[Path] = (), checks: Sequence[Check] = ())
     for shown, path in outside.items():
         if path.name == SETTINGS_PATH:
             findings += (replace(found, path=shown) for found in load_settings(read_file(path, SETTINGS_PATH))[1])
+        elif set_name(as_set := f"{EVALS_FOLDER}/{path.name}"):
+            findings += (replace(found, path=shown) for found in load_cases(read_file(path, as_set))[1])
         else:
             drafts[shown] = read_file(path, f"{SUBMISSIONS_FOLDER}/{path.stem.lstrip('.')}.yaml")
     count = len(drafts) + sum(submission_id(path) is not None for path in chosen)
     findings += _as_submissions(dict(drafts), files, checks)
-    return Review(count, tuple(sorted(set(findings))), fleet.settings is not None)
+    routes, sets = (sum(name(path) is not None for path in chosen) for name in (route_name, set_name))
+    return Review(count, tuple(sorted(set(findings))), fleet.settings is not None, routes, sets)
 
 
 def _findings(fleet: Fleet, chosen: Mapping[str, File], checks: Sequence[Check]) -> Iterator[Finding]:

@@ -76,11 +76,15 @@ def violations(submission: Submission) -> Iterator[Violation]:
         yield Violation(
             (("generation_params", "chat_template_kwargs", name),), f"{name} is the server's to set; remove it"
         )
+    if serving.standby_seconds and serving.rollout == "replace":
+        message = "rollout: replace stops the old service first, so standby_seconds keeps no old weights warm"
+        yield Violation((("serving", "standby_seconds"), ("serving", "rollout")), message, "warning")
     if submission.task != "generate":
         of_replies = {
             ("generation_params", "best_of"): sampling.best_of > 1,
             ("reward_model",): submission.reward_model,
             ("gates", "fidelity", "baseline"): submission.gates.fidelity.baseline,
+            ("gates", "eval", "cases"): submission.gates.eval.cases,
             ("gates", "safety", "min_score"): submission.gates.safety.min_score is not None,
         }
         for field in filter(of_replies.get, of_replies):

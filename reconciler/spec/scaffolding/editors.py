@@ -25,7 +25,7 @@ def schema_files() -> dict[str, str]:
     draft = {"$schema": "http://json-schema.org/draft-07/schema#"}
     return {
         f"{SCHEMAS_FOLDER}/{name}.json": json.dumps(_widened(strict) | draft, indent=2) + "\n"
-        for name, strict in (("submission", submission), ("settings", settings))
+        for name, strict in (("submission", submission), ("route", schema("route")), ("settings", settings))
     }
 
 
@@ -47,7 +47,8 @@ def _widened(field: Schema) -> Schema:
             wide[key] = _widened(field[key])
 
     if types[0] in ("object", "array"):
-        types += ["null", "number"] if "x-shorthand" in field else ["null"]
+        short = kinds(field["properties"][field["x-shorthand"]])[:1] if "x-shorthand" in field else []
+        types += ["null", *short, *["string"] * ("x-one-key" in field)]
     elif "enum" in field:
         types.append("string")
         wide["anyOf"] = [{"enum": wide.pop("enum")}, {"type": "string", "pattern": _in_any_case(field["enum"])}]

@@ -9,7 +9,7 @@ from typing import Any, NotRequired, TypedDict
 from msgspec import UNSET, Struct, UnsetType
 
 from reconciler.core.types.plans import Document, Pin, Role, WorkloadPlan, intern_plan
-from reconciler.core.types.world import Promotion
+from reconciler.core.types.world import Promotion, Standby
 from reconciler.stored.v1.codec import FORMAT, decoding, from_json
 from reconciler.stored.v1.manifest import StoredModel, load_model, store_model
 from reconciler.stored.v1.submission import load_submission, store_submission
@@ -58,6 +58,13 @@ class StoredPromotion(Struct, frozen=True):
     at: float = 0.0
     format: int = FORMAT
     gates: dict[str, Document] | UnsetType = UNSET
+    source_commit: str | UnsetType = UNSET
+    standby: "StoredStandby | UnsetType" = UNSET
+
+
+class StoredStandby(Struct, frozen=True):
+    promotion: StoredPromotion
+    since: float
 
 
 def store_redeploy(redeploy: int, role: Role) -> int:
@@ -133,6 +140,8 @@ def store_promotion(promotion: Promotion) -> StoredPromotion:
         previous_artifact=promotion.previous_artifact,
         superseded=promotion.superseded,
         at=promotion.at,
+        source_commit=promotion.source_commit or UNSET,
+        standby=StoredStandby(store_promotion(warm.promotion), warm.since) if (warm := promotion.standby) else UNSET,
         **store_gates(promotion.gates),
     )
 
@@ -148,6 +157,8 @@ def load_promotion(stored: StoredPromotion) -> Promotion:
         previous_artifact=stored.previous_artifact,
         superseded=stored.superseded,
         at=stored.at,
+        source_commit=stored.source_commit or None,
+        standby=Standby(load_promotion(stored.standby.promotion), stored.standby.since) if stored.standby else None,
     )
 
 

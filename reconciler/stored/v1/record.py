@@ -29,6 +29,15 @@ class StoredServing(Struct, frozen=True):
     model: str
     revision: str
     gate_revision: str
+    model_repo: str | None = None
+    quantization: str | None = None
+    source_commit: str | None = None
+
+
+class StoredStandby(Struct, frozen=True):
+    name: str
+    revision: str
+    until: str
 
 
 class StoredLatency(Struct, frozen=True):
@@ -66,9 +75,11 @@ class StoredRecord(Struct, frozen=True, kw_only=True):
     reward_model: str | None = None
     artifact: StoredArtifactSummary | None = None
     serving: StoredServing | None = None
+    standby: StoredStandby | UnsetType | None = UNSET
     unhealthy: str | None = None
     stress: StoredStress | None = None
     fidelity: Document | None = None
+    eval: Document | UnsetType = UNSET
     gates: dict[str, Document] | UnsetType = UNSET
     family_friendly_score: float | None = None
     family_friendly_standard_error: float | None = None
@@ -92,7 +103,9 @@ class StoredRecord(Struct, frozen=True, kw_only=True):
 def store_record(record: Record) -> StoredRecord:
     of_file = store_fields({"generation_params": record.generation_params, "formatter": record.formatter})
     stored = copy_as(StoredRecord, record, **of_file, gates={})
-    return structs.replace(stored, **store_gates(record.gates))
+    others = {name: figures for name, figures in record.gates.items() if name != "eval"}
+    later: Document = {"standby": stored.standby or UNSET, "eval": record.gates.get("eval", UNSET)}
+    return structs.replace(stored, **store_gates(others), **later)
 
 
 def encode_record(record: Record) -> bytes:
@@ -103,21 +116,22 @@ def decode_record(data: bytes) -> Record:
     """Raises `Unreadable`."""
     with decoding():
         stored = from_yaml(data, StoredRecord)
-        _check_what_is_parsed(stored)
+        check_what_is_parsed(stored.timestamp, stored.reason, stored.source_commit)
         of_file = load_fields({"generation_params": stored.generation_params, "formatter": stored.formatter})
         return copy_as(
             Record,
             stored,
             generation_params=of_file["generation_params"],
             formatter=of_file["formatter"],
-            gates=load_gates(stored.stress, stored.fidelity, stored.gates),
+            standby=stored.standby or None,
+            gates=load_gates(stored.stress, stored.fidelity, stored.gates) | ({"eval": stored.eval} if stored.eval else {}),
         )
 
 
-def _check_what_is_parsed(stored: StoredRecord) -> None:
+def check_what_is_parsed(timestamp: str, reason: str, source_commit: str) -> None:
     """These fields are parsed later, or are written unescaped into commit messages."""
-    datetime.fromisoformat(stored.timestamp)
-    if not re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", stored.timestamp):
+    datetime.fromisoformat(timestamp)
+    if not re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", timestamp):
         raise ValueError("its timestamp is not in UTC, to the second")
-    if not re.fullmatch(r"\w*", stored.reason + stored.source_commit):
+    if not re.fullmatch(r"\w*", reason + source_commit):
         raise ValueError("its reason or its source_commit is not one word")

@@ -35,10 +35,11 @@ class StoredIncident(Struct, frozen=True):
     given_up: bool = False
 
 
-class StoredSafety(Struct, frozen=True):
+class StoredSafety(Struct, frozen=True, omit_defaults=True):
     score: float
     standard_error: float
     samples: int
+    unsafe_replies: tuple[str, ...] = ()
 
 
 class StoredScored(Struct, frozen=True):

@@ -4,6 +4,7 @@ A field that was added to the file later is stored only where it differs from it
 it is read. So a new field changes no stored submission, and no version.
 """
 
+from reconciler.spec.route import route_of
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -63,7 +64,11 @@ def load_fields(document: Document) -> Document:
 
 
 def version_of(fleet: Fleet, id: str) -> str:
-    """A digest that changes exactly when the effective submission does."""
+    """A digest that changes exactly when the effective submission does, or the route that `id` stands for."""
+    if name := route_of(id):
+        if name in fleet.broken_routes:
+            return digest([finding.message for finding in fleet.broken_routes[name]])
+        return digest(fleet.routes[name]) if name in fleet.routes else NO_FILE
     if id in fleet.submissions:
         return digest(store_submission(fleet.submissions[id]))
     return digest([finding.message for finding in fleet.broken[id]]) if id in fleet.broken else NO_FILE

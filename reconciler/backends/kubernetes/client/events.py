@@ -1,5 +1,6 @@
 """Reports submissions' transitions as Kubernetes Events."""
 
+from reconciler.spec.route import route_of
 from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client import api, kinds
 from reconciler.core.types.record import Record
@@ -8,7 +9,7 @@ MAX_MESSAGE = 1000
 
 
 class Events:
-    """Creates Events. A submission is not a cluster object, so they refer to it by the made-up kind `Submission`."""
+    """Creates Events. They refer to the made-up kinds `Submission` and `Route`, which are no cluster objects."""
 
     def __init__(self, namespace: str, fleet: str) -> None:
         self._namespace, self._fleet = namespace, fleet
@@ -16,9 +17,11 @@ class Events:
 
     def create(self, record: Record, reason: str, message: str, *, warning: bool) -> None:
         self._api = self._api or api.Api(self._namespace)
+        route = route_of(record.submission_id)
+        kind, name = ("Route", route) if route else ("Submission", record.submission_id)
         event = {
             "metadata": {"generateName": "reconciler-", "labels": {labels.FLEET: self._fleet}},
-            "involvedObject": {"kind": "Submission", "namespace": self._namespace, "name": record.submission_id},
+            "involvedObject": {"kind": kind, "namespace": self._namespace, "name": name},
             "type": "Warning" if warning else "Normal",
             "reason": reason,
             "message": message[:MAX_MESSAGE],

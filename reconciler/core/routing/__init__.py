@@ -1,0 +1,1 @@
+"""Routes: the split that each should have next, the test that judges a canary, and their records."""
