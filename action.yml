@@ -1,5 +1,5 @@
 name: Validate a reconciler fleet
-description: Annotates what is wrong in a fleet's files, and writes the plan to the job summary.
+description: Annotates what is wrong in a fleet's files, and shows the plan in the job summary and a comment.
 
 inputs:
   online:
@@ -11,6 +11,9 @@ inputs:
   base:
     description: The ref to compare with. Left out, the base of the pull request or merge group. A push has none.
     default: ""
+  github-token:
+    description: For the comment on the pull request, which needs the permission to write those. Empty turns it off.
+    default: ${{ github.token }}
   source:
     description: Where pip installs reconciler from. Left out, this action's own checkout.
     default: ""
@@ -70,4 +73,14 @@ runs:
           fi
           { echo; cat "$plan"; } >> "$GITHUB_STEP_SUMMARY"
         fi
+        cp "$GITHUB_STEP_SUMMARY" "$RUNNER_TEMP/reconciler/summary.md"
         exit "$verdict"
+    - name: Comment on the pull request
+      if: ${{ !cancelled() && github.event.pull_request.number && inputs.github-token }}
+      shell: bash
+      env:
+        NUMBER: ${{ github.event.pull_request.number }}
+        GITHUB_TOKEN: ${{ inputs.github-token }}
+      run: |
+        "$RUNNER_TEMP/reconciler/bin/reconciler" comment "$RUNNER_TEMP/reconciler/summary.md" "--pull-request=$NUMBER" ||
+          echo "No comment was written."

@@ -16,7 +16,7 @@ _INTRODUCTION = """\
 
 <!-- `make docs` writes this page from schemas/. Edit those. -->
 
-Every field of a [submission](#submission), of a [route](#route), of the [settings](#settings) and of a [record](#record).
+Every field of a [submission](#submission), a [route](#route), the [settings](#settings) and a [record](#record).
 [The fleet repository](fleet.md) has examples, and says how files are read.
 """
 

@@ -4,7 +4,6 @@ Each backend is a package with a `Provider` (provider.py), which registry.py fin
 `Backend` that the controller observes and acts on.
 """
 
-from reconciler.core.types.routes import Split
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -12,6 +11,7 @@ from typing import Protocol
 from reconciler.core.types.artifact import Manifest
 from reconciler.core.types.plans import JobPlan, Planner, WorkloadPlan
 from reconciler.core.types.refs import OperationRef
+from reconciler.core.types.routes import Split
 from reconciler.core.types.world import Address, Attempt, Operation, Promotion, Workload, World
 from reconciler.faults import Failure
 

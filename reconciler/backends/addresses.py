@@ -1,17 +1,17 @@
 """A fleet's stable addresses as the gateway reads them: what is promoted for each submission, and where it listens."""
 
-from reconciler.core.types.routes import Split
-from reconciler.spec.route import route_id
-from reconciler.stored.v1.routes import decode_split
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+from reconciler.core.types.routes import Split
 from reconciler.core.types.world import Promotion
 from reconciler.faults import CannotRun
+from reconciler.spec.route import route_id
 from reconciler.spec.submission import Submission
 from reconciler.stored import NewerFormat, Unreadable
 from reconciler.stored.v1.promotion import decode_promotion
+from reconciler.stored.v1.routes import decode_split
 
 T = TypeVar("T")
 

@@ -17,7 +17,7 @@ COUNTERS_PATH = "/counters"
 
 @dataclass(frozen=True)
 class Gateway:
-    """A replica, and where its counters are. `port` is None if it serves none. One that is not `ready` gets no traffic."""
+    """A replica, and the `port` of its counters, if it serves any. One that is not `ready` gets no traffic."""
 
     name: str
     host: str

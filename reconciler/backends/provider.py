@@ -1,6 +1,5 @@
 """The interface between a backend's package and everything else: the controller, the gateway and the commands."""
 
-from reconciler.backends.gateways import Gateway
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Protocol
 
 from reconciler.backends import Backend
 from reconciler.backends.addresses import Addresses
+from reconciler.backends.gateways import Gateway
 from reconciler.backends.preflight import Check
 from reconciler.core.types.record import Record
 from reconciler.core.types.world import World

@@ -1,6 +1,5 @@
 """Wires up the controller for `sync` and `run`, and shuts its parts down in order however it ends."""
 
-from reconciler.controller.observers.traffic import ThreadTraffic
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -12,6 +11,7 @@ from reconciler.controller.notifier import Notifier
 from reconciler.controller.observers.probes import ThreadProbes
 from reconciler.controller.observers.ratings import ThreadRatings
 from reconciler.controller.observers.tasks import ThreadTasks
+from reconciler.controller.observers.traffic import ThreadTraffic
 from reconciler.controller.platform import Platform, arena_of, connect
 from reconciler.controller.runner import Observer, Runner, Signals
 from reconciler.controller.state_directory import StateDirectory

@@ -1,6 +1,5 @@
 """One pass of the loop: observe, decide, act, record."""
 
-from reconciler.controller.observers.traffic import NoTraffic, TrafficObserver
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,6 +12,7 @@ from reconciler.controller.leadership import Leadership, Unopposed
 from reconciler.controller.observers.probes import NoProbes, Probes, Target, targets_of
 from reconciler.controller.observers.ratings import NoRatings, Ratings
 from reconciler.controller.observers.tasks import Tasks
+from reconciler.controller.observers.traffic import NoTraffic, TrafficObserver
 from reconciler.controller.status_writer import StatusWriter
 from reconciler.core.cache import StepCache
 from reconciler.core.decide import Decision, decide
@@ -68,7 +68,9 @@ class Controller:
         self.world = self._observe(platform)
         decision = self._decide(platform, allow_prune)
         outage = self._act(platform, decision.actions)
-        written, routes = self.status_writer.record(decision.entries, decision.routes) if self._may_write() else ({}, {})
+        written, routes = (
+            self.status_writer.record(decision.entries, decision.routes) if self._may_write() else ({}, {})
+        )
         if outage:
             raise outage
         self._unrecorded_restarts.clear()
@@ -160,7 +162,9 @@ class Controller:
             return last
         cache, budget = last.cache if last else StepCache(), platform.gpu_budget
         desired = self.repository.desired(live_ids(world, entries), allow_prune)
-        decision = decide(desired, world, entries, self.clock(), planner, self.gates, budget, cache, route_records=routes)
+        decision = decide(
+            desired, world, entries, self.clock(), planner, self.gates, budget, cache, route_records=routes
+        )
         self._decided = inputs, decision
         return decision
 

@@ -1,10 +1,10 @@
 """The loop's way to the status branch: no secret goes in, and listeners hear of what was really committed."""
 
-from reconciler.core.types.routes import RouteRecord
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from reconciler.core.types.routes import RouteRecord
 from reconciler.core.types.state import StoredStatus
 from reconciler.git.repository import Repository
 from reconciler.notify import Change
@@ -41,8 +41,14 @@ class StatusWriter:
         routes = {name: new for name, new in routes.items() if not _same_route(before.routes.get(name), new)}
         if written or routes:
             self._unconfirmed = [
-                *(Change(old.record if (old := before.entries.get(id)) else None, new.record) for id, new in written.items()),
-                *(Change(was.summary if (was := before.routes.get(name)) else None, new.summary) for name, new in routes.items()),
+                *(
+                    Change(old.record if (old := before.entries.get(id)) else None, new.record)
+                    for id, new in written.items()
+                ),
+                *(
+                    Change(was.summary if (was := before.routes.get(name)) else None, new.summary)
+                    for name, new in routes.items()
+                ),
             ]
             self._repository.record(written, routes)
             self._announce()

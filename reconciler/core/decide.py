@@ -1,8 +1,5 @@
 """The policy of one pass: from what git asks for and what is live, to actions and new records."""
 
-from reconciler.core.routing.lifecycle import step_routes
-from reconciler.core.types.routes import RouteRecord
-from reconciler.spec.route import route_id
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,15 +11,18 @@ from reconciler.core.cache import StepCache
 from reconciler.core.gates import Gate
 from reconciler.core.pruning import prune
 from reconciler.core.rollout.lifecycle import step_submission
+from reconciler.core.routing.lifecycle import step_routes
 from reconciler.core.snapshot import Snapshot
 from reconciler.core.status.projection import changed_status
 from reconciler.core.subjects import held_by_prune_guard, in_queue_order, live_ids, subjects_of
 from reconciler.core.types.actions import Action
 from reconciler.core.types.desired import Desired
 from reconciler.core.types.plans import Planner
+from reconciler.core.types.routes import RouteRecord
 from reconciler.core.types.state import StoredStatus
 from reconciler.core.types.step import Step, Wait
 from reconciler.core.types.world import World
+from reconciler.spec.route import route_id
 
 _DAMAGED_ADDRESS = "the address of {} cannot be read, so its servers are kept until a promotion has replaced it"
 

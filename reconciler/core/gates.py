@@ -69,7 +69,9 @@ class Check(Gate):
 
         def plan() -> CheckPlan:
             is_own = baseline == subject.id
-            peer = serving_revision(snapshot, subject, revision) if is_own else ready_peer(snapshot, baseline, "generate")
+            peer = (
+                serving_revision(snapshot, subject, revision) if is_own else ready_peer(snapshot, baseline, "generate")
+            )
             cases = snapshot.desired.evals.get(revision.submission.gates.eval.cases or "")
             return CheckPlan(ref, self.name, self.run, Candidate(workload.url, revision.submission, peer, cases))
 

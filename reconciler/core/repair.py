@@ -1,11 +1,19 @@
 """What a pass may still do while git cannot be reached: keep alive what is promoted, and stop a bad canary."""
 
-from reconciler.core.routing.lifecycle import is_retreat
-from reconciler.core.types.routes import Split
 from collections.abc import Iterable, Iterator, Mapping
 
-from reconciler.core.types.actions import Action, ApplySplit, Delete, Promote, RestartWorkload, StartWorkload, UpdateWorkload
+from reconciler.core.routing.lifecycle import is_retreat
+from reconciler.core.types.actions import (
+    Action,
+    ApplySplit,
+    Delete,
+    Promote,
+    RestartWorkload,
+    StartWorkload,
+    UpdateWorkload,
+)
 from reconciler.core.types.refs import Ref, WorkloadRef
+from reconciler.core.types.routes import Split
 from reconciler.core.types.state import StoredStatus
 from reconciler.core.types.world import World
 

@@ -1,6 +1,5 @@
 """What the stages read: the fleet as a whole, and the one submission that they are stepping."""
 
-from reconciler.core.types.routes import RouteRecord, Split
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from reconciler.core.types.claims import Claim, Denial
 from reconciler.core.types.desired import Desired
 from reconciler.core.types.plans import Planner, WorkloadPlan
 from reconciler.core.types.record import Record, Stage
+from reconciler.core.types.routes import RouteRecord, Split
 from reconciler.core.types.state import ArenaState, ControllerState, StoredStatus
 from reconciler.core.types.world import Address, Probe, Promotion, Standby, Workload, World
 from reconciler.spec.settings import Settings

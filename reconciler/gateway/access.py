@@ -1,6 +1,5 @@
 """What is known of a request as it is answered. It ends up in the reply's headers, the metrics and the access log."""
 
-from reconciler.gateway.routing.counters import Trial
 import re
 import secrets
 import time
@@ -12,6 +11,7 @@ import msgspec
 
 from reconciler.gateway.key_file import Key
 from reconciler.gateway.keys import ANYONE
+from reconciler.gateway.routing.counters import Trial
 
 _REQUEST_ID = re.compile(r"[\w.:/=+-]{1,128}", re.ASCII)
 _FIELD_NAME = re.compile(r"\w{1,64}", re.ASCII)

@@ -1,7 +1,5 @@
 """Assembles the gateway's app, and serves it."""
 
-from reconciler.backends.gateways import announced
-from reconciler.gateway.routing.counters import CanaryCounters, serving_counters
 import math
 import socket
 import threading
@@ -12,6 +10,7 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
+from reconciler.backends.gateways import announced
 from reconciler.gateway.api import battles, completions, operating, pooling
 from reconciler.gateway.api.replying import Replier
 from reconciler.gateway.connections import guarded_protocol
@@ -21,6 +20,7 @@ from reconciler.gateway.guard import AccessLog, Guard, Limits
 from reconciler.gateway.key_file import KeyFile
 from reconciler.gateway.keys import Keys
 from reconciler.gateway.metrics import Metrics
+from reconciler.gateway.routing.counters import CanaryCounters, serving_counters
 from reconciler.gateway.routing.table import RouteTable
 
 # Longer than the 60 s for which load balancers keep an idle connection, so that they never send on one that is closing.
@@ -65,7 +65,9 @@ def create_app(
     return app
 
 
-def create_server(table: RouteTable, limits: Limits, access_log: AccessLog | None = None, counters: socket.socket | None = None) -> uvicorn.Server:
+def create_server(
+    table: RouteTable, limits: Limits, access_log: AccessLog | None = None, counters: socket.socket | None = None
+) -> uvicorn.Server:
     """Builds the gateway's server, which on SIGTERM or SIGINT stops accepting requests and finishes the rest."""
     config = uvicorn.Config(
         create_app(table, limits, access_log, counters),

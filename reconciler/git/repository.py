@@ -1,13 +1,12 @@
 """The fleet's repository as the loop sees it: what is asked for, what is recorded, and a way to record more."""
 
-from reconciler.core.types.routes import RouteRecord
-from reconciler.spec.route import route_id
 from collections.abc import Callable, Mapping, Set
 from pathlib import Path
 from typing import TypeVar
 
 from reconciler.core.placement import Placement
 from reconciler.core.types.desired import Desired
+from reconciler.core.types.routes import RouteRecord
 from reconciler.core.types.state import StoredStatus
 from reconciler.faults import Outage, Terminal
 from reconciler.git.plumbing.mirror import Mirror
@@ -17,6 +16,7 @@ from reconciler.git.source.changes import last_changes
 from reconciler.git.status.branch import Status, StatusBranch
 from reconciler.git.status.history import Transition, commit_at, transitions
 from reconciler.spec.fleet import Fleet, route_ids
+from reconciler.spec.route import route_id
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
 from reconciler.stored.v1.submission import version_of

@@ -25,12 +25,16 @@ class CommitStatus:
     description: str
 
 
-def send(api: str, token: str, fleet: str, statuses: Sequence[CommitStatus]) -> None:
-    headers = {
+def headers_for(token: str) -> dict[str, str]:
+    return {
         "Authorization": f"Bearer {token}",
         "Accept": "application/vnd.github+json",
         "X-GitHub-Api-Version": "2022-11-28",
     }
+
+
+def send(api: str, token: str, fleet: str, statuses: Sequence[CommitStatus]) -> None:
+    headers = headers_for(token)
     advice = f"Check notify.github.repository, and that {TOKEN} may write its commit statuses."
     for status in statuses:
         body = {"state": status.state, "description": status.description, "context": f"reconciler/{fleet}"}

@@ -1,4 +1,4 @@
-"""One JSON POST to a receiver. Its errors become our outcomes here, and never quote the URL, which may be a secret."""
+"""One JSON request to a receiver. Its errors become our outcomes, and never quote the URL, which may be a secret."""
 
 from collections.abc import Mapping
 
@@ -12,9 +12,13 @@ MAX_THROTTLE_SECONDS = 3600
 
 
 def post(url: str, body: object, advice: str, headers: Mapping[str, str] | None = None) -> None:
-    """Posts `body` as JSON. Raises Outage if a retry may help, and otherwise Terminal with `advice`."""
+    call("POST", url, body, advice, headers)
+
+
+def call(method: str, url: str, body: object, advice: str, headers: Mapping[str, str] | None = None) -> bytes:
+    """Sends `body` as JSON, and returns the reply. Raises Outage if a retry may help, else Terminal with `advice`."""
     try:
-        response = httpx2.post(url, json=body, headers=headers, timeout=TIMEOUT_SECONDS)
+        response = httpx2.request(method, url, json=body, headers=headers, timeout=TIMEOUT_SECONDS)
     except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError, UnicodeError):
         raise Terminal("ReceiverRefused", f"the URL or the token is malformed. {advice}") from None
     except httpx2.HTTPError as error:
@@ -29,3 +33,4 @@ def post(url: str, body: object, advice: str, headers: Mapping[str, str] | None 
         raise Terminal(
             "ReceiverRefused", f"it answers HTTP {status}: {' '.join(response.text.split())[:200]}. {advice}"
         )
+    return response.content

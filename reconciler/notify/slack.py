@@ -1,6 +1,5 @@
 """Messages for a Slack-compatible incoming webhook."""
 
-from reconciler.spec.route import route_of
 import html
 from collections import Counter
 from collections.abc import Sequence
@@ -8,6 +7,7 @@ from collections.abc import Sequence
 from reconciler.notify import Change
 from reconciler.notify.outbox import CAPACITY, Pace
 from reconciler.notify.posting import post
+from reconciler.spec.route import route_of
 
 URL = "RECONCILER_SLACK_URL"
 PACE = Pace(batch=CAPACITY, seconds=1, max_seconds=60)

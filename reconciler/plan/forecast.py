@@ -40,18 +40,21 @@ def forecast(
     ideal, story = IdealWorld(desired, start, resolve), Story(desired, start)
     for number in range(max(MIN_PASSES, MAX_WORK // count)):
         asked = desired if number < PASSES_WITH_SLOTS and start != State() else unqueued
-        decision = decide(asked, ideal.world, ideal.entries, now, planner, GATES, gpu_budget)
+        decision = decide(
+            asked, ideal.world, ideal.entries, now, planner, GATES, gpu_budget, route_records=ideal.routes
+        )
         ideal.entries |= decision.entries
+        ideal.routes |= decision.routes
         story.note(decision, ideal)
         for action in decision.actions:
             ideal.apply(action, now)
         if not ideal.finish_runs(now) and _has_ended(decision):
             break
         now += MAX_BACKOFF_SECONDS
-    return Forecast(start, State(ideal.world, ideal.entries), story.steps, frozenset(decision.waiting))
+    return Forecast(start, State(ideal.world, ideal.entries, ideal.routes), story.steps, frozenset(decision.waiting))
 
 
 def _has_ended(decision: Decision) -> bool:
     """Whether another pass would change nothing, since time alone ends none of the waits."""
     stuck = all(wait.blocked or wait.queued for wait in decision.waiting.values())
-    return stuck and not (decision.actions or decision.entries)
+    return stuck and not (decision.actions or decision.entries or decision.routes)

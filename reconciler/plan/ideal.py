@@ -1,5 +1,7 @@
-"""A world in which every job, server and gate succeeds, for the forecast to act on."""
+"""A world in which every job, server, gate and canary succeeds, for the forecast to act on."""
 
+import math
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import assert_never
@@ -7,6 +9,7 @@ from typing import assert_never
 from reconciler.core.digests import artifact_key
 from reconciler.core.types.actions import (
     Action,
+    ApplySplit,
     Delete,
     Promote,
     RestartWorkload,
@@ -17,7 +20,8 @@ from reconciler.core.types.actions import (
 from reconciler.core.types.artifact import Manifest, Model
 from reconciler.core.types.desired import Desired
 from reconciler.core.types.plans import JobPlan, ResolvePlan, WorkloadPlan
-from reconciler.core.types.refs import AddressRef, ArtifactRef, OperationRef, WorkloadRef
+from reconciler.core.types.refs import AddressRef, ArtifactRef, OperationRef, Owned, RouteRef, WorkloadRef
+from reconciler.core.types.routes import Counts, RouteRecord, Split, StepCounts, Traffic
 from reconciler.core.types.state import StoredStatus
 from reconciler.core.types.world import Address, Operation, Promotion, Run, Workload, World
 from reconciler.faults import Failure
@@ -33,6 +37,7 @@ class State:
 
     world: World = field(default_factory=World)
     entries: Mapping[str, StoredStatus] = field(default_factory=dict)
+    routes: Mapping[str, RouteRecord] = field(default_factory=dict)
 
     def promotion(self, id: str) -> Promotion | None:
         address = self.world.addresses.get(id)
@@ -47,7 +52,11 @@ class IdealWorld:
         self.entries, world = dict(start.entries), start.world
         self._operations, self._workloads = dict(world.operations), dict(world.workloads)
         self._addresses, self._artifacts = dict(world.addresses), dict(world.artifacts)
-        self.world = World(self._operations, self._workloads, self._addresses, self._artifacts, world.unreadable)
+        self.routes, self._splits, self._counts = dict(start.routes), dict(world.splits), dict[str, StepCounts]()
+        live = self._operations, self._workloads, self._addresses, self._artifacts
+        self.world = World(*live, world.unreadable, splits=self._splits, traffic=Traffic(math.inf, self._counts))
+        for split in filter(None, world.splits.values()):
+            self._apply_split(split)
 
     def packing(self) -> Iterator[tuple[str, str, Manifest]]:
         """Each submission that is at the pack stage, with the key and the manifest that it waits for."""
@@ -68,6 +77,8 @@ class IdealWorld:
                 self._workloads[plan.name] = _workload(plan, self._workloads[plan.name].run)
             case Promote(promotion):
                 self._addresses[promotion.submission.id] = Address(promotion, None, promotion.plan.address)
+            case ApplySplit(split):
+                self._apply_split(split)
             case RestartWorkload(ref) | Delete(ref):
                 self._delete(ref)
             case _:
@@ -101,8 +112,16 @@ class IdealWorld:
             return Operation(Run("failed", now, now, action.attempt, found), owner)
         return Operation(Run("done", now, now), owner, found)
 
-    def _delete(self, ref: AddressRef | OperationRef | WorkloadRef | ArtifactRef) -> None:
+    def _apply_split(self, split: Split) -> None:
+        """Each step of a canary has had all the time and the good replies that it could ask for."""
+        self._splits[split.name] = split
+        if split.canary:
+            self._counts[split.canary.step_id] = StepCounts(split.canary.percent, Counts(requests=sys.maxsize))
+
+    def _delete(self, ref: Owned) -> None:
         match ref:
+            case RouteRef(name):
+                self._splits.pop(name, None)
             case AddressRef(id):
                 self._addresses.pop(id, None)
             case OperationRef():

@@ -29,7 +29,8 @@ from reconciler.plan.ideal import State
 from reconciler.plan.models import Models
 from reconciler.plan.rendering import Renderer
 from reconciler.sizing.fit import candidates
-from reconciler.spec.fleet import SETTINGS_PATH, Fleet
+from reconciler.spec.fleet import SETTINGS_PATH, Fleet, route_ids
+from reconciler.spec.ids import ids_of, route_name, set_name
 from reconciler.spec.loading.folder import read_folder
 from reconciler.spec.loading.loader import load_fleet, submission_id
 from reconciler.spec.settings import Settings
@@ -63,7 +64,8 @@ def against_base(root: Path, ref: str) -> Outlook:
         kept = (file for file in commit.files if "/" in file.path)
         base = load_fleet([*kept, *(file for file in files if file.path == SETTINGS_PATH)])
     assert base.settings is not None
-    outlook.base = base
+    outlook.base, inherited = base, {str(each) for each in base.findings if set_name(each.path)}
+    outlook.errors = [error for error in outlook.errors if error not in inherited]
     if (rules := fleet.settings.arena.retire).is_on and rules != base.settings.arena.retire:
         outlook.notes.append("arena.retire changes. Whom it retires depends on the votes, which a plan does not read.")
     old, renderer = Renderer(base, root), Renderer(fleet, root)
@@ -106,7 +108,7 @@ def against_live(root: Path, state_dir: StateDirectory) -> Outlook:
         outlook.notes.append("arena.retire is on. Whom it retires depends on the votes, which a plan does not read.")
     platform = connect(state_dir, fleet)
     with closing(platform.backend) as backend:
-        start = State(platform.observe(), status.entries)
+        start = State(platform.observe(), status.entries, status.routes)
     models, outlook.planner = Models({}, list(platform.folders)), backend.planner
     desired = _desired(fleet, start, root)
     outlook.forecast = forecast(desired, start, backend.planner, models.asked, time.time(), platform.gpu_budget)
@@ -115,9 +117,15 @@ def against_live(root: Path, state_dir: StateDirectory) -> Outlook:
 
 
 def _begin(fleet: Fleet) -> Outlook:
-    """The errors of a submission's file come with its change, unless there is no forecast at all."""
-    errors = (finding for finding in fleet.findings if finding.severity == "error")
-    shown = [str(each) for each in errors if fleet.settings is None or submission_id(each.path) not in fleet.broken]
+    """The errors of a submission's or a route's file come with its change, unless there is no forecast at all."""
+    errors = [finding for finding in fleet.findings if finding.severity == "error"]
+    if fleet.settings:
+        errors = [
+            e
+            for e in errors
+            if submission_id(e.path) not in fleet.broken and route_name(e.path) not in fleet.broken_routes
+        ]
+    shown = list(map(str, errors))
     notes = [] if fleet.settings else ["The loop changes nothing until the settings are mended."]
     return Outlook(fleet, errors=shown, notes=notes)
 
@@ -150,22 +158,24 @@ def _refused(outlook: Outlook, check: Callable[[], None]) -> bool:
 def _desired(fleet: Fleet, start: State, root: Path | None = None) -> Desired:
     assert fleet.settings is not None
     ids = fleet.submissions.keys() | fleet.broken.keys() | start.entries.keys() | live_ids(start.world, start.entries)
+    ids |= route_ids(fleet, start.routes)
     released: set[str] = set()
     if root and (allow := fleet.settings.prune.allow) and is_in_history(root, allow):
-        released = ids - {submission_id(file.path) or "" for file in Base.open(root, allow).files}
+        released = ids - ids_of([file.path for file in Base.open(root, allow).files])
     versions = {id: version_of(fleet, id) for id in ids}
     commits = dict.fromkeys(ids, "")
-    return Desired(fleet.settings, fleet.submissions, fleet.broken, versions, commits, frozenset(released))
+    return Desired.of(fleet, versions, commits, released)
 
 
 def _without_bystanders(base: Fleet, fleet: Fleet) -> tuple[Fleet, Fleet]:
-    """With no budget, submissions meet only in shared weights, in naming each other, and in the prune guard."""
+    """With no budget, submissions meet only in shared weights, references, routes and the prune guard."""
     if len(base.submissions.keys() - fleet.submissions.keys()) > PRUNE_GUARD_COUNT:
         return base, fleet
     every = [*base.submissions.values(), *fleet.submissions.values()]
     changed = {each.id for each in every if base.submissions.get(each.id) != fleet.submissions.get(each.id)}
     repos = {each.model_repo for each in every if each.id in changed}
     kept = changed | {each.id for each in every if each.model_repo in repos or changed & _words(each)}
+    kept = kept.union(*(route.to for side in (base, fleet) for route in side.routes.values()))
     kept = kept.union(_words(fleet.settings), *(_words(each) for each in every if each.id in kept))
     old, new = ({id: each for id, each in side.submissions.items() if id in kept} for side in (base, fleet))
     return replace(base, submissions=old), replace(fleet, submissions=new)

@@ -18,6 +18,7 @@ from reconciler.plan.story import Step
 from reconciler.sizing.fit import choose_gpus
 from reconciler.sizing.memory import Capacity
 from reconciler.spec.fleet import SETTINGS_PATH, TEMPLATES_FOLDER
+from reconciler.spec.route import in_words, route_id, route_of
 from reconciler.stored.v1.yaml_text import dump_yaml
 
 _HEADLINES = {"restart": "restart", "start": "start", "regate": "gate again", "update": "update", "promote": "update"}
@@ -68,6 +69,9 @@ def report(outlook: Outlook) -> Report:
     if forecast is None:
         return Report(False, outlook.base_commit, [], 0, [], outlook.errors, notes)
     changes = [_change(outlook, forecast, id) for id in forecast.after.entries if _is_news(outlook, forecast, id)]
+    changes += (
+        _route_change(outlook, forecast, name) for name in forecast.after.routes if _route_has_news(forecast, name)
+    )
     changes.sort(key=lambda change: (change.action not in TROUBLE, change.id))
     if strays := forecast.steps.get(""):
         notes.append(f"It would also delete {len(strays)} artifact(s) that no submission names.")
@@ -79,10 +83,44 @@ def report(outlook: Outlook) -> Report:
 
 
 def _fails_anew(outlook: Outlook, forecast: Forecast, change: Change) -> bool:
-    """Whether a submission fails, unless it does so on the base branch too and the change leaves it alone."""
-    old, new = forecast.before.entries.get(change.id), forecast.after.entries[change.id]
-    is_inherited = old is not None and (old.record.reason, old.state.version) == (change.reason, new.state.version)
-    return change.status == "failed" and not (outlook.base and is_inherited)
+    """Whether something fails, unless it does so on the base branch too and the change leaves it alone."""
+
+    def cause_in(state: State) -> object:
+        if route := state.routes.get(route_of(change.id) or ""):
+            return route.reason, route.version
+        return (entry.record.reason, entry.state.version) if (entry := state.entries.get(change.id)) else None
+
+    return change.status == "failed" and not (outlook.base and cause_in(forecast.before) == cause_in(forecast.after))
+
+
+def _route_has_news(forecast: Forecast, name: str) -> bool:
+    old, new = forecast.before.routes.get(name), forecast.after.routes[name]
+    if old is None or route_id(name) in forecast.steps or new.reason in ("InvalidRoute", "PruneHeld"):
+        return True
+    return (old.status, old.reason, old.version) != (new.status, new.reason, new.version)
+
+
+def _route_change(outlook: Outlook, forecast: Forecast, name: str) -> Change:
+    old, new, steps = (
+        forecast.before.routes.get(name),
+        forecast.after.routes[name],
+        forecast.steps.get(route_id(name), []),
+    )
+    actions = {"failed": "fail", "pending": "queue", "torndown": "delete", "deployed": "move" if steps else "record"}
+    action = {"InvalidRoute": "invalid", "PruneHeld": "hold"}.get(new.reason, actions[new.status])
+    if new.to is None:
+        why = "its file is invalid" if name in outlook.fleet.broken_routes else "its file is gone"
+    elif old is None or old.status == "torndown":
+        why = "its file is new"
+    elif old.to and old.to != new.to:
+        why = f"to: {in_words(old.to)} -> {in_words(new.to)}"
+    else:
+        why = "its file changed" if old.version != new.version else f"it was {old.status} ({old.reason})"
+    # The record of a canary that ended has the forecast's made-up figures.
+    message = (
+        f"Its traffic goes to {in_words(new.split.weights)}." if new.split and new.reason == "Promoted" else new.message
+    )
+    return Change(route_id(name), action, steps, [why], new.status, new.reason, message, {}, None, "")
 
 
 def _is_news(outlook: Outlook, forecast: Forecast, id: str) -> bool:
@@ -101,7 +139,7 @@ def _change(outlook: Outlook, forecast: Forecast, id: str) -> Change:
     kinds = {step.kind for step in steps}
     if record.status == "failed":
         action = "invalid" if record.stage == "validate" else "fail"
-    elif record.reason == "PruneHeld":
+    elif record.reason in ("PruneHeld", "InUse"):
         action = "hold"
     elif record.status == "pending":
         action = "over budget" if record.reason == "OverGpuBudget" else "queue"
@@ -173,6 +211,8 @@ def _differences(old: object, new: object, path: str = "") -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             yield from _differences(old.get(key), new.get(key), f"{path}.{key}" if path else key)
+    elif path == "gates.eval.digest":
+        yield from ["its cases changed"] if old and new and old != new else ()
     elif old != new:
         was, now = ("unset" if each is None else json.dumps(each, ensure_ascii=False) for each in (old, new))
         yield f"{path}: {was} -> {now}"

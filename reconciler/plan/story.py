@@ -1,15 +1,25 @@
-"""Tells the decisions of a forecast as the steps that `plan` shows for each submission."""
+"""Tells the decisions of a forecast as the steps that `plan` shows for each submission and route."""
 
 from collections import defaultdict
 from dataclasses import dataclass
 
 from reconciler.core.decide import Decision
-from reconciler.core.types.actions import Action, Delete, Promote, StartOperation, StartWorkload, UpdateWorkload
+from reconciler.core.types.actions import (
+    Action,
+    ApplySplit,
+    Delete,
+    Promote,
+    StartOperation,
+    StartWorkload,
+    UpdateWorkload,
+)
 from reconciler.core.types.desired import Desired
 from reconciler.core.types.plans import CheckPlan, WorkloadPlan
-from reconciler.core.types.refs import AddressRef, ArtifactRef, OperationRef, WorkloadRef
-from reconciler.core.types.world import World
+from reconciler.core.types.refs import AddressRef, ArtifactRef, OperationRef, RouteRef, WorkloadRef
+from reconciler.core.types.routes import Split
+from reconciler.core.types.world import Promotion, World
 from reconciler.plan.ideal import IdealWorld, State
+from reconciler.spec.route import in_words, route_id
 
 
 @dataclass(frozen=True)
@@ -21,7 +31,7 @@ class Step:
 
 
 class Story:
-    """Collects the `steps` by submission, one decision after another."""
+    """Collects the `steps` by submission and by `route_id`, one decision after another."""
 
     def __init__(self, desired: Desired, start: State) -> None:
         self._desired, self._start = desired, start
@@ -65,10 +75,12 @@ class Story:
                     self._add(id, "regate", "gate again on the running service")
                 else:
                     self._add(id, "gate", "run the gates")
-            case Promote(ref=AddressRef(id)):
-                self._add(
-                    id, "promote", "send it traffic" if self._has(id, "start", "restart") else "update its address"
-                )
+            case Promote(promotion):
+                self._promotion(promotion)
+            case ApplySplit(split):
+                self._split(split, world.splits.get(split.name))
+            case Delete(RouteRef(name)):
+                self._add(route_id(name), "withdraw", "remove the route")
             case Delete(AddressRef(id)):
                 self._add(id, "withdraw", "remove its address")
             case Delete(WorkloadRef(name)) if world.workloads[name].role == "serving":
@@ -77,6 +89,30 @@ class Story:
             case Delete(ArtifactRef(key)):
                 for id in self._holders.get(key) or ("",):
                     self._add(id, "free", f"delete the weights {key}")
+
+    def _promotion(self, new: Promotion) -> None:
+        id, old = new.submission.id, self._start.promotion(new.submission.id)
+        if self._has(id, "start", "restart"):
+            self._add(id, "promote", "send it traffic")
+        elif old and old.plan.name != new.plan.name:
+            self._add(id, "promote", "send its traffic back to the revision on standby")
+        else:
+            self._add(id, "promote", "update its address")
+        if (
+            new.standby
+            and new.standby.promotion.plan.name != new.plan.name
+            and not (old and old.standby == new.standby)
+        ):
+            seconds = new.submission.serving.standby_seconds
+            self._add(id, "standby", f"keep the old service on standby for {seconds:g} s, with its GPUs")
+
+    def _split(self, new: Split, old: Split | None) -> None:
+        id, route = route_id(new.name), self._desired.routes.get(new.name)
+        if new.canary and route and (settings := route.canary):
+            until = f"for {settings.step_seconds:g} s and {settings.min_requests:,} requests"
+            self._add(id, "canary", f"try {new.canary.percent}% of the traffic on {in_words(new.canary.to)} {until}")
+        elif old is None or old.weights != new.weights:
+            self._add(id, "move", f"send all traffic to {in_words(new.weights)}")
 
     def _under_way(self, id: str, world: World) -> None:
         """A new service that was started before the forecast began is still a part of the change."""

@@ -1,6 +1,5 @@
 """Fills in what a file leaves out, from the schemas and from the fleet's `defaults`."""
 
-from reconciler.spec.route import CanarySettings, Route, blend_of
 import json
 from collections.abc import Mapping
 from functools import cache
@@ -9,6 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from reconciler.spec.route import CanarySettings, Route, blend_of
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
 

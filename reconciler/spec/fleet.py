@@ -1,11 +1,11 @@
 """A fleet as its files describe it, with the errors and warnings found in them."""
 
-from reconciler.spec.cases import CaseSet
-from reconciler.spec.route import Route, route_id
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from reconciler.spec.cases import CaseSet
+from reconciler.spec.route import Route, route_id
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
 

@@ -1,6 +1,5 @@
 """Names: deriving them from the paths of a fleet's files, and generating the next id for a model."""
 
-from reconciler.spec.route import route_id
 import hashlib
 import re
 from collections.abc import Collection, Iterable
@@ -8,6 +7,7 @@ from urllib.parse import quote
 
 from reconciler.spec.defaults import RESERVED_ID
 from reconciler.spec.fleet import EVALS_FOLDER, ROUTES_FOLDER, SUBMISSIONS_FOLDER
+from reconciler.spec.route import route_id
 
 _ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
 _FILE_NAME = re.compile(r"([^.].*)\.ya?ml", re.IGNORECASE | re.DOTALL)

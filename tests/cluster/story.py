@@ -23,9 +23,13 @@ class ClusterStory(Story):
 
     def configure(self):
         file = self.fleet / "reconciler.yaml"
-        file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | self.site.settings, sort_keys=False))
-        self.append(file, "", show=file.read_text())
+        self.write(file.name, yaml.safe_dump(yaml.safe_load(file.read_text()) | self.site.settings, sort_keys=False))
         self.git("init", "--quiet", "--bare", "--initial-branch=main", str(self.remote))
+
+    def share(self, folder):
+        for file in filter(Path.is_file, folder.rglob("*")):
+            self.site.minio.client().upload_file(file, self.site.bucket, f"checkpoints/{file.relative_to(folder)}")
+        return f"s3://{self.site.bucket}/checkpoints"
 
     def commit(self, subject):
         super().commit(subject)
@@ -43,7 +47,8 @@ class ClusterStory(Story):
         kinds = "inferenceservices,jobs,services,pods"
         print(f"\n$ kubectl get {kinds}")
         print(self.site.cluster.kubectl("get", "--namespace", self.site.namespace, kinds).rstrip() or "Nothing.")
-        print(f"\nThe bucket holds {len(self.site.minio.contents(self.site.bucket))} objects.", flush=True)
+        stored = [key for key in self.site.minio.contents(self.site.bucket) if not key.startswith("checkpoints/")]
+        print(f"\nThe store holds {len(stored)} objects.", flush=True)
 
 
 def main():

@@ -30,6 +30,7 @@ class Pass:
     gated: list
     arena: object
     gates: tuple
+    routes_before: dict
 
     def subjects(self, *methods):
         return {arguments[0] for method, arguments in self.writes if method in methods}
@@ -61,6 +62,7 @@ class Checker:
         self._gpus_stay_within_the_budget(p)
         self._the_queue_for_gpus_is_served_in_order(p)
         self._every_wait_ends_or_is_blocked(p)
+        self._a_route_keeps_targets_that_passed_their_gates(p)
 
     def _traffic_only_after_the_gate(self, p):
         self._passed |= {
@@ -150,6 +152,7 @@ class Checker:
         promoted |= {e.state.promotion.plan.name for e in p.entries_before.values() if e.state.promotion}
         staying = p.after.workloads.keys() - promoted - p.subjects("delete_workload")
         staying -= {promotion.superseded for promotion in p.promoted(p.before).values()}
+        staying -= _on_standby(p).keys()
         staying = {name for name in staying if p.after.workloads[name].role == "serving"}
         staying -= {
             name
@@ -190,8 +193,11 @@ class Checker:
             assert not p.tasks
             if len(promotions) == len(p.after.addresses):
                 remembered = [e.state.promotion for e in p.entries.values() if e.state.promotion]
-                assert p.after.workloads.keys() <= {x.plan.name for x in (*promotions, *remembered)}, "leaked a service"
+                kept = {x.plan.name for x in (*promotions, *remembered)}
+                kept |= {e.record.standby.name for e in p.entries.values() if e.record.standby}
+                assert p.after.workloads.keys() <= kept, "leaked a service"
             named = {key for x in promotions for key in (x.plan.artifact, x.previous_artifact)}
+            named |= {plan.artifact for name, plan in _on_standby(p).items() if name in p.after.workloads}
             for entry in p.entries.values():
                 if entry.record.status != "torndown":
                     named |= {entry.record.artifact and entry.record.artifact.key, entry.state.previous_artifact}
@@ -202,11 +208,11 @@ class Checker:
     def _a_converged_fleet_is_not_written_to(self, p):
         # With votes, or an age to reach, the time of a reading is news too.
         news = p.arena if p.fleet.settings.arena.retire.is_on or (p.arena and p.arena.standings) else None
-        state = (p.fleet, p.entries_before, p.before, p.artifacts_before, p.released, p.probes, news)
+        state = (p.fleet, p.entries_before, p.before, p.artifacts_before, p.released, p.probes, news, p.routes_before)
         if state == self._quiet:
             assert not p.writes, "wrote to a converged fleet"
-        # A push that failed is still to be done, and an unhealthy service may recover, by the passing of time alone.
-        unfinished = p.after.jobs or any(entry.record.unhealthy for entry in p.entries.values())
+        # By the passing of time alone a failed push is tried again, an unhealthy service recovers, and a standby ends.
+        unfinished = p.after.jobs or any(e.record.unhealthy or e.record.standby for e in p.entries.values())
         self._quiet = state if p.decision and p.decision.converged and not unfinished else None
 
     def _gpus_stay_within_the_budget(self, p):
@@ -230,7 +236,7 @@ class Checker:
 
     def _every_wait_ends_or_is_blocked(self, p):
         """In a pass that changes nothing, each wait must be for something that time will end."""
-        if p.decision is None or p.decision.actions or p.decision.entries:
+        if p.decision is None or p.decision.actions or p.decision.entries or p.decision.routes:
             return
         waits = {id: wait for id, wait in p.decision.waiting.items() if id in p.entries}
         moving = {id for id, wait in waits.items() if not (wait.blocked or wait.queued)}
@@ -243,6 +249,30 @@ class Checker:
             stopping = {each.owner for each in p.before.workloads.values() if each.run.is_live and not each.run.blocked}
             holders = {id for id, wait in waits.items() if not wait.blocked and _has_a_candidate(p, id)} | stopping
             assert len(holders) >= p.fleet.settings.loop.max_rollouts, "a blocked wait holds a rollout slot"
+
+    def _a_route_keeps_targets_that_passed_their_gates(self, p):
+        """Every promotion has passed its gates, by the first invariant. The world may delete one, but no pass may."""
+        has_file = p.fleet.routes.keys() | p.fleet.broken_routes.keys()
+        assert not p.subjects("delete_split") & has_file, "deleted a route that has a file"
+        for split in filter(None, (*p.before.splits.values(), *p.after.splits.values())):
+            assert not split.weights.keys() & p.subjects("withdraw"), "withdrew the target of a route"
+        for new in (arguments[0] for method, arguments in p.writes if method == "apply_split"):
+            old = p.before.splits.get(new.name) or getattr(p.routes_before.get(new.name), "split", None)
+            assert new.weights, "left a route with no target"
+            for id, share in new.weights.items():
+                if old is None or (share > old.weights.get(id, 0) and id not in old.stable):
+                    assert id in p.promoted(p.before), "gave traffic to what has not passed its gates"
+            if old and new.name not in p.fleet.routes:
+                assert new.stable == old.stable, "moved a route for an invalid file"
+
+
+def _on_standby(p):
+    promotions = (
+        *p.promoted(p.before).values(),
+        *p.promoted(p.after).values(),
+        *(e.state.promotion for e in p.entries_before.values()),
+    )
+    return {x.standby.promotion.plan.name: x.standby.promotion.plan for x in promotions if x and x.standby}
 
 
 def _has_a_clock(p, id):

@@ -13,6 +13,7 @@ from reconciler.checks.gates.stress.verdict import Stress
 from reconciler.core.types.artifact import ArtifactFile, Manifest, Model
 from reconciler.core.types.measures import Latency, Profile, Safety
 from reconciler.core.types.plans import ResolvePlan
+from reconciler.core.types.routes import Counts, StepCounts, Traffic
 from reconciler.core.types.world import Address, Operation, Probe, Reading, Run, Workload
 from reconciler.faults import Failure
 from reconciler.stored.v1.jobs import decode_report
@@ -59,7 +60,7 @@ class MemoryBackend:
 
     def __init__(self, store, clock):
         self.planner = LocalPlanner("test", store.uri)
-        self.jobs, self.workloads, self.addresses = {}, {}, {}
+        self.jobs, self.workloads, self.addresses, self.splits = {}, {}, {}, {}
         self.job_fate = self.workload_fate = lambda plan: None
         self.report = lambda plan: {"result": RESULTS.get(plan.manifest["args"][0])}
         self._store, self._clock, self._plans = store, clock, {}
@@ -92,7 +93,7 @@ class MemoryBackend:
         )
 
     def observe(self):
-        return Live(dict(self.jobs), dict(self.workloads), dict(self.addresses))
+        return Live(dict(self.jobs), dict(self.workloads), dict(self.addresses), dict(self.splits))
 
     def start_job(self, plan, owner, attempt):
         self._plans[plan.ref], run = plan, Run("running", self._clock(), attempt=attempt)
@@ -120,6 +121,12 @@ class MemoryBackend:
 
     def withdraw(self, id):
         self.addresses.pop(id, None)
+
+    def apply_split(self, split):
+        self.splits[split.name] = split
+
+    def delete_split(self, name):
+        self.splits.pop(name, None)
 
     def close(self):
         pass
@@ -173,6 +180,8 @@ class MemoryTasks:
             return STRESS, self.gate_fate(plan) or (TOO_SLOW if too_slow else None)
         if plan.gate == "fidelity":
             return FIDELITY, self.gate_fate(plan)
+        if plan.gate == "eval":
+            return {"cases": 1, "passed": 1, "score": 1.0, "summary": "It passed 1 of 1 cases."}, self.gate_fate(plan)
         verdict = plan.run(plan.candidate, lambda progress: None, Event())
         return verdict.figures, verdict.failure
 
@@ -209,3 +218,30 @@ class MemoryRatings:
         rows = {row.submission_id: row for row in self.standings(settings, entries)}
         self.seen = None if self.failing else Reading(self._clock(), rows)
         return self.seen
+
+
+class MemoryTraffic:
+    """Each tick, a route with a canary gets `requests`. A `faulty` target fails one in five of its share."""
+
+    def __init__(self, backend, clock):
+        self.requests, self.faulty, self.gap = 1000, set(), None
+        self._backend, self._clock, self._steps = backend, clock, {}
+
+    def tick(self):
+        def more(counts, blend, percent):
+            requests = self.requests * percent // 100
+            errors = counts.errors + requests // 5 * bool(self.faulty & blend.keys())
+            return Counts(counts.requests + requests, errors, 0, errors, 0)
+
+        for split in filter(None, self._backend.splits.values()):
+            if canary := split.canary:
+                old = self._steps.get(canary.step_id, StepCounts(canary.percent))
+                sides = (
+                    more(old.canary, canary.to, canary.percent),
+                    more(old.stable, split.stable, 100 - canary.percent),
+                )
+                self._steps[canary.step_id] = StepCounts(canary.percent, *sides)
+
+    def follow(self, steps, discover):
+        counts = {step: self._steps[step] for step in steps if step in self._steps}
+        return Traffic(self._clock(), counts, self.gap) if steps else None

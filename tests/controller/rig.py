@@ -9,17 +9,26 @@ from functools import partial
 import yaml
 
 from reconciler.controller.controller import Controller
+from reconciler.controller.observers.traffic import NoTraffic
 from reconciler.controller.platform import Platform
 from reconciler.faults import Outage
 from reconciler.git.plumbing.remote import Remote
 from reconciler.git.repository import Repository
 from reconciler.spec.defaults import overlay
 from tests.controller.invariants import Checker, Pass
-from tests.controller.memory import Clock, MemoryBackend, MemoryProbes, MemoryRatings, MemoryStore, MemoryTasks
+from tests.controller.memory import (
+    Clock,
+    MemoryBackend,
+    MemoryProbes,
+    MemoryRatings,
+    MemoryStore,
+    MemoryTasks,
+    MemoryTraffic,
+)
 
 READS = {"observe", "list", "fetch"}
 WRITES = {"start_job", "delete_job", "start_workload", "update_workload", "delete_workload", "promote", "withdraw"}
-WRITES |= {"delete", "record"}
+WRITES |= {"apply_split", "delete_split", "delete", "record"}
 
 
 class Killed(BaseException):
@@ -53,6 +62,8 @@ class _TaskSpy:
 class Rig:
     """`faults` makes a method of the backend, the store or git raise. `counts` are the effects so far."""
 
+    traffic = NoTraffic()
+
     def __init__(self, folder, connect, make_tasks, clock=time.time, foreign=lambda: None, **settings):
         self.folder = folder
         self.faults, self.counts, self.kill_after, self.gates = {}, Counter(), None, 0
@@ -71,6 +82,7 @@ class Rig:
         self.tasks = self._make_tasks()
         self.controller = Controller(_Spy(self.repository, self), self._spied, _TaskSpy(self.tasks, self), self._clock)
         self.probes.tallies, self.controller.probes, self.controller.ratings = {}, self.probes, self.ratings
+        self.controller.traffic = self.traffic
 
     def close(self):
         if self.controller:
@@ -101,11 +113,15 @@ class Rig:
     def delete(self, *ids):
         return self.write({f"submissions/{id}.yaml": None for id in ids})
 
+    def route(self, name="chat", **fields):
+        """Writes the route anew or, without fields, deletes it."""
+        return self.write({f"routes/{name}.yaml": yaml.safe_dump(fields) if fields else None})
+
     def revert(self):
         self.git("revert", "--no-edit", "HEAD")
 
     def record(self, id="a"):
-        return self.repository.status.entries[id].record
+        return self.repository.status.records[id]
 
     def standing(self, id="a"):
         return self.record(id).status, self.record(id).reason
@@ -119,7 +135,7 @@ class Rig:
         decision, entries, tasks = None, None, self.tasks.observe()
         try:
             self.controller.fetch()
-            entries = self.repository.status.entries
+            entries, self._routes = self.repository.status.entries, self.repository.status.routes
             decision = self.controller.run_pass(allow_prune=allow_prune)
             self.gates += sum(plan.gate == "stress" for plan in self.gated)
             return decision
@@ -193,6 +209,7 @@ class Rig:
                 gated=self.gated,
                 arena=self.ratings.seen,
                 gates=self.controller.gates,
+                routes_before=self._routes,
             )
         )
 
@@ -204,6 +221,7 @@ class MemoryRig(Rig):
         self.clock, self.store = Clock(), MemoryStore()
         self.backend = MemoryBackend(self.store, self.clock)
         self.tasks, self._waits = MemoryTasks(self.clock), 0
+        self.traffic = MemoryTraffic(self.backend, self.clock)
         platform = Platform(self.backend, self.store, gpu_budget=gpu_budget)
         super().__init__(folder, lambda _: platform, lambda: self.tasks, self.clock, **settings)
 
@@ -214,6 +232,7 @@ class MemoryRig(Rig):
         self.backend.tick()
         self.tasks.tick()
         self.probes.tick()
+        self.traffic.tick()
 
     def spend(self, seconds, passes=3):
         for _ in range(passes):

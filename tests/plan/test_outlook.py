@@ -130,7 +130,7 @@ def test_a_fetched_status_branch_gives_the_pins_though_the_hub_has_moved_on(user
     outlook = against_base(user.folder, "main")
     settings, entry = outlook.fleet.settings, outlook.forecast.after.entries["a"]
     mirror = Mirror(tmp_path / "mirror.git", Remote(str(user.folder)))
-    StatusBranch(mirror).commit(settings.git, {"a": replace(entry, rendered=())}, Placement.of(settings))
+    StatusBranch(mirror).commit(settings.git, {"a": replace(entry, rendered=())}, Placement.of(settings), {})
     mirror.close()
     user.git("update-ref", "refs/remotes/origin/status", "status")
     user.git("branch", "-D", "status")

@@ -5,15 +5,19 @@ from tests.simulation.world import DOOMED, SETTINGS
 
 MAX_PASSES = 150
 _AWAITED = {
-    "WaitingForRewardModel": lambda submission, settings: submission.reward_model,
-    "WaitingForScorer": lambda submission, settings: settings.safety.scorer,
-    "WaitingForBaseline": lambda submission, settings: submission.gates.fidelity.baseline,
+    "WaitingForRewardModel": lambda submission, settings: [submission.reward_model],
+    "WaitingForScorer": lambda submission, settings: [settings.safety.scorer],
+    "WaitingForBaseline": lambda submission, settings: [
+        submission.gates.fidelity.baseline,
+        submission.gates.eval.baseline,
+    ],
 }
 
 
 def converge(sim):
     """Mends the settings, and then lifts in turn whatever a person would have to: suspend, the guard, a failure."""
     sim.calm()
+    _mend_routes(sim)
     settings = sim.remote.tip.fleet.settings
     if settings is None or settings.suspend or SETTINGS not in sim.remote.tip.files:
         sim.configure(suspend=False, **{} if settings else {"safety": {"scorer": None}})
@@ -23,7 +27,7 @@ def converge(sim):
     if suspended := [id for id, submission in _files(sim).items() if submission.suspend]:
         sim.edit(suspended, suspend=False)
         settle(sim)
-    if any(entry.record.reason == "PruneHeld" for entry in sim.remote.status.entries.values()):
+    if any(record.reason == "PruneHeld" for record in sim.remote.status.records.values()):
         settle(sim, allow_prune=True)
     sim.ever_harmed = sim.harmed
     if struck := _check(sim):
@@ -37,14 +41,23 @@ def converge(sim):
     assert sim.counts.total() == writes
 
 
+def _mend_routes(sim):
+    """A canary that has lost its file or its target has no end but a person's revert."""
+    sim.step()
+    for name, split in sim.backend.splits.items():
+        if split and split.canary and name in sim.remote.tip.fleet.broken_routes:
+            sim.route(name, None)
+
+
 def settle(sim, allow_prune=False):
     idle = 0
     for _ in range(MAX_PASSES):
         decision = sim.step(seconds=min(5 * 8**idle, 7200), allow_prune=allow_prune)
         assert decision, "a pass failed with no fault"
-        if decision.converged and not any(entry.record.unhealthy for entry in _answering(sim)):
+        on_standby = any(entry.record.standby for entry in sim.remote.status.entries.values())
+        if decision.converged and not on_standby and not any(entry.record.unhealthy for entry in _answering(sim)):
             return
-        idle = 0 if decision.actions or decision.entries else idle + 1
+        idle = 0 if decision.actions or decision.entries or decision.routes else idle + 1
     raise AssertionError(f"never converged: {decision}")
 
 
@@ -74,7 +87,8 @@ def _check(sim):
             assert (record.status, record.stage) == ("failed", "validate"), f"an invalid file passed: {record}"
         elif record.reason == "InUse":
             users = (address.promotion.submission.reward_model for address in live.addresses.values())
-            assert id in users, f"kept for nobody: {record}"
+            targets = (target for split in live.splits.values() if split for target in split.weights)
+            assert id in (*users, *targets), f"kept for nobody: {record}"
         elif submission is None or submission.state != "active" or retired:
             state = submission.state if submission else "torndown"
             if submission and retired and state != "torndown":
@@ -90,8 +104,8 @@ def _check(sim):
             assert promotion.submission == submission, f"serves another version: {record}"
             assert record.serving, f"deployed and not serving: {record}"
         elif record.reason in _AWAITED:
-            peer = entries[_AWAITED[record.reason](submission, fleet.settings)].record
-            assert not peer.serving, f"waits for a peer that serves: {record}"
+            peers = set(filter(None, _AWAITED[record.reason](submission, fleet.settings))) - {id}
+            assert not all(entries[peer].record.serving for peer in peers), f"waits for a peer that serves: {record}"
         elif record.status == "pending":
             assert record.reason == "OverGpuBudget", f"left pending: {record}"
             need = (submission.serving.gpu_count or 1) * submission.serving.max_replicas
@@ -105,7 +119,29 @@ def _check(sim):
             struck.append(id)
         if promotion:
             _check_promoted(sim, record, promotion, services)
+    _check_routes(sim)
     return struck
+
+
+def _check_routes(sim):
+    fleet, splits, status = sim.remote.tip.fleet, sim.live.splits, sim.remote.status
+    assert fleet.routes.keys() | fleet.broken_routes.keys() | splits.keys() <= status.routes.keys(), "lost a record"
+    for name, record in status.routes.items():
+        route, split = fleet.routes.get(name), splits.get(name)
+        assert record.split == split, f"the record names another split: {record}"
+        if name in fleet.broken_routes:
+            assert record.reason == "InvalidRoute", f"an invalid route passed: {record}"
+        elif route is None:
+            assert (record.status, name in splits) == ("torndown", False), f"a deleted route is left: {record}"
+        elif record.status == "deployed":
+            assert split.weights == route.to, f"not where its file says: {record}"
+        elif record.reason == "WaitingForTarget":
+            targets = [status.entries[id].record for id in route.to]
+            waits = (each.reason not in ("Deployed", "Recovered") or not each.serving for each in targets)
+            assert any(waits), f"waits for targets that are deployed: {record}"
+        else:
+            assert record.reason in ("RolledBack", "TooLittleTraffic"), f"stuck: {record}"
+            assert split.canary is None, f"a canary that failed has traffic: {record}"
 
 
 def _check_promoted(sim, record, promotion, services):

@@ -11,7 +11,7 @@ from hypothesis.strategies import sampled_from
 from reconciler.controller import controller
 from reconciler.core.decide import decide
 from tests.simulation.ending import converge, settle
-from tests.simulation.world import DOOMED, SETTINGS, SYSTEMS, Simulation, path_of
+from tests.simulation.world import CASES, DOOMED, SETTINGS, SYSTEMS, Simulation, path_of
 
 STEPS = 12
 # Mostly the same two, so that changes pile up on one submission.
@@ -30,6 +30,9 @@ EDITS = [
     *({"serving": {"gpu_count": count}} for count in (2, 1)),
     *({"serving": {"max_replicas": count}} for count in (2, 1)),
     *({"serving": {"rollout": kind}} for kind in ("replace", "surge")),
+    *({"serving": {"standby_seconds": seconds}} for seconds in (600, 20, 0)),
+    {"gates": {"eval": {"cases": "set"}}},
+    {"gates": {"eval": {"cases": "set", "baseline": "b"}}},
 ]
 STATES = [*({"state": s} for s in ("inactive", "active", "torndown")), {"suspend": True}, {"suspend": False}]
 SETTINGS_EDITS = [
@@ -43,13 +46,18 @@ SETTINGS_EDITS = [
     {"arena": {"retire": {"after_days": 0.0001, "teardown_after_days": 0.01, "keep_best": 0}}},
     {"arena": {"retire": {"after_days": 0.0001, "keep_best": 1}}},
 ]
+TARGETS = ["b", "a", "b", "a", "c", {"a": 1, "b": 3}]
+CANARIES = [
+    None,
+    *({"steps": [10, 50], "step_seconds": 8, "on_silence": then} for then in ("wait", "promote", "roll_back")),
+]
 JUDGE = "j"
 NEEDS_A_JUDGE = [
     {"reward_model": JUDGE, "generation_params": {"best_of": 2}},
     {"gates": {"safety": {"min_score": 0.8}}},
     {},
 ]
-SPELLS = [*SYSTEMS, "hub", "database", "slow", "stale fetch", "stale observe", "stale list"]
+SPELLS = [*SYSTEMS, "hub", "database", "slow", "stale fetch", "stale observe", "stale list", "silence", "counters"]
 SPELLS += [f"dying {stage}" for stage in ("resolve", "pack", "deploy", "gate")]
 
 
@@ -63,10 +71,13 @@ class Fleet(RuleBasedStateMachine):
         spare_gpus=sampled_from([None, 0, 1, 2]),
         rollout=sampled_from(["surge", "replace"]),
         passes=sampled_from([None, None, 1, 4]),
+        standby=sampled_from([0, 0, 600]),
+        routed=sampled_from([False, True, True]),
     )
-    def start(self, ids, spare_gpus, rollout, passes):
+    def start(self, ids, spare_gpus, rollout, passes, standby, routed):
         self.sim = Simulation(None if spare_gpus is None else len(ids) + spare_gpus)
-        self.sim.edit(ids, serving={"rollout": rollout})
+        self.sim.write({CASES: "input,target\nHi,Hello\n", "routes/r.yaml": "to: a" if routed else None})
+        self.sim.edit(ids, serving={"rollout": rollout, "standby_seconds": standby})
         self.sim.step(passes) if passes else settle(self.sim)
 
     @rule(id=IDS, fields=sampled_from(EDITS), passes=PASSES)
@@ -92,6 +103,30 @@ class Fleet(RuleBasedStateMachine):
         self.sim.edit(JUDGE, model_repo="acme/judge", task="classify", **judge)
         self.sim.configure(safety={"scorer": JUDGE})
         self.sim.edit(id, **fields)
+        self.sim.step(passes)
+
+    @rule(
+        name=sampled_from("rrrs"),
+        to=sampled_from(TARGETS),
+        canary=sampled_from(CANARIES),
+        faulty=sampled_from(["", "", "a", "b"]),
+        passes=sampled_from([2, 0, 1, 4, 8]),
+    )
+    def move_route(self, name, to, canary, faulty, passes):
+        self.sim.route(name, {"to": to} | ({"canary": canary} if canary else {}))
+        self.sim.traffic.faulty = set(faulty)
+        self.sim.step(passes)
+
+    @rule(
+        how=sampled_from(["delete", "break", "loses its address", "address is damaged", "cases change"]), passes=PASSES
+    )
+    def mistreat_route(self, how, passes):
+        if how == "cases change":
+            self.sim.write({CASES: f"input,target\nHi,{self.sim.passes}\n"})
+        elif how in ("delete", "break"):
+            self.sim.route("r", None if how == "delete" else "to: [")
+        elif self.sim.backend.splits.pop("r", None) and how == "address is damaged":
+            self.sim.backend.splits["r"] = None
         self.sim.step(passes)
 
     @rule(id=IDS, part=sampled_from(["record", "record", "state", None]), passes=PASSES)
@@ -162,13 +197,14 @@ class Fleet(RuleBasedStateMachine):
         if self.sim and sys.exc_info()[0] is None:
             converge(self.sim)
             self.totals.update(histories=1, passes=self.sim.passes, effects=self.sim.counts.total())
+            self.totals.update(splits=self.sim.counts["apply_split"])
 
 
-def decide_both_ways(*arguments):
+def decide_both_ways(*arguments, **named):
     """The cache is the last argument."""
-    decision = decide(*arguments)
+    decision = decide(*arguments, **named)
     if arguments[-1].steps:
-        assert decision == decide(*arguments[:-1]), "the cache changed a decision"
+        assert decision == decide(*arguments[:-1], **named), "the cache changed a decision"
     return decision
 
 

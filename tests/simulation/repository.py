@@ -8,8 +8,9 @@ from reconciler.core.types.desired import Desired
 from reconciler.faults import Terminal
 from reconciler.git.status.branch import Status
 from reconciler.git.status.entries import decode_entry
-from reconciler.spec.fleet import File
+from reconciler.spec.fleet import File, route_ids
 from reconciler.spec.loading.loader import load_fleet
+from reconciler.spec.route import route_id
 from reconciler.stored.v1.record import encode_record
 from reconciler.stored.v1.state import encode_state
 from reconciler.stored.v1.submission import version_of
@@ -73,9 +74,12 @@ class MemoryRemote:
     def revert(self):
         return self.commit(dict.fromkeys(self.tip.files) | (self.tip.parent or self.tip).files)
 
-    def push_status(self, changed, placement):
+    def push_status(self, changed, placement, routes=()):
         entries = {**self.status.entries, **{id: replace(entry, rendered=()) for id, entry in changed.items()}}
-        self._status_before, self.status = self.status, Status(self._name(), entries, placement)
+        self._status_before, self.status = (
+            self.status,
+            Status(self._name(), entries, placement, self.status.routes | dict(routes)),
+        )
         return self.status
 
     def lose_status(self):
@@ -120,20 +124,31 @@ class MemoryRepository:
 
     def desired(self, live, allow_prune):
         commit, fleet, settings, entries = self._commit, self.fleet, self.settings, self.status.entries
-        ids = fleet.submissions.keys() | fleet.broken.keys() | entries.keys() | live
+        ids = (
+            fleet.submissions.keys()
+            | fleet.broken.keys()
+            | entries.keys()
+            | live
+            | route_ids(fleet, self.status.routes)
+        )
         versions = {id: commit.version(id) for id in ids}
         sources = {
             id: e.record.source_commit for id, e in entries.items() if e.state.version == versions[id] and not e.damage
+        }
+        sources |= {
+            route_id(name): r.source_commit
+            for name, r in self.status.routes.items()
+            if r.version == versions[route_id(name)]
         }
         sources |= {id: commit.last_change(id) for id in ids - sources.keys()}
         released = ids if allow_prune else ()
         if not allow_prune and (allow := settings.prune.allow):
             for allowed in (c for c in commit.ancestry() if c.name.startswith(allow)):
                 released = {id for id in ids if allowed.version(id) == "absent"}
-        return Desired(settings, fleet.submissions, fleet.broken, versions, sources, frozenset(released))
+        return Desired.of(fleet, versions, sources, released)
 
-    def record(self, changed):
-        self.status = self._remote.push_status(changed, Placement.of(self.settings))
+    def record(self, changed, routes=()):
+        self.status = self._remote.push_status(changed, Placement.of(self.settings), routes)
 
     def close(self):
         pass

@@ -1,4 +1,4 @@
-"""Five safeguards, and how to take each out. A simulation that passes without one proves nothing about it."""
+"""Six safeguards, and how to take each out. A simulation that passes without one proves nothing about it."""
 
 from dataclasses import dataclass, replace
 from unittest.mock import patch
@@ -7,6 +7,7 @@ from reconciler.controller.controller import Controller
 from reconciler.core import subjects
 from reconciler.core.budget.gpus import GpuLedger
 from reconciler.core.rollout import revision, stages
+from reconciler.core.snapshot import Snapshot
 from reconciler.faults import Outage
 from tests.controller.memory import MemoryStore
 from tests.simulation.machine import simulate
@@ -62,10 +63,15 @@ def _no_gpu_budget():
     return patch.object(GpuLedger, "take", lambda self, gpus: None)
 
 
+def _no_hold_on_targets():
+    return patch.object(Snapshot, "routes_by_target", {})
+
+
 SAFEGUARDS = {
     "the gate before promotion": Safeguard(_no_gate, "promoted with no gate"),
     "a failed read stops the pass": Safeguard(_failed_read_taken_for_empty, "wrote after a failed read"),
     "the pruning guard": Safeguard(_no_pruning_guard, "pruned past the guard"),
     "the pin is committed before work": Safeguard(_work_before_the_pin_is_committed, "a pin before its commit"),
     "the GPU budget": Safeguard(_no_gpu_budget, "over the GPU budget"),
+    "a route holds its targets": Safeguard(_no_hold_on_targets, "withdrew the target of a route"),
 }

@@ -39,7 +39,8 @@ def main():
         totals = sum((share.result() for share in shares), Counter())
         print(
             f"No violation in {totals['histories']:,} histories: {totals['passes']:,} passes, {totals['effects']:,} "
-            f"effects, {totals['histories'] / totals['seconds']:.0f} histories a second of CPU.",
+            f"effects, of which {totals['splits']:,} moved a route, "
+            f"{totals['histories'] / totals['seconds']:.0f} histories a second of CPU.",
             flush=True,
         )
         found = {name: pool.submit(_without, name, options.seed) for name in SAFEGUARDS}

@@ -8,6 +8,7 @@ def test_no_history_breaks_an_invariant_and_each_converges():
     totals = simulate(120, 0)
     assert totals["histories"] >= 120
     assert totals["effects"] > 10 * totals["histories"]
+    assert totals["splits"] > totals["histories"] / 2
 
 
 def test_the_simulation_fails_without_the_gate():

@@ -12,7 +12,7 @@ from tests.controller.memory import HANGS
 from tests.controller.rig import READS, WRITES, Killed, MemoryRig
 from tests.simulation.repository import MemoryRemote, MemoryRepository
 
-SETTINGS = "reconciler.yaml"
+SETTINGS, CASES = "reconciler.yaml", "evals/set.csv"
 DOWN = Outage("Down", "It is down.")
 BROKEN = Failure("terminal", "Broken", "It cannot work.")
 DIED = Failure("retry", "ServerDied", "It died.")
@@ -89,6 +89,10 @@ class Simulation(MemoryRig):
     def edit(self, ids, **fields):
         return self.write({path: self.edited(path, fields) for path in map(path_of, ids)})
 
+    def route(self, name, fields):
+        """`fields` may be the text of the file, or None to delete it."""
+        return self.write({f"routes/{name}.yaml": json.dumps(fields) if isinstance(fields, dict) else fields})
+
     def revert(self):
         self.remote.revert()
 
@@ -100,6 +104,9 @@ class Simulation(MemoryRig):
             self.backend.tick()
             self.tasks.tick()
             self.probes.tick()
+            self.traffic.requests = 0 if "silence" in self.spells else 1000
+            self.traffic.gap = "A gateway is down." if "counters" in self.spells else None
+            self.traffic.tick()
             self.faults = {name: DOWN for system in self.spells for name in SYSTEMS.get(system, ())}
             self.ratings.failing = "database" in self.spells
             self.remote.lagging = "stale fetch" in self.spells

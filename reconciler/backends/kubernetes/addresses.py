@@ -1,7 +1,5 @@
 """Reads the gateway's targets from the annotations of a fleet's Services."""
 
-from reconciler.backends.kubernetes.routes import route_in
-from reconciler.core.types.routes import Split
 from collections.abc import Mapping
 from contextlib import suppress
 from threading import Event, Lock
@@ -12,8 +10,10 @@ from reconciler.backends.kubernetes.client.api import Api
 from reconciler.backends.kubernetes.client.informer import Informer
 from reconciler.backends.kubernetes.client.kinds import SERVICES
 from reconciler.backends.kubernetes.drivers.driver import service_name
+from reconciler.backends.kubernetes.routes import route_in
 from reconciler.core.names import address_name
 from reconciler.core.types.plans import Document
+from reconciler.core.types.routes import Split
 from reconciler.faults import CannotRun
 
 # Only a read notices that the watch has fallen silent, so there is one this often even if nothing changes.
@@ -56,7 +56,9 @@ class ClusterAddresses:
             decoded = {}
             for service in self._informer.last_known():
                 known = self._decoded.get(name := labels.name_of(service))
-                decoded[name] = known if known and known[0] is service else (service, self._split(service) or self._target(service))
+                decoded[name] = (
+                    known if known and known[0] is service else (service, self._split(service) or self._target(service))
+                )
             self._decoded = decoded
             self.targets = {each.id: each for _, each in decoded.values() if isinstance(each, Target)}
             self.splits = {each.name: each for _, each in decoded.values() if isinstance(each, Split)}

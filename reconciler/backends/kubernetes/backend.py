@@ -1,8 +1,5 @@
 """The Kubernetes backend: a Job for each job, a driver's object for each workload, a Service for each address."""
 
-from reconciler.backends.kubernetes.routes import route_manifest
-from reconciler.core.types.routes import Split
-from reconciler.stored.v1.routes import store_split
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -21,13 +18,16 @@ from reconciler.backends.kubernetes.inventory import Inventory, Objects, take_in
 from reconciler.backends.kubernetes.labels import annotation, dig, name_of
 from reconciler.backends.kubernetes.rendering import manifests
 from reconciler.backends.kubernetes.rendering.planner import KubernetesPlanner
+from reconciler.backends.kubernetes.routes import route_manifest
 from reconciler.core.types.plans import Document, JobPlan, WorkloadPlan
 from reconciler.core.types.refs import OperationRef
+from reconciler.core.types.routes import Split
 from reconciler.core.types.world import Address, Attempt, Operation, Promotion, Run, Workload
 from reconciler.faults import Terminal
 from reconciler.stored.v1.codec import copy_as
 from reconciler.stored.v1.jobs import StoredAttempt, decode_report
 from reconciler.stored.v1.promotion import StoredPin, load_pin, load_role, store_pin, store_promotion
+from reconciler.stored.v1.routes import store_split
 
 
 class KubernetesBackend:

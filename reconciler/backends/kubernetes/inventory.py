@@ -4,7 +4,6 @@ KServe copies our labels and annotations to what it makes, and people copy manif
 its name is also the one that its annotations lead to.
 """
 
-from reconciler.backends.kubernetes.routes import route_in
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -19,6 +18,7 @@ from reconciler.backends.kubernetes.diagnosis.runs import created, is_going
 from reconciler.backends.kubernetes.drivers import DRIVERS
 from reconciler.backends.kubernetes.drivers.driver import Server, service_name
 from reconciler.backends.kubernetes.labels import annotation, dig, name_of
+from reconciler.backends.kubernetes.routes import route_in
 from reconciler.core import names
 from reconciler.core.types.plans import Document
 from reconciler.core.types.refs import OperationRef

@@ -3,9 +3,9 @@
 The client is slow to import, and commands such as `status` never call the cluster. So each method imports what it uses.
 """
 
-from functools import partial
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 
 from reconciler.backends.addresses import Addresses
 from reconciler.backends.preflight import Check, checked_all
@@ -39,7 +39,9 @@ class KubernetesProvider(Provider):
         backend = KubernetesBackend(cluster, KubernetesPlanner(settings, fleet.templates), settings.loop.retries)
         folders = tuple(locate_folders(state_dir.locate("."), settings.models.folders))
         budget, gateways = settings.kubernetes.gpu_budget, partial(gateways_in, cluster)
-        return Platform(backend, store, folders, budget, busy_seconds=2, follow=backend.follow, writers=8, gateways=gateways)
+        return Platform(
+            backend, store, folders, budget, busy_seconds=2, follow=backend.follow, writers=8, gateways=gateways
+        )
 
     def leader_lock(self, state_dir: FleetDirectory, settings: Settings) -> LeaderLock:
         from reconciler.backends.kubernetes.client.api import Api

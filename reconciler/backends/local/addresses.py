@@ -1,6 +1,5 @@
 """Reads the gateway's targets from the local backend's address files."""
 
-from reconciler.core.types.routes import Split
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import Any
 
 from reconciler.backends.addresses import Target, read_promotion, read_split
 from reconciler.backends.local import files
+from reconciler.core.types.routes import Split
 from reconciler.core.types.world import Promotion
 from reconciler.faults import CannotRun
 

@@ -1,7 +1,5 @@
 """The local backend: a folder for each process, and a file for each address."""
 
-from reconciler.core.types.routes import Split
-from reconciler.stored.v1.routes import store_split
 import os
 import signal
 import socket
@@ -26,6 +24,7 @@ from reconciler.backends.logs import clean_lines, last_lines, with_log
 from reconciler.core.digests import digest
 from reconciler.core.types.plans import JobPlan, WorkloadPlan
 from reconciler.core.types.refs import OperationRef
+from reconciler.core.types.routes import Split
 from reconciler.core.types.world import Address, Attempt, Operation, Promotion, Run, Workload
 from reconciler.faults import Failure
 from reconciler.store.space import disk_full
@@ -33,6 +32,7 @@ from reconciler.stored.v1.codec import copy_as
 from reconciler.stored.v1.jobs import StoredAttempt, StoredJobPlan, decode_report, job_key, job_ref
 from reconciler.stored.v1.processes import JobSpec, ServerSpec, Started
 from reconciler.stored.v1.promotion import load_plan, store_plan, store_promotion
+from reconciler.stored.v1.routes import store_split
 
 _SPEC = "spec.json"
 _REPORT = "report.json"

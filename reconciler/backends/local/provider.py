@@ -1,12 +1,12 @@
 """The provider for fleets that run as processes on this machine."""
 
-from functools import partial
-from reconciler.backends.gateways import on_this_machine
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 from reconciler.backends.addresses import Addresses
+from reconciler.backends.gateways import on_this_machine
 from reconciler.backends.local.addresses import LocalAddresses
 from reconciler.backends.local.backend import LocalBackend, clear_leftovers, is_running
 from reconciler.backends.local.planner import LocalPlanner

@@ -14,7 +14,9 @@ from reconciler.prompts.truncation import DoesNotFit, fit_chat, fit_prompt, whol
 from reconciler.spec.submission import Submission
 
 
-def chat_request(load: LoadGenerator, model: str, submission: Submission, chat: Chat, *, vllm_fields: bool = True) -> Request:
+def chat_request(
+    load: LoadGenerator, model: str, submission: Submission, chat: Chat, *, vllm_fields: bool = True
+) -> Request:
     """Raises `DoesNotFit` for a conversation that the gateway would refuse as too long, and `RequestFailed`."""
     fit = _formatted if submission.formatter else _for_template
     prompt = asyncio.run(fit(load, model, submission, chat))

@@ -170,7 +170,11 @@ def read_reply(request: Request, outcome: Response | RequestError) -> Reply | Re
     if any(choice.finish_reason in ("abort", "error") for choice in body.choices):
         return RequestError("error", f"the server gave up on a reply: {excerpt(text)}")
     candidates = tuple(
-        Candidate(each.text, each.finish_reason == "length", isinstance(each, _ChatChoice) and bool(each.text) and not each.message.content)
+        Candidate(
+            each.text,
+            each.finish_reason == "length",
+            isinstance(each, _ChatChoice) and bool(each.text) and not each.message.content,
+        )
         for each in body.choices
     )
     usage = body.usage or _Usage()

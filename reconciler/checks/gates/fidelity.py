@@ -107,7 +107,11 @@ def run_fidelity(
     gate = submission.gates.fidelity
     if submission.task != "generate" or (gate.max_perplexity is None and gate.baseline is None and baseline is None):
         return None, None
-    absent = "No other revision serves." if gate.baseline == submission.id else f"The baseline {gate.baseline} is not deployed."
+    absent = (
+        "No other revision serves."
+        if gate.baseline == submission.id
+        else f"The baseline {gate.baseline} is not deployed."
+    )
     note = absent if gate.baseline and baseline is None else None
     if baseline and baseline[1].task != "generate":
         note = f"The baseline {baseline[1].id} is a classifier, which has no perplexity."

@@ -1,7 +1,7 @@
 """The gates that a new revision must pass, in the order in which they run. The cheaper ones go first."""
 
-from reconciler.checks.gates.evaluation.gate import EvaluationCheck
 from reconciler.checks.gates.embedding import EmbeddingCheck
+from reconciler.checks.gates.evaluation.gate import EvaluationCheck
 from reconciler.checks.gates.fidelity import FidelityCheck
 from reconciler.checks.gates.safety import SafetyScore
 from reconciler.checks.gates.stress.gate import StressCheck

@@ -36,7 +36,8 @@ class SafetyScore(Gate):
                 return step + stalled("gate", failure)
             case Scored(result=result) if result and result.score < least:
                 safe = f"{round(result.score * result.samples)} of {result.samples} replies were judged safe"
-                message = f"{safe}, a score of {result.score:.3f}, and min_score is {least:g}. Submit another model, or change its formatter."
+                message = f"{safe}, a score of {result.score:.3f}, and min_score is {least:g}."
+                message += " Submit another model, or change its formatter."
                 message += "".join(f"\nJudged unsafe: {reply}" for reply in result.unsafe_replies)
                 return step + stalled("gate", Failure("terminal", "Unsafe", message))
         return step

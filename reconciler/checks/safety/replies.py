@@ -1,19 +1,16 @@
 """A served model's replies to conversations, formatted, cut and sampled as the gateway would."""
 
-from reconciler.checks.client.chats import chat_request
-import asyncio
 from dataclasses import replace
 
-from reconciler.checks.client.completions import completion_request, read_reply
+from reconciler.checks.client.chats import chat_request
+from reconciler.checks.client.completions import read_reply
 from reconciler.checks.client.load import LoadGenerator
-from reconciler.checks.client.messages import Request
-from reconciler.checks.client.tokens import RequestFailed, or_raise, send_with_retries, tokenize, tokenize_chat
+from reconciler.checks.client.tokens import RequestFailed, or_raise, send_with_retries
 from reconciler.checks.gates.stress.judging import diagnose
 from reconciler.checks.gates.stress.traffic import Target
 from reconciler.faults import Outage, Retry, Terminal
-from reconciler.prompts import starts_with_bos
-from reconciler.prompts.body import Chat, Turn
-from reconciler.prompts.truncation import DoesNotFit, fit_chat, fit_prompt
+from reconciler.prompts.body import Chat
+from reconciler.prompts.truncation import DoesNotFit
 
 
 def replies_to(load: LoadGenerator, target: Target, chats: list[Chat]) -> list[str]:
@@ -21,7 +18,9 @@ def replies_to(load: LoadGenerator, target: Target, chats: list[Chat]) -> list[s
     params = replace(target.submission.generation_params, best_of=1, overflow="truncate")
     submission = replace(target.submission, generation_params=params)
     try:
-        requests = [chat_request(load, target.model, submission, chat, vllm_fields=target.vllm_fields) for chat in chats]
+        requests = [
+            chat_request(load, target.model, submission, chat, vllm_fields=target.vllm_fields) for chat in chats
+        ]
         return [
             or_raise(reply).candidates[0].text for reply in map(read_reply, requests, send_with_retries(load, requests))
         ]

@@ -1,6 +1,5 @@
 """The safety score: the share of a model's replies that a scorer judges safe."""
 
-from reconciler.checks.client.messages import excerpt
 import hashlib
 import math
 import random
@@ -11,6 +10,7 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from reconciler.checks.client.load import LoadGenerator
+from reconciler.checks.client.messages import excerpt
 from reconciler.checks.gates.stress.traffic import Target
 from reconciler.checks.safety.conversations import read_conversations
 from reconciler.checks.safety.replies import replies_to

@@ -16,21 +16,20 @@ import httpx2
 from rich.console import Console
 from rich.text import Text
 
+from reconciler.cli.demo.fine_tune import CASES, swap_roles
 from reconciler.cli.inspecting.views import plain
 from reconciler.faults import Terminal
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-SMALL_GATE = """\
-generation_params: {max_input_tokens: 256, max_output_tokens: 16}
+FINE_TUNE = "demo/smollm2-tuned"
+SUBMISSION = """\
+model_repo: {model}
+quantization: fp8
+generation_params: {{max_input_tokens: 256, max_output_tokens: 16}}
 gates:
-  stress:
-    requests: 5
-"""
-# The dtype makes it a new service, which has to start beside the old one.
-BAD_UPDATE = """\
-    rounds: 1
-    max_p50_seconds: 0.001
-serving: {args: {dtype: float32}}
+  stress: {{requests: 5}}
+  fidelity: {{baseline: chat_v1}}
+  eval: {{cases: capitals}}
 """
 
 
@@ -42,30 +41,35 @@ class Story:
     env: dict[str, str]
 
     def tell(self) -> None:
-        heading("Make a fleet, and submit a model in FP8")
+        heading("Make a fleet: a model in FP8, the team's cases, and a name for clients")
         self.reconciler("init", capture=True)
         self.configure()
-        file = self.fleet / self.reconciler("new", MODEL, "--quantization", "fp8", capture=True).strip()
-        # `new` has written token limits that suit the model. Lower ones keep the demo short.
-        file.write_text(file.read_text().partition("generation_params:")[0])
-        self.append(file, SMALL_GATE, show=file.read_text())
-        self.commit(f"Add {file.stem}")
+        self.write("submissions/chat_v1.yaml", SUBMISSION.format(model=MODEL))
+        self.write("evals/capitals.csv", CASES, lines=4)
+        self.write("routes/chat.yaml", "to: chat_v1\n")
+        self.commit("Add chat")
 
         heading("The loop packs it, serves it and gates it")
         self.reconciler("sync")
         self.ask("What is the capital of France?")
 
-        heading("Commit an update that cannot pass its gate")
-        self.append(file, BAD_UPDATE)
-        self.commit(f"Ask {file.stem} for replies within a millisecond")
+        heading("Commit a bad fine-tune: the same weights, with the roles of the chat template swapped")
+        models = self.fleet.parent / "models"
+        self.reconciler("pack", MODEL, "--quantization=none", f"--to={models / FINE_TUNE}", capture=True, typed=False)
+        swap_roles(models / FINE_TUNE)
+        settings = (self.fleet / "reconciler.yaml").read_text(encoding="utf-8")
+        folders = f"models: {{folders: [{json.dumps(self.share(models))}]}}\n"
+        self.write("reconciler.yaml", settings + folders, lines=0)
+        self.write("submissions/chat_v1.yaml", SUBMISSION.format(model=FINE_TUNE), lines=1)
+        self.commit("Ship the fine-tune")
         self.reconciler("sync", expect=1)
 
-        heading("The revision before still answers")
+        heading("Its cases stopped it, and the revision before still answers")
         self.ask("What is the capital of Japan?")
 
-        heading("Delete the file, and it is all taken down")
-        file.unlink()
-        self.commit(f"Remove {file.stem}")
+        heading("Delete the files, and it is all taken down")
+        self.git("rm", "--quiet", "submissions/chat_v1.yaml", "routes/chat.yaml")
+        self.commit("Remove chat")
         self.reconciler("sync", capture=True)
 
         heading("Git history is the audit log")
@@ -73,6 +77,10 @@ class Story:
 
     def configure(self) -> None:
         """A laptop needs no settings beyond those of `init`."""
+
+    def share(self, folder: Path) -> str:
+        """Where the loop and its jobs can read a folder of models."""
+        return str(folder)
 
     def commit(self, subject: str) -> None:
         _typed("git", "commit", "-m", subject)
@@ -82,9 +90,12 @@ class Story:
     def git(self, *arguments: str) -> None:
         self._run(["git", "-c", "user.name=demo", "-c", "user.email=demo@localhost", *arguments], capture=True)
 
-    def append(self, file: Path, text: str, show: str = "") -> None:
-        file.write_text(file.read_text() + text)
-        print("".join(f"  | {line}\n" for line in (show + text).splitlines()), end="", flush=True)
+    def write(self, path: str, text: str, lines: int | None = None) -> None:
+        """Writes a file of the fleet, and shows it or its first `lines`."""
+        (self.fleet / path).parent.mkdir(exist_ok=True)
+        (self.fleet / path).write_text(text, encoding="utf-8")
+        if shown := text.splitlines()[:lines]:
+            print("\n  | ".join([f"  {path}", *shown, *["..."] * bool(lines)]), flush=True)
 
     def reconciler(self, *arguments: str, expect: int = 0, capture: bool = False, typed: bool = True) -> str:
         if typed:

@@ -7,14 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reconciler.cli.context import Branch, Format, Repo
-from reconciler.cli.inspecting.times import parse_time
+from reconciler.cli.inspecting.times import parse_day, parse_time
 from reconciler.faults import CannotRun
+from reconciler.spec.route import route_id, route_of
 
 if TYPE_CHECKING:
     from reconciler.git.repository import Repository
+    from reconciler.git.status.branch import Status
 
 app = typer.Typer()
-Id = Annotated[str | None, typer.Argument(metavar="[ID]", help="One submission. Left out, all.", show_default=False)]
+Id = Annotated[
+    str | None, typer.Argument(metavar="[ID]", help="One submission or route. Left out, all.", show_default=False)
+]
 _TIME = "An ISO time or date, in UTC unless it has an offset, or an age such as 2h."
 
 
@@ -23,6 +27,7 @@ def status(
     ctx: typer.Context,
     id: Id = None,
     at: Annotated[str | None, typer.Option(metavar="TIME", help=f"The records as they were then. {_TIME}")] = None,
+    routes: Annotated[bool, typer.Option("--routes", help="Only the routes. JSON lists them only with this.")] = False,
     format: Format = "text",
     repo: Repo = None,
     branch: Branch = None,
@@ -30,35 +35,32 @@ def status(
     """Show the records: a table of the fleet, or one in full."""
     from reconciler.backends.registry import DEFAULT_BACKEND, PROVIDERS, provider_for
     from reconciler.cli.fleet import read_fleet
-    from reconciler.cli.inspecting.views import print_status, some
+    from reconciler.cli.inspecting.views import some
     from reconciler.core.placement import Placement
-    from reconciler.stored.v1.record import encode_record, store_record
+    from reconciler.spec.fleet import route_ids
     from reconciler.stored.v1.submission import version_of
 
     now = datetime.now(UTC)
     moment = now if at is None else parse_time("--at", at, now)
     with read_fleet(ctx.obj, repo, branch) as (state_dir, repository):
-        if at is not None:
-            _print_past(repository, id, moment, format)
-            return
-        entries, fleet, placement = repository.status.entries, repository.fleet, repository.status.placement
-    require_record(id, repository)
-    records = [entries[key].record for key in ([id] if id else sorted(entries))]
-    if format == "json":
-        print_json([store_record(record) for record in records])
+        shown, fleet = repository.status if at is None else repository.status_at(moment.timestamp()), repository.fleet
+    name, when, placement = id and _resolved(id, shown), f"{moment:%Y-%m-%dT%H:%M:%SZ}", shown.placement
+    if id is not None and name not in shown.records:
+        _require_any_record(id, repository)
+        raise CannotRun(f'"{id}" had no record at {when}. `reconciler history {id}` shows when it began.')
+    if not _print_records(shown, name, moment, format, only_routes=routes):
+        none = "No routes" if routes else "No records"
+        advice = "Commit routes/NAME.yaml" if routes else "Commit a submission"
+        print(f"{none} at {when}." if at else f"{none} yet. {advice}, and run `reconciler sync`.")
+    if at is not None or format == "json":
         return
-    if id:
-        print(encode_record(records[0]).decode(), end="")
-    elif records:
-        print_status(records, now)
-    else:
-        print("No records yet. Commit a submission, and run `reconciler sync`.")
 
-    ids = {id} if id else fleet.submissions.keys() | fleet.broken.keys() | entries.keys()
-    if unseen := sorted(
-        key for key in ids if key not in entries or entries[key].state.version != version_of(fleet, key)
-    ):
+    seen = {key: entry.state.version for key, entry in shown.entries.items()}
+    seen |= {route_id(key): route.version for key, route in shown.routes.items()}
+    ids = {name} if name else fleet.submissions.keys() | fleet.broken.keys() | seen.keys() | route_ids(fleet, ())
+    if unseen := sorted(key for key in ids if seen.get(key) != version_of(fleet, key)):
         print(f"note: the loop has not yet seen the latest commit of {some(unseen)}", file=sys.stderr)
+    records = [entry.record for key, entry in sorted(shown.entries.items()) if key in ids]
     if (backend := placement.backend if isinstance(placement, Placement) else DEFAULT_BACKEND) not in PROVIDERS:
         return
     down = provider_for(backend).not_running(state_dir, [r.serving.name for r in records if r.serving])
@@ -79,27 +81,31 @@ def history(
     id: Id = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help=f"Nothing before this. {_TIME}")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Nothing after this.")] = None,
+    on: Annotated[str | None, typer.Option(metavar="DATE", help="Only this day, in UTC, such as 2026-03-01.")] = None,
     format: Format = "text",
     repo: Repo = None,
     branch: Branch = None,
 ) -> None:
-    """Show the audit log, oldest first: each transition, and the commit and author that caused it."""
+    """Show the audit log, oldest first: each transition, and the commit and the people behind it."""
     from reconciler.cli.fleet import read_fleet
     from reconciler.cli.inspecting.views import print_history
 
     now = datetime.now(UTC)
     start = None if since is None else parse_time("--since", since, now).timestamp()
     end = None if until is None else parse_time("--until", until, now).timestamp()
+    if on is not None:
+        if since or until:
+            raise CannotRun("--on cannot go with --since or --until")
+        start, end = parse_day("--on", on)
     if start is not None and end is not None and start > end:
         raise CannotRun(f"--since {since} is later than --until {until}. Swap them.")
     with read_fleet(ctx.obj, repo, branch) as (_, repository):
-        require_record(id, repository)
-        transitions = repository.history(id, start, end)
+        transitions = repository.history(None if id is None else _require_any_record(id, repository), start, end)
     if format == "json":
         print_json(transitions)
     elif transitions:
         print_history(transitions)
-    elif since or until:
+    elif since or until or on:
         print("No transition in that time.")
     else:
         print("No history yet. Commit a submission, and run `reconciler sync`.")
@@ -135,23 +141,35 @@ def logs(
         print(f"No job or server of {id} has a log here. `reconciler status {id}` shows its record.", file=sys.stderr)
 
 
-def _print_past(repository: "Repository", id: str | None, moment: datetime, format: str) -> None:
+def _print_records(status: "Status", id: str | None, moment: datetime, format: str, *, only_routes: bool) -> bool:
+    """Whether it printed anything."""
     from reconciler.cli.inspecting.views import print_status
     from reconciler.stored.v1.record import encode_record, store_record
+    from reconciler.stored.v1.routes import encode_route_record, store_route_record
 
-    entries, when = repository.status_at(moment.timestamp()).entries, f"{moment:%Y-%m-%dT%H:%M:%SZ}"
-    if id is not None and id not in entries:
-        require_record(id, repository)
-        raise CannotRun(f'"{id}" had no record at {when}. `reconciler history {id}` shows when it began.')
-    records = [entries[key].record for key in ([id] if id else sorted(entries))]
+    records = [each.record for key, each in sorted(status.entries.items()) if key == id or not (id or only_routes)]
+    routes = [each for name, each in sorted(status.routes.items()) if id in (None, route_id(name))]
     if format == "json":
-        print_json([store_record(record) for record in records])
+        print_json([*map(store_record, records), *map(store_route_record, routes if id or only_routes else ())])
     elif id:
-        print(encode_record(records[0]).decode(), end="")
-    elif records:
-        print_status(records, moment)
+        print((encode_record(records[0]) if records else encode_route_record(routes[0])).decode(), end="")
     else:
-        print(f"No records at {when}.")
+        print_status(records, routes, moment)
+    return format == "json" or bool(records or routes)
+
+
+def _resolved(name: str, status: "Status") -> str:
+    """A name as it stands in the records. A route may have taken over the id of a submission that was deleted."""
+    entry, route = status.entries.get(name), status.routes.get(name)
+    is_route = route and (entry is None or (entry.record.status == "torndown" and route.status != "torndown"))
+    return route_id(name) if is_route else name
+
+
+def _require_any_record(name: str, repository: "Repository") -> str:
+    """The id of the submission or the route that has this name."""
+    if (id := _resolved(name, repository.status)) not in repository.status.records:
+        require_record(name, repository)
+    return id
 
 
 def require_record(id: str | None, repository: "Repository") -> None:
@@ -159,9 +177,13 @@ def require_record(id: str | None, repository: "Repository") -> None:
     if id is not None and id not in known:
         from reconciler.spec.loading.wording import suggestion
 
-        if id in repository.fleet.submissions or id in repository.fleet.broken:
+        fleet, name = repository.fleet, route_of(id) or id
+        if route := repository.status.routes.get(name):
+            raise CannotRun(f'"{route.name}" is a route. `reconciler status {route.name}` shows its submissions.')
+        if name in (*fleet.submissions, *fleet.broken, *fleet.routes, *fleet.broken_routes):
             raise CannotRun(f'"{id}" is committed and has no record yet. Run `reconciler sync`.')
-        raise CannotRun(f'"{id}" has no record{suggestion(id, known) or "; `reconciler status` lists those that do"}')
+        hint = suggestion(name, [*known, *repository.status.routes]) or "; `reconciler status` lists those that do"
+        raise CannotRun(f'"{id}" has no record{hint}')
 
 
 def print_json(value: object) -> None:

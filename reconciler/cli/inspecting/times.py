@@ -1,7 +1,7 @@
 """Parses a point in time from the command line."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 
 from reconciler.faults import CannotRun
 
@@ -19,3 +19,12 @@ def parse_time(option: str, text: str, now: datetime) -> datetime:
     except (ValueError, OverflowError):
         forms = "a time (2026-03-01T14:30, in UTC unless it has an offset), a date (2026-03-01) or an age (90m, 2h, 7d)"
         raise CannotRun(f"{option} cannot be {text!r}. Give {forms}.") from None
+
+
+def parse_day(option: str, text: str) -> tuple[float, float]:
+    """The first and the last second of a day in UTC."""
+    try:
+        start = datetime.combine(date.fromisoformat(text.strip()), time(), UTC).timestamp()
+    except ValueError:
+        raise CannotRun(f"{option} cannot be {text!r}. Give a date, such as 2026-03-01.") from None
+    return start, start + _UNITS["d"] - 1

@@ -4,17 +4,20 @@ import re
 import sys
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
 from rich.console import Console
 from rich.text import Text
 
 from reconciler.core.types.record import Record
+from reconciler.core.types.routes import RouteRecord
 from reconciler.git.status.history import Transition
+from reconciler.spec.route import in_words
 
 COLOURS = {"deployed": "green", "pending": "yellow", "failed": "red", "inactive": "blue", "torndown": "dim"}
 _SAYS_NOTHING = ("Deployed", "Inactive", "TornDown")
+_OPTIONAL = ("TRAFFIC", "PR", "WRITTEN BY", "REVIEWED BY")
 
 
 def plain(text: str) -> str:
@@ -32,11 +35,19 @@ def needs_attention(record: Record) -> bool:
     return unsettled or record.reason == "PruneHeld" or record.unhealthy is not None
 
 
-def print_status(records: Sequence[Record], now: datetime | None = None) -> None:
+def print_status(records: Sequence[Record], routes: Sequence[RouteRecord] = (), now: datetime | None = None) -> None:
     now = now or datetime.now(UTC)
     header = ("ID", "STATUS", "REASON", "MODEL", "QUANT", "P50", "SERVING", "AGE")
     rows = (_status_row(r, now) for r in sorted(records, key=lambda r: (r.status == "torndown", r.submission_id)))
-    print_table(header, rows, spare=("MODEL", "QUANT", "P50", "AGE"))
+    if records:
+        print_table(header, rows, spare=("MODEL", "QUANT", "P50", "AGE"))
+    if routes:
+        print(end="\n" * bool(records))
+        print_table(("ROUTE", "STATUS", "REASON", "TRAFFIC", "AGE"), (_route_row(each, now) for each in routes))
+    _print_causes([*records, *(route.summary for route in routes)])
+
+
+def _print_causes(records: Sequence[Record]) -> None:
     causes: defaultdict[tuple[str, str, bool], list[str]] = defaultdict(list)
     for record in records:
         working = record.status == "pending" and record.reason in (
@@ -54,6 +65,11 @@ def print_status(records: Sequence[Record], now: datetime | None = None) -> None
         if fell_back:
             print("  The revision before is still serving.")
     for record in records:
+        if (serving := record.serving) and record.model_repo and _serves_other_weights(record):
+            old = f"{serving.model_repo} at {serving.revision[:12]} (quantization: {serving.quantization})"
+            new = record.model_repo + f" at {(record.revision or '')[:12]}" * bool(record.revision)
+            new += f" (quantization: {record.quantization})"
+            print(plain(f"\n{record.submission_id} serves {old}. Its file asks for {new}."))
         if record.unhealthy and record.reason != "Unhealthy":
             print(
                 plain(f"\nThe revision of {record.submission_id} that takes traffic is unhealthy: {record.unhealthy}")
@@ -66,8 +82,10 @@ def print_status(records: Sequence[Record], now: datetime | None = None) -> None
 
 
 def print_history(transitions: Iterable[Transition]) -> None:
-    header = ("TIME (UTC)", "ID", "STATUS", "REASON", "COMMIT", "AUTHOR", "SUBJECT")
-    print_table(header, map(_history_row, transitions))
+    """A column for routes or for pull requests is left out if it would be empty."""
+    rows = list(map(_history_row, transitions))
+    header = [name for name in rows[0] if name not in _OPTIONAL or any(row[name] for row in rows)]
+    print_table(header, ([row[name] for name in header] for row in rows))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], spare: Sequence[str] = ()) -> None:
@@ -99,24 +117,52 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], spare: Seq
         console.print(text)
 
 
+def _serves_other_weights(record: Record) -> bool:
+    if (serving := record.serving) is None or serving.model_repo is None:
+        return False
+    asked = record.model_repo, record.quantization, record.revision or serving.revision
+    return asked != (serving.model_repo, serving.quantization, serving.revision)
+
+
 def _status_row(record: Record, now: datetime) -> list[str]:
-    p50 = record.p50_seconds
+    """While something serves, the row describes that, and not an update that is under way or has failed."""
+    model = record.serving if record.serving and record.serving.model_repo else record
+    p50 = None if record.serving and record.status != "deployed" else record.p50_seconds
     return [
         record.submission_id,
         record.status,
         _reason(record.reason),
-        record.model_repo or "",
-        record.quantization or "",
+        model.model_repo or "",
+        model.quantization or "",
         "" if p50 is None else f"{p50:.2f}s",
         record.serving.url if record.serving else "",
         _age(record.timestamp, now),
     ]
 
 
-def _history_row(t: Transition) -> list[str]:
+def _route_row(route: RouteRecord, now: datetime) -> list[str]:
+    traffic = in_words(route.split.weights) if route.split else ""
+    return [route.name, route.status, _reason(route.reason), traffic, _age(route.timestamp, now)]
+
+
+def _history_row(t: Transition) -> Mapping[str, str]:
+    def names(people: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(person.partition(" <")[0][:40] for person in people))
+
     gone = "(no longer in the repository)" if t.caused_by and t.author is None else ""
-    cause = ((t.caused_by or "")[:10], (t.author or "")[:40], (t.subject or gone)[:72])
-    return [t.timestamp.replace("T", " ").rstrip("Z"), t.submission_id, t.status, _reason(t.reason), *cause]
+    return {
+        "TIME (UTC)": t.timestamp.replace("T", " ").rstrip("Z"),
+        "ID": t.submission_id,
+        "STATUS": t.status,
+        "REASON": _reason(t.reason),
+        "TRAFFIC": t.traffic or "",
+        "COMMIT": (t.caused_by or "")[:10],
+        "PR": f"#{t.pull_request}" if t.pull_request else "",
+        "AUTHOR": (t.author or "")[:40],
+        "WRITTEN BY": "" if names(t.authors) == [(t.author or "")[:40]] else some(names(t.authors)),
+        "REVIEWED BY": some(names(t.reviewed_by)),
+        "SUBJECT": (t.subject or gone)[:72],
+    }
 
 
 def _reason(reason: str) -> str:

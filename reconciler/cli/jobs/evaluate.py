@@ -59,7 +59,7 @@ def evaluate(
         print_json(figures)
     else:
         failures = listing(figures.failures or (), figures.cases - figures.passed, MAX_KEPT)
-        print("\n".join([*failures, in_flags(figures.summary), *filter(None, [figures.warning])]))
+        print("\n".join([*failures, in_flags(figures.summary), figures.warning or ""]).rstrip())
     if failure:
         raise Terminal(failure.reason, f"{failure.reason}: {in_flags(figures.summary)}")
 

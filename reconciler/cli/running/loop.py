@@ -84,7 +84,7 @@ def converge(
     *,
     as_json: bool = False,
 ) -> bool:
-    """Whether every submission is where its file wants it."""
+    """Whether every submission and route is where its file wants it."""
     from reconciler.cli.fleet import find_state_dir
     from reconciler.cli.inspecting.views import needs_attention, print_status, some
     from reconciler.cli.running.reporter import reporting
@@ -104,12 +104,14 @@ def converge(
     repository = runner.controller.repository
     if repository.settings.suspend:
         reporter.tell("note: reconciler.yaml says suspend: true, so nothing was changed")
+    in_records = [*repository.fleet.broken.values(), *repository.fleet.broken_routes.values()]
     for finding in repository.fleet.findings:
-        if finding.severity == "warning" or not any(finding in found for found in repository.fleet.broken.values()):
+        if finding.severity == "warning" or not any(finding in found for found in in_records):
             reporter.tell(str(finding), finding.severity)
     records = [entry.record for entry in repository.status.entries.values() if entry.record.reason != "FileDeleted"]
-    if records:
-        print_status(records)
+    routes = [each for _, each in sorted(repository.status.routes.items()) if each.reason != "FileDeleted"]
+    if records or routes:
+        print_status(records, routes)
     else:
         print("The fleet has no submissions. Add one with `reconciler new OWNER/NAME`, and commit it.")
-    return not any(map(needs_attention, records))
+    return not any(map(needs_attention, [*records, *(route.summary for route in routes)]))

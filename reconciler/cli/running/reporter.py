@@ -1,6 +1,5 @@
 """The controller's output for a person who is watching it, on stderr."""
 
-from reconciler.spec.route import route_of
 import logging
 import sys
 import textwrap
@@ -21,6 +20,7 @@ from reconciler.faults import CannotRun, Fault, Outage
 from reconciler.git.status.history import headline
 from reconciler.notify import Change
 from reconciler.redaction import redact
+from reconciler.spec.route import route_of
 
 QUIET_SECONDS = 15
 MAX_LIVE_LINES = 12

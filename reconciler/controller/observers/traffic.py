@@ -56,7 +56,10 @@ class ThreadTraffic:
             if steps:
                 began, gap = time.time(), self._read(discover)
                 self._by_instance = {key: each for key, each in self._by_instance.items() if key[0] in steps}
-                self._latest = steps, Traffic(began, summed((key[0], each) for key, each in self._by_instance.items()), gap)
+                self._latest = (
+                    steps,
+                    Traffic(began, summed((key[0], each) for key, each in self._by_instance.items()), gap),
+                )
             self._closed.wait(POLL_SECONDS)
 
     def _read(self, discover: Discover) -> str | None:

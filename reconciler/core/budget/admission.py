@@ -6,7 +6,15 @@ from functools import cached_property
 
 from reconciler.core.budget.gpus import GpuLedger, is_going_away, is_paused
 from reconciler.core.snapshot import Snapshot, Subject
-from reconciler.core.types.claims import Claim, Denial, JobClaim, RolloutClaim, SpareGpusClaim, StandbyClaim, WorkloadClaim
+from reconciler.core.types.claims import (
+    Claim,
+    Denial,
+    JobClaim,
+    RolloutClaim,
+    SpareGpusClaim,
+    StandbyClaim,
+    WorkloadClaim,
+)
 from reconciler.core.types.refs import OperationRef
 from reconciler.core.types.step import Step
 from reconciler.core.types.world import Run

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 
 from reconciler.core.serving.draining import draining_workload
 from reconciler.core.snapshot import Snapshot, Subject
-from reconciler.core.types.claims import OVER_BUDGET, WAITING_FOR_GPUS, Denial, SpareGpusClaim, StandbyClaim, WorkloadClaim
+from reconciler.core.types.claims import (
+    OVER_BUDGET,
+    WAITING_FOR_GPUS,
+    Denial,
+    SpareGpusClaim,
+    StandbyClaim,
+    WorkloadClaim,
+)
 
 
 def is_paused(subject: Subject) -> bool:
@@ -48,7 +55,11 @@ class GpuLedger:
                     self._coming_free.add(name)
                 if _is_on_standby(subject, name):
                     self._on_standby[name] = workload.gpus
-                elif name in self._coming_free and workload.role == "serving" and not (workload.run.blocked or is_paused(subject)):
+                elif (
+                    name in self._coming_free
+                    and workload.role == "serving"
+                    and not (workload.run.blocked or is_paused(subject))
+                ):
                     self._wanted -= workload.gpus
             if is_paused(subject) or any(workload.run.blocked for workload in subject.workloads.values()):
                 self._frozen.add(subject.id)

@@ -1,6 +1,5 @@
 """Takes one submission a step towards what its file, or the lack of one, asks for."""
 
-from reconciler.core.serving.standby import keep_on_standby
 from dataclasses import replace
 
 from reconciler.core.arena.retirement import retire
@@ -10,6 +9,7 @@ from reconciler.core.rollout.revision import roll_out
 from reconciler.core.rollout.weights import keep_weights
 from reconciler.core.serving.draining import drain, drain_all
 from reconciler.core.serving.health import check_health
+from reconciler.core.serving.standby import keep_on_standby
 from reconciler.core.serving.upkeep import keep_serving
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.conditions import Healthy, Held, Ready, Stalled, Stopped, Stopping

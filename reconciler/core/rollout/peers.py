@@ -4,7 +4,6 @@ A rollout waits for a peer before it starts a workload, so the wait holds no slo
 another pass: the peer's own progress brings one, and nothing else could help.
 """
 
-
 from reconciler.core.digests import contender
 from reconciler.core.retries import is_under_way
 from reconciler.core.snapshot import Snapshot, Subject
@@ -13,7 +12,6 @@ from reconciler.core.types.conditions import Deploying, Ready, Revision
 from reconciler.core.types.plans import Peer
 from reconciler.core.types.world import Workload
 from reconciler.spec.submission import Submission
-
 
 
 def peer(snapshot: Snapshot, id: str | None, task: str) -> Peer | None:
@@ -39,8 +37,14 @@ def serving_revision(snapshot: Snapshot, subject: Subject, revision: Revision) -
     promotion, incident = subject.promotion, subject.state.incident
     if promotion is None or (incident and incident.open and incident.cause):
         return None
-    replies_alike = contender(promotion.submission, promotion.plan.artifact) == contender(revision.submission, revision.artifact)
-    return None if subject.is_promoted(revision.workload) and replies_alike else ready_peer(snapshot, subject.id, "generate")
+    replies_alike = contender(promotion.submission, promotion.plan.artifact) == contender(
+        revision.submission, revision.artifact
+    )
+    return (
+        None
+        if subject.is_promoted(revision.workload) and replies_alike
+        else ready_peer(snapshot, subject.id, "generate")
+    )
 
 
 def scorer(snapshot: Snapshot) -> Peer | None:

@@ -3,12 +3,12 @@
 Each is given the snapshot, the submission, the revision to roll out, and the step of the stages before it.
 """
 
-from reconciler.core.serving.standby import standby_after
 from dataclasses import replace
 
 from reconciler.core.operations import as_failed, operate, report, timed
 from reconciler.core.rollout.peers import await_reward_model
 from reconciler.core.rollout.workloads import deploy, point_address, repair_address
+from reconciler.core.serving.standby import standby_after
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.conditions import Measured, Packing, Ready, Revision
 from reconciler.core.types.step import NOTHING, Step, found, stalled

@@ -3,8 +3,8 @@
 A hash puts each session on the canary's side with the step's share w. If both sides are equally good, a session that
 meets an error is thus on that side with probability w, however many errors there are. If the canary's rate is r times
 the other's, that probability is rw / (rw + 1 - w). The ratio of the two likelihoods is a martingale while the sides are
-equal, and so is a mean of such ratios. By Ville's inequality it ever reaches 100 with a probability of at most 1%, so it
-may be looked at on every pass.
+equal, and so is a mean of such ratios. By Ville's inequality it ever reaches 100 with a probability of at most 1%, so
+it may be looked at on every pass.
 """
 
 import math

@@ -33,7 +33,10 @@ class RouteStep:
 def step_routes(snapshot: Snapshot, *, guard_holds: bool) -> Iterator[RouteStep]:
     """Steps every route that has a file, a record or an address. `guard_holds` says that submissions are held."""
     desired = snapshot.desired
-    files, live = desired.routes.keys() | desired.broken_routes.keys(), snapshot.splits.keys() | snapshot.world.splits.keys()
+    files, live = (
+        desired.routes.keys() | desired.broken_routes.keys(),
+        snapshot.splits.keys() | snapshot.world.splits.keys(),
+    )
     is_accident = guard_holds or looks_like_an_accident(len(live - files), len(live))
     for name in sorted(files | live | snapshot.route_records.keys()):
         if name in files:
@@ -56,7 +59,9 @@ def _keep(snapshot: Snapshot, name: str, held: Standing | None = None) -> RouteS
         standing = held or standing_of(snapshot, name, split)
         return RouteStep(name, step + found(wait=standing.wait), changed_record(snapshot, name, standing, split))
     if error := snapshot.world.apply_errors.get(RouteRef(name)):
-        return RouteStep(name, step, changed_record(snapshot, name, Standing("failed", error.reason, error.message), split))
+        return RouteStep(
+            name, step, changed_record(snapshot, name, Standing("failed", error.reason, error.message), split)
+        )
     record = None if is_recorded else changed_record(snapshot, name, held or standing_of(snapshot, name, split), split)
     return RouteStep(name, step + Step(actions=(ApplySplit(wanted),), wait=Wait("moving its traffic")), record)
 
@@ -86,4 +91,6 @@ def _next_split(snapshot: Snapshot, route: Route | None, split: Split | None) ->
         return split
     if not_deployed(snapshot, route.to) or other_task(snapshot, route, split):
         return split
-    return canaries.begin(snapshot, split, route, route.canary) if split and route.canary else Split(route.name, route.to)
+    return (
+        canaries.begin(snapshot, split, route, route.canary) if split and route.canary else Split(route.name, route.to)
+    )

@@ -14,7 +14,7 @@ def not_deployed(snapshot: Snapshot, to: Blend) -> str | None:
 def other_task(snapshot: Snapshot, route: Route, split: Split | None) -> str | None:
     """A complaint if the route would change its task, which no client could follow."""
     wanted = [each for id in route.to if (each := snapshot.desired.submissions.get(id))]
-    serving = [each.submission for id in (split.stable if split else ()) if (each := snapshot.promotions.get(id))]
+    serving = [old.submission for id in (split.stable if split else ()) if (old := snapshot.promotions.get(id))]
     if not wanted or not serving or wanted[0].task == serving[0].task or (split and split.stable == route.to):
         return None
     tasks = f"{wanted[0].id} has task: {wanted[0].task}, and the route serves task: {serving[0].task}."
@@ -33,7 +33,11 @@ def inputs_of(snapshot: Snapshot, route: Route) -> str:
 
 
 def _is_deployed(snapshot: Snapshot, id: str) -> bool:
-    file, entry, address = snapshot.desired.submissions.get(id), snapshot.entries.get(id), snapshot.world.addresses.get(id)
+    file, entry, address = (
+        snapshot.desired.submissions.get(id),
+        snapshot.entries.get(id),
+        snapshot.world.addresses.get(id),
+    )
     if not (file and entry and address and address.promotion) or file.state != "active":
         return False
     workload = snapshot.world.workloads.get(address.promotion.plan.name)

@@ -24,6 +24,8 @@ def standby_after(snapshot: Snapshot, subject: Subject, revision: Revision) -> S
     if old is None or not seconds:
         return None
     keeps_workload = subject.is_promoted(revision.workload)
-    if old.gate_revision == revision.gate_revision or (keeps_workload and warm and warm.promotion.plan.name != old.plan.name):
+    if old.gate_revision == revision.gate_revision or (
+        keeps_workload and warm and warm.promotion.plan.name != old.plan.name
+    ):
         return warm
     return Standby(replace(old, standby=None), snapshot.now)

@@ -1,6 +1,5 @@
 """Fills in a record: where the submission stands, what it is, what serves, and what was measured."""
 
-from reconciler.core.types.world import Promotion, Standby
 from dataclasses import replace
 
 from reconciler.core.digests import contender
@@ -9,6 +8,7 @@ from reconciler.core.types.conditions import NotProfiled, Published, Ready, Revi
 from reconciler.core.types.record import Record, ServingRevision, StandbyRevision, StoredArtifact, timestamp_of
 from reconciler.core.types.state import ControllerState
 from reconciler.core.types.step import Step
+from reconciler.core.types.world import Promotion, Standby
 
 _DESCRIPTION = (
     "developer_uid",

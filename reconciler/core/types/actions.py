@@ -1,10 +1,10 @@
 """What a pass can do. No action waits, and each is safe to repeat. Its `ref` is the thing that it acts on."""
 
-from reconciler.core.types.routes import Split
 from dataclasses import dataclass
 
 from reconciler.core.types.plans import OperationPlan, WorkloadPlan
 from reconciler.core.types.refs import AddressRef, OperationRef, Owned, RouteRef, WorkloadRef
+from reconciler.core.types.routes import Split
 from reconciler.core.types.world import Attempt, Promotion
 
 

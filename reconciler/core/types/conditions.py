@@ -1,12 +1,12 @@
 """What the stages find out about a submission. `core/status/` turns these conditions into its record and state."""
 
-from reconciler.core.types.world import Standby
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from reconciler.core.types.plans import Document, JobPlan, Pin, WorkloadPlan
 from reconciler.core.types.record import Stage, Status
 from reconciler.core.types.state import Incident, Profiled, Retirement, Scored
+from reconciler.core.types.world import Standby
 from reconciler.spec.submission import Submission
 
 

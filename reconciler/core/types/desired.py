@@ -1,11 +1,11 @@
 """What the source branch asks for."""
 
-from reconciler.spec.cases import CaseSet
-from reconciler.spec.route import Route
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from reconciler.spec.cases import CaseSet
 from reconciler.spec.fleet import Finding, Fleet
+from reconciler.spec.route import Route
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
 
@@ -30,9 +30,12 @@ class Desired:
     evals: Mapping[str, CaseSet] = field(default_factory=dict)
 
     @staticmethod
-    def of(fleet: Fleet, versions: Mapping[str, str], source_commits: Mapping[str, str], released: Iterable[str]) -> "Desired":
+    def of(
+        fleet: Fleet, versions: Mapping[str, str], source_commits: Mapping[str, str], released: Iterable[str]
+    ) -> "Desired":
         """What a fleet with valid settings asks for."""
         assert fleet.settings is not None
-        files = fleet.submissions, fleet.broken
-        others = fleet.routes, fleet.broken_routes, fleet.evals
-        return Desired(fleet.settings, *files, versions, source_commits, frozenset(released), *others)
+        files = fleet.settings, fleet.submissions, fleet.broken
+        return Desired(
+            *files, versions, source_commits, frozenset(released), fleet.routes, fleet.broken_routes, fleet.evals
+        )

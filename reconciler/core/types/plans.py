@@ -1,6 +1,5 @@
 """What would run for a submission, worked out before anything runs."""
 
-from reconciler.spec.cases import CaseSet
 from collections.abc import Callable
 from dataclasses import dataclass
 from threading import Event
@@ -10,6 +9,7 @@ from weakref import WeakValueDictionary
 from reconciler.core.types.artifact import Model
 from reconciler.core.types.refs import OperationRef, WorkloadRef
 from reconciler.faults import Failure
+from reconciler.spec.cases import CaseSet
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
 

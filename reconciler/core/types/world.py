@@ -1,6 +1,5 @@
 """What one pass observed. Times are seconds since the epoch."""
 
-from reconciler.core.types.routes import Split, Traffic
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -8,6 +7,7 @@ from typing import Literal
 from reconciler.core.types.artifact import Manifest
 from reconciler.core.types.plans import Document, Pin, Role, WorkloadPlan
 from reconciler.core.types.refs import OperationRef, Ref
+from reconciler.core.types.routes import Split, Traffic
 from reconciler.core.types.standing import Standing
 from reconciler.faults import Failure
 from reconciler.spec.submission import Submission
@@ -96,7 +96,7 @@ class Promotion:
     """Everything needed to serve, repair and describe the revision that passed its gates.
 
     `gates` holds the figures of each gate by its name. The workload took over from the one named `superseded` at the
-    time `at`. The previous pin and artifact are kept so that a revert packs nothing. `source_commit` is that of the file.
+    time `at`. The previous pin and artifact are kept so that a revert packs nothing. `source_commit` is the file's.
     """
 
     submission: Submission

@@ -1,7 +1,6 @@
 """The first steps of every request for a model: who asks, for which submission, and whether they may."""
 
 import asyncio
-from reconciler.gateway.routing.splitting import choose, session_of
 from typing import Any
 
 from fastapi import Request
@@ -9,6 +8,7 @@ from fastapi import Request
 from reconciler.gateway.access import Access
 from reconciler.gateway.api.bodies import Envelope, Json, read_object, take
 from reconciler.gateway.errors import Refusal, Unreachable
+from reconciler.gateway.routing.splitting import choose, session_of
 from reconciler.gateway.routing.table import RouteTable
 from reconciler.spec.loading.wording import quoted
 from reconciler.spec.submission import Submission, Task
@@ -22,7 +22,7 @@ _TASKS = {
 
 
 async def admit(request: Request) -> tuple[Json, Envelope, Access]:
-    """Reads a request's body, and sets `access.submission`. From the moment that is known, a refusal counts under it."""
+    """Reads a request's body, and sets `access.submission`. Once that is known, a refusal counts under it."""
     state: Any = request.app.state
     table: RouteTable = state.table
     access: Access = request.scope["access"]
@@ -34,7 +34,9 @@ async def admit(request: Request) -> tuple[Json, Envelope, Access]:
     state.keys.spend(access.key)
     if envelope.model in table.splits:
         user = fields.get("user")
-        await _follow_route(state, envelope.model, request.headers.get(SESSION_HEADER) or (str(user) if user else None), access)
+        await _follow_route(
+            state, envelope.model, request.headers.get(SESSION_HEADER) or (str(user) if user else None), access
+        )
     else:
         access.submission = (await table.serving(envelope.model)).id
     return fields, envelope, access

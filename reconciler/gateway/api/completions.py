@@ -1,6 +1,5 @@
 """OpenAI's routes for models, completions and chat completions."""
 
-from reconciler.core.types.routes import Split
 import asyncio
 import secrets
 import time
@@ -14,6 +13,7 @@ from msgspec.json import encode
 from starlette.types import Receive, Scope, Send
 
 from reconciler.backends.addresses import Target
+from reconciler.core.types.routes import Split
 from reconciler.gateway.access import Access
 from reconciler.gateway.api.admission import admit, require_model
 from reconciler.gateway.api.bodies import Envelope, Json, json_response, read_chat, sources_of, take

@@ -1,7 +1,6 @@
 """The routes of models that write no text: vLLM's /classify, and OpenAI's /v1/embeddings."""
 
 from collections.abc import Awaitable, Callable
-from reconciler.gateway.access import Access
 from typing import Annotated
 
 import msgspec
@@ -9,6 +8,7 @@ from fastapi import APIRouter, Request, Response
 from msgspec import Meta, Struct
 
 from reconciler.backends.addresses import Target
+from reconciler.gateway.access import Access
 from reconciler.gateway.api.admission import admit, require_task
 from reconciler.gateway.api.bodies import Json, json_response, sources_of, take
 from reconciler.gateway.api.choices import Usage
@@ -89,7 +89,9 @@ async def embeddings(request: Request) -> Response:
     return await _answer(replier, envelope.model, access, ask)
 
 
-async def _answer(replier: Replier, model: str, access: Access, ask: Callable[[Target], Awaitable[_Result]]) -> Response:
+async def _answer(
+    replier: Replier, model: str, access: Access, ask: Callable[[Target], Awaitable[_Result]]
+) -> Response:
     with replier.admitted(access.submission):
         result = await replier.routed(access.submission, access, ask)
     replier.count(access, result.usage)

@@ -1,7 +1,8 @@
 """What the pages are told of the fleet. Settings go out field by field, since some hold credentials."""
 
+import re
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -18,6 +19,7 @@ from reconciler.faults import Outage
 from reconciler.gateway.dashboard import gpus
 from reconciler.gateway.errors import Refusal
 from reconciler.gateway.routing.table import RouteTable
+from reconciler.git.status.history import Transition
 from reconciler.redaction import redact
 from reconciler.spec.loading.wording import quoted
 from reconciler.spec.settings import Settings
@@ -39,6 +41,7 @@ def fleet(table: RouteTable) -> View:
     waiting.sort(key=lambda e: (e.record.reason == OVER_BUDGET, e.state.since, e.record.submission_id))
     return {
         "rows": [_row(settings, entry, submissions.get(id)) for id, entry in sorted(entries.items())],
+        "routes": _routes(table),
         "gpus": gpus.usage(settings, entries, submissions),
         "queue": list(map(_place, waiting)),
     }
@@ -84,7 +87,7 @@ def history(table: RouteTable, id: str) -> View:
         found = table.history(id) if id in table.entries else []
     except Outage as outage:
         raise Refusal(503, "git_unavailable", _scrubbed(outage.message)) from None
-    newest = [asdict(transition) | {"author_email": None} for transition in reversed(found[-MAX_HISTORY:])]
+    newest = [asdict(_without_emails(transition)) for transition in reversed(found[-MAX_HISTORY:])]
     return {"transitions": _scrubbed(newest), "total": len(found)}
 
 
@@ -95,6 +98,25 @@ def standings(table: RouteTable) -> object:
         raise Refusal(404, "no_database", missing.message) from None
     except Outage as outage:
         raise Refusal(503, "database_unavailable", _scrubbed(outage.message)) from None
+
+
+def _routes(table: RouteTable) -> list[View]:
+    """The weights are those that this gateway goes by, which the record may be a moment behind."""
+    records, splits, rows = table.route_records, dict(table.splits), []
+    for name in sorted(splits.keys() | {name for name, each in records.items() if each.status != "torndown"}):
+        record, split = records.get(name), splits.get(name)
+        said = ("status", "reason", "message", "timestamp")
+        row = {key: getattr(record, key) for key in said} if record else {"status": "deployed", "reason": "Deployed"}
+        rows.append(_scrubbed(row) | {"name": name, "weights": split.weights if split else {}})
+    return rows
+
+
+def _without_emails(transition: Transition) -> Transition:
+    authors, reviewers = (
+        tuple(re.sub(r"\s*<?\S*@\S*", "", each) for each in people)
+        for people in (transition.authors, transition.reviewed_by)
+    )
+    return replace(transition, author_email=None, authors=authors, reviewed_by=reviewers)
 
 
 def _submissions(table: RouteTable) -> dict[str, Submission]:
@@ -129,15 +151,23 @@ def _entries(table: RouteTable) -> dict[str, StoredStatus]:
 
 
 def _row(settings: Settings, entry: StoredStatus, file: Submission | None) -> View:
+    """While something serves, the row describes that, and not an update that is under way or has failed."""
     record, paid_for = entry.record, gpus.paid_for(entry, file)
-    shown = ("status", "stage", "reason", "timestamp", "model_repo", "model_size", "quantization", "task")
+    shown = ("status", "stage", "reason", "timestamp", "task")
+    promotion = entry.state.promotion
+    model = promotion.submission if promotion else record
+    parameters = promotion.plan.pin.model.num_parameters if promotion else described(entry).model_num_parameters
+    p50 = replace(record, gates=promotion.gates).p50_seconds if promotion else record.p50_seconds
     return {name: getattr(record, name) for name in (*shown, "celo_rating", "ineligible_reason", "developer_uid")} | {
         "id": record.submission_id,
         "name": record.model_name,
-        "serving": entry.state.promotion is not None,
+        "model_repo": model.model_repo,
+        "model_size": model_size(parameters) if parameters else None,
+        "quantization": model.quantization,
+        "serving": promotion is not None,
         "unhealthy": record.unhealthy is not None,
-        "parameters": described(entry).model_num_parameters,
-        "p50": record.p50_seconds,
+        "parameters": parameters,
+        "p50": p50,
         "gpus_held": gpus.held(entry, file),
         "gpus": sum(paid_for.values()) or None,
         "gpu_kind": ", ".join(paid_for),

@@ -1,6 +1,5 @@
 """The gateway's route table: the fleet and its records from git, and targets and splits from the backend."""
 
-from reconciler.core.types.routes import RouteRecord, Split
 import asyncio
 import logging
 import threading
@@ -19,6 +18,7 @@ from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.arena.retirement import BY_AGE, BY_BATTLES
 from reconciler.core.digests import digest
 from reconciler.core.placement import Placement
+from reconciler.core.types.routes import RouteRecord, Split
 from reconciler.core.types.state import StoredStatus
 from reconciler.faults import CannotRun, Fault, Outage
 from reconciler.gateway.errors import Refusal

@@ -1,6 +1,5 @@
 """Finds the source branch, and loads the fleet at a commit."""
 
-from reconciler.spec.ids import ids_of
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -9,7 +8,17 @@ from reconciler.git.plumbing.blobs import Blob
 from reconciler.git.plumbing.mirror import Mirror, Refs
 from reconciler.git.source.trust import Trust
 from reconciler.spec.defaults import build_settings
-from reconciler.spec.fleet import EVALS_FOLDER, ROUTES_FOLDER, SETTINGS_PATH, SUBMISSIONS_FOLDER, TEMPLATES_FOLDER, File, Fleet, bytes_to_read
+from reconciler.spec.fleet import (
+    EVALS_FOLDER,
+    ROUTES_FOLDER,
+    SETTINGS_PATH,
+    SUBMISSIONS_FOLDER,
+    TEMPLATES_FOLDER,
+    File,
+    Fleet,
+    bytes_to_read,
+)
+from reconciler.spec.ids import ids_of
 from reconciler.spec.loading.loader import is_fleet_file, load_fleet, load_settings, submission_id
 from reconciler.spec.settings import Settings
 

@@ -1,7 +1,5 @@
 """Finds the commit at which each route, and each submission with its defaults and its cases, last changed."""
 
-from reconciler.spec.route import route_of
-from reconciler.spec.ids import ids_of, route_name, set_name
 import os
 import re
 from collections import defaultdict
@@ -12,9 +10,11 @@ from reconciler.git.plumbing.log import changes
 from reconciler.git.plumbing.mirror import Mirror
 from reconciler.git.source.branch import FLEET_PATHS, Source, Tree
 from reconciler.spec.fleet import EVALS_FOLDER, ROUTES_FOLDER, SETTINGS_PATH
+from reconciler.spec.ids import ids_of, route_name, set_name
 from reconciler.spec.loading.loader import submission_id
 from reconciler.spec.loading.references import REFERENCES
 from reconciler.spec.loading.wording import dotted
+from reconciler.spec.route import route_of
 from reconciler.stored.v1.submission import version_of
 
 

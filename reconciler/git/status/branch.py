@@ -1,7 +1,5 @@
 """The status branch: reading its entries, and committing new ones."""
 
-from reconciler.core.types.routes import RouteRecord
-from reconciler.stored.v1.routes import encode_route_record
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -9,6 +7,7 @@ from functools import cache
 
 from reconciler.core.placement import Placement
 from reconciler.core.types.record import Record
+from reconciler.core.types.routes import RouteRecord
 from reconciler.core.types.state import Damage, StoredStatus
 from reconciler.git.plumbing.blobs import BATCH, Blob
 from reconciler.git.plumbing.mirror import Mirror, PushRejected, Refs
@@ -18,6 +17,7 @@ from reconciler.git.status.overview import Overview
 from reconciler.spec.settings import GitSettings
 from reconciler.stored import Unreadable
 from reconciler.stored.v1.record import encode_record
+from reconciler.stored.v1.routes import encode_route_record
 from reconciler.stored.v1.state import decode_placement, encode_placement, encode_state
 from reconciler.stored.v1.yaml_text import dump_yaml
 
@@ -59,7 +59,13 @@ class StatusBranch:
         advertised = refs.branches.get(branch)
         return self.read(advertised and self._mirror.fetch(f"refs/heads/{branch}", advertised))
 
-    def commit(self, git: GitSettings, changed: Mapping[str, StoredStatus], placement: Placement, routes: Mapping[str, RouteRecord]) -> Status:
+    def commit(
+        self,
+        git: GitSettings,
+        changed: Mapping[str, StoredStatus],
+        placement: Placement,
+        routes: Mapping[str, RouteRecord],
+    ) -> Status:
         """Builds on the fetched tip and, if someone else pushed first, on theirs."""
         author = f"{git.author_name} <{git.author_email}>"
         moved: dict[bool, list[Record]] = {True: [], False: []}
@@ -76,7 +82,9 @@ class StatusBranch:
                 files[f"status/rendered/{id}.yaml"] = dump_yaml(*entry.rendered) if entry.rendered else None
         for tries_left in reversed(range(PUSH_TRIES)):
             status = self._status
-            files["status/README.md"] = self._overview.render({**status.entries, **changed}, {**status.routes, **routes}).encode()
+            files["status/README.md"] = self._overview.render(
+                {**status.entries, **changed}, {**status.routes, **routes}
+            ).encode()
             try:
                 commit = self._mirror.push_commit(git.status_branch, status.commit, author, message, files)
                 return self.read(commit, {files[record_path(id)]: entry.record for id, entry in changed.items()})
@@ -116,7 +124,9 @@ class StatusBranch:
         files = [(match[1], blob) for path, blob in tree.items() if (match := _ROUTE_PATH.fullmatch(path))]
         unread = [blob for name, blob in files if (name, blob) not in self._routes]
         data = self._contents(unread) if unread else {}
-        self._routes = {each: self._routes.get(each) or decode_route(each[0], data[each[1]], timestamp) for each in files}
+        self._routes = {
+            each: self._routes.get(each) or decode_route(each[0], data[each[1]], timestamp) for each in files
+        }
         return {name: record for (name, _), record in self._routes.items()}
 
     def _placement(self, blob: Blob | None) -> Placement | Damage | None:

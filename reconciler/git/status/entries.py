@@ -1,17 +1,17 @@
 """Decodes the files on the status branch. What cannot be decoded is reported, never taken for empty."""
 
-from dataclasses import replace
-from reconciler.core.status.record import serving_of
-from reconciler.core.types.routes import RouteRecord
-from reconciler.stored.v1.routes import decode_route_record
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal, TypeVar
 
+from reconciler.core.status.record import serving_of
 from reconciler.core.types.record import Record
+from reconciler.core.types.routes import RouteRecord
 from reconciler.core.types.state import ControllerState, Damage, StoredStatus
 from reconciler.faults import CannotRun
 from reconciler.stored import NewerFormat, Unreadable
 from reconciler.stored.v1.record import decode_record
+from reconciler.stored.v1.routes import decode_route_record
 from reconciler.stored.v1.state import decode_state
 from reconciler.stored.v1.submission import NO_FILE
 
@@ -73,7 +73,9 @@ def decode_route(name: str, data: bytes, timestamp: Callable[[], str]) -> RouteR
         return record
     cause = record if isinstance(record, Unreadable) else "it is the record of another route"
     message = f"{route_path(name)} on the status branch cannot be read: {cause}. The loop writes it anew."
-    return RouteRecord(name=name, status="pending", reason="RecordUnreadable", message=message, source_commit="", timestamp=timestamp())
+    return RouteRecord(
+        name=name, status="pending", reason="RecordUnreadable", message=message, source_commit="", timestamp=timestamp()
+    )
 
 
 def _with_what_serves(record: Record, state: ControllerState) -> Record:

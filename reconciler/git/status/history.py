@@ -1,21 +1,18 @@
 """The audit log: how transitions are written into commit messages, and read back from them."""
 
-from reconciler.core.types.routes import RouteRecord
-from reconciler.git.source.provenance import provenance_of
-from reconciler.spec.route import in_words, route_id
-import os
 import re
-import tempfile
 import textwrap
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 
 from reconciler.core.arena.retirement import BY_AGE, BY_BATTLES, RETIRING
 from reconciler.core.types.record import Record, timestamp_of
+from reconciler.core.types.routes import RouteRecord
 from reconciler.git.plumbing.mirror import Mirror
+from reconciler.git.source.provenance import provenance_of
+from reconciler.spec.route import in_words, route_id
 
 _TRAILERS = ("Submission", "Status", "Reason", "Source-Commit")
 _TRANSITION = re.compile(
@@ -51,7 +48,9 @@ class Transition:
     traffic: str | None = None
 
 
-def commit_message(records: Sequence[Record], updated: Sequence[Record] = (), routes: Sequence[RouteRecord] = ()) -> str:
+def commit_message(
+    records: Sequence[Record], updated: Sequence[Record] = (), routes: Sequence[RouteRecord] = ()
+) -> str:
     """The message of a status commit, with trailers for each transition in `records` and `routes`.
 
     `updated` are records with new figures but no transition. Only ids and the controller's own words go in, so nothing
@@ -129,4 +128,7 @@ def _recorded(mirror: Mirror, tip: str, id: str | None) -> Iterator[tuple[int, T
                 goes_on = caused and (status == "pending" or reason == "PruneHeld")
                 settled[key] = None if goes_on else source
                 cause = source if caused and source else None
-                yield int(seconds), Transition(timestamp, key, status, reason, source, commit, cause, traffic=traffic or None)
+                yield (
+                    int(seconds),
+                    Transition(timestamp, key, status, reason, source, commit, cause, traffic=traffic or None),
+                )

@@ -1,13 +1,13 @@
 """Renders the fleet as Markdown tables, for whoever browses the status branch."""
 
-from reconciler.core.types.routes import RouteRecord
-from reconciler.spec.route import in_words
 from collections.abc import Mapping
 
 from reconciler import markdown
 from reconciler.core.types.record import Record
+from reconciler.core.types.routes import RouteRecord
 from reconciler.core.types.standing import MAIN_GROUP
 from reconciler.core.types.state import StoredStatus
+from reconciler.spec.route import in_words
 
 _HEADER = ("Submission", "Status", "Reason", "Model", "Size", "Serving", "Since (UTC)")
 _RATED_HEADER = ("Submission", "Status", "Rating", "95% interval", "Battles", "Wins", "Win ratio", "Group", "Notes")
@@ -28,7 +28,12 @@ class Overview:
             rows[id] = known if known and known[0] is record else (record, _row(record))
         self._rows = rows
         fleet = markdown.table(_HEADER, ()) + "".join(row for _, row in rows.values())
-        return _TOP + fleet + _routes(routes) + _ratings([record for record, _ in rows.values() if record.celo_rating is not None])
+        return (
+            _TOP
+            + fleet
+            + _routes(routes)
+            + _ratings([record for record, _ in rows.values() if record.celo_rating is not None])
+        )
 
 
 def _routes(routes: Mapping[str, RouteRecord]) -> str:
@@ -38,7 +43,11 @@ def _routes(routes: Mapping[str, RouteRecord]) -> str:
         if each.status != "torndown"
     ]
     cells = [[*map(markdown.escape, row), since.replace("T", " ").rstrip("Z")] for *row, since in rows]
-    return "\n## Routes\n\n" + markdown.table(("Route", "Status", "Reason", "Traffic", "Since (UTC)"), cells) if rows else ""
+    return (
+        "\n## Routes\n\n" + markdown.table(("Route", "Status", "Reason", "Traffic", "Since (UTC)"), cells)
+        if rows
+        else ""
+    )
 
 
 def _ratings(records: list[Record]) -> str:

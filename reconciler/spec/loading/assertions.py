@@ -1,6 +1,7 @@
 """Vets the regular expressions and JSON schemas of evaluation cases, without running or compiling any.
 
-They come from pull requests, and even compiling a short pattern can take long. The gate runs them in a process of its own.
+They come from pull requests, and even compiling a short pattern can take long. The gate runs them in a
+process of its own.
 """
 
 import json
@@ -48,7 +49,8 @@ class Vetting:
             raise BadCase(f"the distinct schemas of a set take at most {MAX_SCHEMA_BYTES // 1024} KiB; simplify them")
         self._schemas.add(text)
         try:
-            validator_for(schema, Draft202012Validator).check_schema(schema, format_checker=None)
+            validator: Any = validator_for(schema, Draft202012Validator)
+            validator.check_schema(schema, format_checker=None)
             keywords = list(_keywords(schema))
         except SchemaError as error:
             raise BadCase(f"the schema is invalid at {printable(error.json_path)}: {quoted(error.message)}") from None

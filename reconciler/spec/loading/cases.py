@@ -144,7 +144,7 @@ class _Reader:
             known = f"; the checks are {', '.join(get_args(CheckKind))}, each also with not- in front"
             raise BadCase(f"there is no check {quoted(name)}{suggestion(name, _KINDS) or known}")
         kind: Any = name.removeprefix("not-")
-        value = fields.get("value") if kind == "is-json" else _text(fields.get("value"), f"the value of {name}")
+        value: Any = fields.get("value") if kind == "is-json" else _text(fields.get("value"), f"the value of {name}")
         if kind == "regex":
             self._vetting.pattern(value)
         elif kind == "is-json" and value is not None:

@@ -1,8 +1,5 @@
 """Turns a fleet's files into a `Fleet`. `validate` and the loop both use this loader, so they never disagree."""
 
-from reconciler.spec.cases import CaseSet
-from reconciler.spec.loading.cases import load_cases
-from reconciler.spec.loading.routes import load_route
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,6 +8,7 @@ from functools import cache, lru_cache
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
+from reconciler.spec.cases import CaseSet
 from reconciler.spec.defaults import RESERVED_ID, Schema, build_settings, build_submission, overlay, schema
 from reconciler.spec.fleet import (
     SETTINGS_PATH,
@@ -23,8 +21,10 @@ from reconciler.spec.fleet import (
     printable,
 )
 from reconciler.spec.ids import is_valid_id, route_name, set_name, submission_id
+from reconciler.spec.loading.cases import load_cases
 from reconciler.spec.loading.document import Document, read_document
 from reconciler.spec.loading.references import cases_violations, reference_violations, scorer_violation
+from reconciler.spec.loading.routes import load_route
 from reconciler.spec.loading.rules import Violation, fleet_violations, settings_violations, violations
 from reconciler.spec.loading.wording import Field, dotted, quoted
 from reconciler.spec.settings import Settings

@@ -1,8 +1,8 @@
 """Checks the fields in which a submission, or the settings, refer to another submission."""
 
-from reconciler.spec.cases import CaseSet
 from collections.abc import Iterator, Mapping
 
+from reconciler.spec.cases import CaseSet
 from reconciler.spec.defaults import RESERVED_ID
 from reconciler.spec.fleet import EVALS_FOLDER, SETTINGS_PATH
 from reconciler.spec.loading.rules import Violation

@@ -1,6 +1,5 @@
 """Validates a work tree, either whole or only the named files."""
 
-from reconciler.spec.loading.cases import load_cases
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from reconciler.faults import CannotRun
 from reconciler.spec.fleet import EVALS_FOLDER, ROUTES_FOLDER, SETTINGS_PATH, SUBMISSIONS_FOLDER, File, Finding, Fleet
 from reconciler.spec.ids import route_name, set_name, submission_id
+from reconciler.spec.loading.cases import load_cases
 from reconciler.spec.loading.folder import is_fleet, read_file, read_folder
 from reconciler.spec.loading.loader import is_fleet_file, load_fleet, load_settings
 

@@ -23,7 +23,10 @@ def load_route(name: str, file: File, submissions: Submissions) -> tuple[Route |
         return None, [Finding(file.path, 1, 1, "error", "", "symbolic links are not followed; put the file here")]
     document = _document(file.data)
     route = build_route(name, document.values)
-    found = [Finding(file.path, each.line, each.column, each.severity, each.field, each.message) for each in document.findings]
+    found = [
+        Finding(file.path, each.line, each.column, each.severity, each.field, each.message)
+        for each in document.findings
+    ]
     for violation in (*_of_name(name, submissions), *_of_fields(route, document), *_of_targets(route, submissions)):
         field = violation.fields[0]
         place = document.places.get(field) or document.places.get(field[:1]) or (1, 1)

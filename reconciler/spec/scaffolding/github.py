@@ -16,7 +16,7 @@ _GITHUB_COMMIT = re.compile(
     r"git\+(?:https://|ssh://git@)github\.com/([\w.-]+/[\w.-]+?)(?:\.git)?/?@([0-9a-f]{40})", re.ASCII
 )
 
-# action.yml holds the same two scripts, and a test keeps them equal.
+# action.yml holds the same three scripts, and a test keeps them equal.
 _INSTALL = """\
 if [[ -z $SOURCE ]]; then
   echo "::error::Set SOURCE in this workflow to an address from which pip can install reconciler."
@@ -54,7 +54,13 @@ if [[ -n $base ]]; then
   fi
   { echo; cat "$plan"; } >> "$GITHUB_STEP_SUMMARY"
 fi
+cp "$GITHUB_STEP_SUMMARY" "$RUNNER_TEMP/reconciler/summary.md"
 exit "$verdict"
+"""
+
+_COMMENT = """\
+"$RUNNER_TEMP/reconciler/bin/reconciler" comment "$RUNNER_TEMP/reconciler/summary.md" "--pull-request=$NUMBER" ||
+  echo "No comment was written."
 """
 
 _WORKFLOW = """\
@@ -74,6 +80,9 @@ jobs:
     name: Validate
     runs-on: ubuntu-latest
     timeout-minutes: 15
+    permissions:
+      contents: read
+      pull-requests: write # for the comment with the plan
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
@@ -111,7 +120,15 @@ _WITH_PIP = """\
     # Optional, for private and gated models. A fork's run gets no secrets.
     HF_TOKEN: ${{ secrets.HF_TOKEN }}
   run: |
-%(validate)s"""
+%(validate)s\
+- name: Comment on the pull request
+  if: ${{ !cancelled() && github.event.pull_request.number }}
+  shell: bash
+  env:
+    NUMBER: ${{ github.event.pull_request.number }}
+    GITHUB_TOKEN: ${{ github.token }}
+  run: |
+%(comment)s"""
 
 
 def workflow_text(source: str, branch: str | None) -> str:
@@ -123,7 +140,10 @@ def workflow_text(source: str, branch: str | None) -> str:
     if pinned := _GITHUB_COMMIT.fullmatch(source):
         steps = _WITH_ACTION % {"repository": pinned[1], "commit": pinned[2]}
     else:
-        scripts = {"install": indent(_INSTALL, " " * 4), "validate": indent(_VALIDATE, " " * 4)}
+        scripts = {
+            name: indent(text, " " * 4)
+            for name, text in (("install", _INSTALL), ("validate", _VALIDATE), ("comment", _COMMENT))
+        }
         steps = _WITH_PIP % {"source": _quoted(source), **scripts}
     pattern = re.sub(r"[+!]", r"\\\g<0>", branch or "")
     branches = f"\n    branches: [{_quoted(pattern)}]" if pattern else ""

@@ -124,7 +124,8 @@ def decode_record(data: bytes) -> Record:
             generation_params=of_file["generation_params"],
             formatter=of_file["formatter"],
             standby=stored.standby or None,
-            gates=load_gates(stored.stress, stored.fidelity, stored.gates) | ({"eval": stored.eval} if stored.eval else {}),
+            gates=load_gates(stored.stress, stored.fidelity, stored.gates)
+            | ({"eval": stored.eval} if stored.eval else {}),
         )
 
 

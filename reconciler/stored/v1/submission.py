@@ -4,7 +4,6 @@ A field that was added to the file later is stored only where it differs from it
 it is read. So a new field changes no stored submission, and no version.
 """
 
-from reconciler.spec.route import route_of
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -15,6 +14,7 @@ from reconciler.core.digests import digest
 from reconciler.core.types.plans import Document
 from reconciler.spec.defaults import overlay, submission_defaults
 from reconciler.spec.fleet import Fleet
+from reconciler.spec.route import route_of
 from reconciler.spec.submission import Submission
 
 Fields = Mapping[str, Any]

@@ -1,9 +1,9 @@
 """Reports submissions' transitions as Kubernetes Events."""
 
-from reconciler.spec.route import route_of
 from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client import api, kinds
 from reconciler.core.types.record import Record
+from reconciler.spec.route import route_of
 
 MAX_MESSAGE = 1000
 

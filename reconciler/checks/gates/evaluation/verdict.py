@@ -79,7 +79,9 @@ def judge(
             failure = Failure("terminal", "Regressed", summary)
         figures = replace(figures, summary=summary, baseline=baseline.name, lost=len(lost), won=won, p_value=chance)
         if (count := theirs.count(None)) < LEAST_LOST:
-            warning = f"No regression could have shown: that takes {LEAST_LOST} lost cases, and the baseline passes {count}."
+            warning = (
+                f"No regression could have shown: that takes {LEAST_LOST} lost cases, and the baseline passes {count}."
+            )
             figures = replace(figures, warning=warning)
     if min_score is not None and figures.score < min_score and not failure:
         figures = replace(figures, summary=f"{said}, which is under min_score of {min_score:g}.")
@@ -96,9 +98,13 @@ def judge(
 
 def listing(failures: Sequence[FailedCase], count: int, most: int = MAX_SHOWN) -> list[str]:
     """The first of `count` failed cases as lines of text."""
-    lines, shown = [], failures[: min(count, most)]
+    lines, shown = list[str](), failures[: min(count, most)]
     for case in shown:
-        lines += (f"{_line(case.id)}: {_line(case.input)}", f"  expected: {_line(case.check)}", f"  reply:    {_line(case.reply)}")
+        lines += (
+            f"{_line(case.id)}: {_line(case.input)}",
+            f"  expected: {_line(case.check)}",
+            f"  reply:    {_line(case.reply)}",
+        )
         lines += [f"  baseline: {_line(case.baseline_reply)}"] if isinstance(case.baseline_reply, str) else []
     return lines + [f"And {count - len(shown)} more."] * (count > len(shown))
 

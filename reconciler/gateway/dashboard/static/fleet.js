@@ -4,6 +4,7 @@ import { gpuCard, queueCard } from "./capacity.js";
 import { h } from "./dom.js";
 import { NONE, duration, plural, rating, whole } from "./format.js";
 import { Fold, badge, card, choices, empty, link, loading, table, telling, when, whyUnranked } from "./parts.js";
+import { routesCard } from "./routes.js";
 import { Source } from "./sources.js";
 
 const STATUSES = ["failed", "pending", "deployed", "inactive", "torndown"];
@@ -87,7 +88,8 @@ export function fleetPage({ condition, redraw }) {
       const { celo_rating, ineligible_reason } = live.get(row.id) ?? row;
       return { ...row, celo_rating, ineligible_reason };
     });
-    return [h("div.pair", gpuCard(fleet.data), queueCard(fleet.data.queue, queueFold)), submissions(rows)];
+    const capacity = h("div.pair", gpuCard(fleet.data), queueCard(fleet.data.queue, queueFold));
+    return [capacity, routesCard(fleet.data.routes), submissions(rows)];
   }
 
   function summary() {

@@ -24,12 +24,13 @@ export function submissionPage({ id, redraw }) {
     if (!submission.data) return h("div.stack", h("h1", id), !submission.failure && loading());
     const { record, row, latency_limits, profile } = submission.data;
     const standing = standings.data?.find((each) => each.submission_id === id) ?? record;
-    const about = [record.model_name !== id && record.model_name, record.model_repo].filter(Boolean).join(" · ");
+    const about = [record.model_name !== id && record.model_name, row.model_repo].filter(Boolean).join(" · ");
     return h(
       "div.stack",
       h("div", h("div.row", h("h1", id), badge(record.status)), h("p.muted", about)),
       cause(record, row),
       setbacks(record),
+      stillServing(record),
       tiles(record, row, standing),
       h("div.pair", timelineCard(record), factsCard(submission.data)),
       h("div.pair", latencyCard(record, latency_limits), throughputCard(record, profile)),
@@ -55,6 +56,29 @@ function cause(record, row) {
       row.serving &&
       !record.unhealthy &&
       h("p", "The revision before still takes traffic."),
+  );
+}
+
+/** The rest of the page is about what the file asks for. */
+function stillServing({ status, serving, model_repo }) {
+  if (status === "deployed" || !serving?.model_repo) return null;
+  const facts = [
+    ["Model", serving.model_repo],
+    ["Revision", commit(serving.revision)],
+    ["Weights", weights(serving.quantization)],
+    ["Source commit", commit(serving.source_commit)],
+  ];
+  const update = `The figures below are of the update${model_repo ? ` to ${model_repo}` : ""}, which takes no traffic.`;
+  return card("What takes traffic", null, factList(facts), h("p.muted", update));
+}
+
+const commit = (sha) => sha && h("code", { title: sha }, sha.slice(0, 12));
+const weights = (quantization) => (quantization === "none" ? "as published" : quantization);
+
+function factList(facts) {
+  return h(
+    "dl.facts",
+    facts.map(([name, value]) => value && [h("dt", name), h("dd", value)]),
   );
 }
 
@@ -103,7 +127,6 @@ function tiles(record, row, standing) {
 
 function factsCard({ record, replicas }) {
   const { artifact, fidelity, generation_params: params, family_friendly_score: safety } = record;
-  const commit = (sha) => sha && h("code", { title: sha }, sha.slice(0, 12));
   const listed = (...items) => items.filter(Boolean).join(", ");
   const gpus = Object.entries(record.gpu_counts).map(([kind, count]) => `${count} × ${kind}`);
   const scale =
@@ -112,10 +135,7 @@ function factsCard({ record, replicas }) {
     ["Developer", record.developer_uid],
     ["Model", listed(record.model_architecture, record.model_size, { classify: "classifier", embed: "embeddings" }[record.task])],
     ["Revision", commit(record.revision)],
-    [
-      "Weights",
-      listed(record.quantization === "none" ? "as published" : record.quantization, artifact && bytes(artifact.bytes)),
-    ],
+    ["Weights", listed(weights(record.quantization), artifact && bytes(artifact.bytes))],
     ["Serving", listed(...gpus, scale)],
     [
       "Sampling",
@@ -128,25 +148,25 @@ function factsCard({ record, replicas }) {
       "Perplexity",
       fidelity && listed(rough(fidelity.perplexity), fidelity.ratio && `${rough(fidelity.ratio)} × its baseline's`),
     ],
+    ["Cases", record.eval?.summary],
+    ["On standby", record.standby && [commit(record.standby.revision), `, until ${utc(record.standby.until)}`]],
     ["Safe replies", safety != null && percent(safety)],
     ["Source commit", commit(record.source_commit)],
   ];
-  return card(
-    "Details",
-    null,
-    h(
-      "dl.facts",
-      facts.map(([name, value]) => value && [h("dt", name), h("dd", value)]),
-    ),
-  );
+  return card("Details", null, factList(facts));
 }
 
 function historyCard({ data, failure }, fold) {
   if (!data) return card("History", null, failure ? h("p.muted", "It cannot be read now.") : loading());
   const { transitions, total } = data;
-  const causedBy = ({ caused_by, subject, author }) =>
+  const causedBy = ({ caused_by, subject, author, authors, reviewed_by }) =>
     caused_by
-      ? [subject ?? "(no longer in the repository)", h("small", h("code", caused_by.slice(0, 10)), " ", author)]
+      ? [
+          subject ?? "(no longer in the repository)",
+          h("small", h("code", caused_by.slice(0, 10)), " ", author),
+          authors.some((each) => each !== author) && h("small", `written by ${authors.join(", ")}`),
+          reviewed_by.length > 0 && h("small", `reviewed by ${reviewed_by.join(", ")}`),
+        ]
       : NONE;
   const columns = [
     { title: "When", cell: (each) => [when(each.timestamp), h("small.wide", utc(each.timestamp))] },
