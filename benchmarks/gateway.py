@@ -1,5 +1,6 @@
 """What the gateway adds to a request, beside direct calls to a server that answers at once."""
 
+from reconciler.core.types.routes import Canary, Split
 import asyncio
 import json
 import os
@@ -128,6 +129,20 @@ def measure(gateway_port: int, server_port: int) -> None:
         print(f"| {name} | {direct:.2f} | {through:.2f} | {through - direct:.2f} | {through / direct:.0f} | {target} |")
 
 
+def measure_route(gateway_port: int) -> None:
+    """The same request by a submission's id and by a route, with a blend, a canary and a session, in turns."""
+
+    def ask(model: str, user: int) -> float:
+        body = {"model": model, "messages": [{"role": "user", "content": "Hi"}], "user": f"user-{user}"}
+        return milliseconds(gateway, "/v1/chat/completions", json.dumps(body).encode())
+
+    with closing(HTTPConnection("127.0.0.1", gateway_port)) as gateway:
+        pairs = [(ask("a", user), ask("route", user)) for user in range(WARM_UP + 10 * ROUNDS)]
+    by_id, routed = map(median, zip(*pairs[WARM_UP:], strict=True))
+    print("\n| By id, ms | By a route, ms | Added, ms | Ratio | Target |\n|---|---|---|---|---|")
+    print(f"| {by_id:.2f} | {routed:.2f} | {routed - by_id:.3f} | {routed / by_id:.2f} | under 0.2 ms added |")
+
+
 def main() -> None:
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -136,7 +151,9 @@ def main() -> None:
         try:
             site, port = Site(Path(scratch)), int(server.stdout.readline())
             fields = FORMATTED | {"generation_params": {"max_input_tokens": WINDOW}}
-            site.promote("a", f"http://127.0.0.1:{port}", smol_file("tokenizer.json"), **fields)
+            for id in "abc":
+                site.promote(id, f"http://127.0.0.1:{port}", smol_file("tokenizer.json"), **fields)
+            site.split(Split("route", {"a": 50, "b": 50}, Canary("id", {"c": 100}, "", 25, 0, 1)))
             site.promote("chat", f"http://127.0.0.1:{port}")
             command = ["-m", "reconciler", "-C", site.fleet, "--state-dir", site.home.path, "gateway"]
             with subprocess.Popen(
@@ -147,6 +164,7 @@ def main() -> None:
             ) as front:
                 try:
                     measure(gateway_port := int(re.search(rb":(\d+)/v1", front.stderr.readline())[1]), port)
+                    measure_route(gateway_port)
                     compare((server.pid, port), (front.pid, gateway_port), Path(scratch))
                 finally:
                     front.terminate()

@@ -13,6 +13,8 @@ LONG = (
     "tests/arena/test_story.py",
     "tests/checks/test_real_models.py",
     "tests/gateway/test_updates.py",
+    "tests/gateway/test_canaries.py",
+    "tests/cli/test_demo.py",
     "tests/faults/",
     "tests/test_action.py",
     "tests/controller/test_local.py",

@@ -14,6 +14,7 @@ from reconciler.spec.loading.folder import read_folder
 from reconciler.spec.loading.loader import load_fleet
 from tests.hub.checkpoints import write_checkpoint
 from tests.hub.server import LoopbackHub
+from tests.notify.receivers import TOKEN, Receivers
 from tests.workflows import ROOT, run_step
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
@@ -44,7 +45,7 @@ def runner(tmp_path_factory):
     """The runner's scratch folder after the install step, which ran beside a file that must not be imported."""
     scratch, workspace = tmp_path_factory.mktemp("runner"), tmp_path_factory.mktemp("workspace")
     (workspace / "venv.py").write_text("raise SystemExit('a file of the pull request ran')")
-    done = run_step(ACTION["runs"]["steps"][-2], workspace, CONTEXT, {"RUNNER_TEMP": str(scratch)})
+    done = run_step(ACTION["runs"]["steps"][-3], workspace, CONTEXT, {"RUNNER_TEMP": str(scratch)})
     assert done.returncode == 0, done.stdout + done.stderr
     return scratch
 
@@ -68,7 +69,7 @@ def fleet(tmp_path):
 
 @pytest.fixture
 def job(runner, fleet, hub, tmp_path):
-    def run(step=ACTION["runs"]["steps"][-1], base="trunk", clone=(), **inputs):
+    def run(step=ACTION["runs"]["steps"][-2], base="trunk", clone=(), **inputs):
         workspace, summary = tmp_path / "workspace", tmp_path / "summary.md"
         git(tmp_path, "clone", *clone, fleet.as_uri(), workspace)
         git(workspace, "switch", "--detach")
@@ -99,7 +100,7 @@ def test_the_workflow_annotates_bad_submissions_and_still_plans_the_good_one(fle
     files = {"good_v1": GOOD, "typo_v1": TYPO, "absent_v1": "# Not on the Hub.\nmodel_repo: acme/absent\n"}
     commit(fleet, {f"submissions/{id}.yaml": text for id, text in files.items()})
     workflow = yaml.safe_load((fleet / ".github/workflows/validate.yaml").read_text())
-    done, summary = job(workflow["jobs"]["validate"]["steps"][-1])
+    done, summary = job(workflow["jobs"]["validate"]["steps"][-2])
 
     assert done.returncode == 1, done.stderr
     errors = re.findall(r"^::error file=submissions/(.+?),line=(\d+),col=(\d+),.*?::(.*)", done.stdout, re.MULTILINE)
@@ -110,12 +111,17 @@ def test_the_workflow_annotates_bad_submissions_and_still_plans_the_good_one(fle
     assert "good_v1" in summary
 
 
-def test_the_action_passes_a_good_branch_and_shows_its_plan(fleet, job, hub):
+def test_the_action_passes_a_good_branch_and_shows_its_plan_in_the_summary_and_a_comment(fleet, job, hub, runner):
     commit(fleet, {"submissions/good_v1.yaml": GOOD})
     done, summary = job()
     assert (done.returncode, "::error" in done.stdout) == (0, False), done.stdout + done.stderr
     assert "good_v1" in summary
     assert hub.requests
+    with Receivers() as github:
+        context = {"github.event.pull_request.number": "7", "inputs.github-token": TOKEN}
+        variables = {"RUNNER_TEMP": str(runner), "GITHUB_REPOSITORY": "acme/fleet", "GITHUB_API_URL": github.url}
+        assert run_step(ACTION["runs"]["steps"][-1], fleet, context, variables).returncode == 0
+    assert [each["body"].partition("\n")[2] for each in github.comments] == [summary]
 
 
 def test_a_merge_that_would_stop_the_loop_fails_the_check(fleet, job):

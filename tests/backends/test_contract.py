@@ -14,6 +14,7 @@ from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.digests import artifact_key, digest
 from reconciler.core.types.plans import Pin
 from reconciler.core.types.refs import OperationRef
+from reconciler.core.types.routes import Canary, Counts, Split, StepCounts
 from reconciler.core.types.world import Attempt, Promotion
 from reconciler.faults import Failure
 from reconciler.git.plumbing.remote import Remote
@@ -82,8 +83,25 @@ def test_deleting_what_is_not_there_succeeds(subject):
     subject.backend.delete_job(OperationRef("pack", "a" * 24))
     subject.backend.delete_workload("a-1")
     subject.backend.withdraw("a")
+    subject.backend.delete_split("a")
     live = subject.backend.observe()
-    assert (live.jobs, live.workloads, live.addresses) == ({}, {}, {})
+    assert (live.jobs, live.workloads, live.addresses, live.splits) == ({}, {}, {}, {})
+
+
+def test_a_split_is_stored_whole_replaced_and_deleted_by_its_own_fleet_alone(subject):
+    canary = Canary("id", {"b": 33.333333, "c": 66.666667}, "digest", 25, 1.5, 2.0, (StepCounts(5, Counts(9, 1)),))
+    subject.backend.observe()
+    for split in (Split("chat_", {"a": 100}, canary), Split("chat_", {"a": 100})):
+        subject.backend.apply_split(split)
+        assert subject.backend.observe().splits == {"chat_": split}
+    other = subject.connect("other").backend
+    assert other.observe().splits == {}
+    other.delete_split("chat_")
+    subject.reconnect()
+    live = subject.backend.observe()
+    assert (live.splits, live.addresses) == ({"chat_": split}, {})
+    subject.backend.delete_split("chat_")
+    assert subject.backend.observe().splits == {}
 
 
 def test_a_job_reports_its_own_failure_and_a_new_try_takes_its_place(subject):

@@ -22,6 +22,7 @@ def test_a_webhook_brings_a_merge_in_and_its_outcome_is_logged_measured_and_told
             until(lambda: http.get(f"{url}/readyz").is_success)
             user.append("submissions/a.yaml", f"model_repo: acme/tiny\nquantization: {TOKEN}\n")
             user.commit()
+            receivers.merged.add(user.git("rev-parse", "HEAD"))
             assert http.post(f"{url}/webhook", content=BODY, headers=SIGNED).status_code == 202
             until(lambda: 'reconciler_submissions{status="failed"} 1.0' in http.get(f"{url}/metrics").text)
             assert loop.end(signal.SIGTERM) == 0
@@ -30,7 +31,9 @@ def test_a_webhook_brings_a_merge_in_and_its_outcome_is_logged_measured_and_told
         [message], [(commit, _, state, text)] = receivers.messages, receivers.statuses
         assert (commit, state) == (user.git("rev-parse", "HEAD"), "failure")
         assert "`a` failed (InvalidSubmission)" in message
-        assert TOKEN not in message + text + loop.log.read_text()
+        [comment] = receivers.comments
+        assert "1 of 1 failed" in comment["body"]
+        assert TOKEN not in comment["body"] + message + text + loop.log.read_text()
 
         user.git("rm", "--quiet", "submissions/a.yaml")
         user.commit()

@@ -21,6 +21,7 @@ from reconciler.gateway.routing.table import RouteTable
 from reconciler.git.plumbing.remote import Remote
 from reconciler.spec.defaults import build_submission
 from reconciler.stored.v1.promotion import store_promotion
+from reconciler.stored.v1.routes import store_split
 
 FORMATTED = {"formatter": {"truncate_by_message": False}}
 
@@ -50,6 +51,7 @@ class Site:
 
     def commit(self, texts):
         for path, text in texts.items():
+            (self.fleet / path).parent.mkdir(exist_ok=True)
             (self.fleet / path).write_text(text)
         self._git("add", "--all")
         self._git("-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "--no-gpg-sign", "-qm", "Change")
@@ -63,6 +65,9 @@ class Site:
             (artifact / "tokenizer.json").write_bytes(tokenizer.read_bytes())
         files.write(self.home.live / "services" / promotion.plan.name / "spec.json", {"port": port})
         files.write(self.home.live / "addresses" / f"{id}.json", store_promotion(promotion))
+
+    def split(self, split):
+        files.write(self.home.live / "routes" / f"{split.name}.json", store_split(split))
 
     @contextmanager
     def gateway(self, access_log=None, **limits):

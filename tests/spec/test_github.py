@@ -32,7 +32,7 @@ def test_a_commit_on_github_is_used_as_the_action(address):
 
 @pytest.mark.parametrize("source", [AWKWARD, "git+https://github.com/a/b@main", f"git+https://git.test/a/b@{COMMIT}"])
 def test_any_other_source_reaches_pip_as_text(source):
-    assert steps(source)[-2]["env"]["SOURCE"] == source
+    assert steps(source)[-3]["env"]["SOURCE"] == source
 
 
 def test_the_workflow_and_the_action_run_the_same_scripts():

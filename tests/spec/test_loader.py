@@ -26,7 +26,7 @@ def loaded(text, settings=None):
     return fleet.submissions["a"]
 
 
-@pytest.mark.parametrize("name", ["submission", "settings"])
+@pytest.mark.parametrize("name", ["submission", "settings", "route"])
 def test_the_schema_is_a_valid_schema(name):
     Draft202012Validator.check_schema(schema(name))
 
