@@ -1,6 +1,5 @@
 """What the gateway adds to a request, beside direct calls to a server that answers at once."""
 
-from reconciler.core.types.routes import Canary, Split
 import asyncio
 import json
 import os
@@ -20,6 +19,7 @@ import httpx
 from aiohttp import web
 
 from benchmarks.gateway_load import CHUNKS, KEY, compare
+from reconciler.core.types.routes import Canary, Split
 from reconciler.prompts import render
 from reconciler.prompts.body import Chat, ChatMessage
 from reconciler.prompts.tokenizer import Tokenizer

@@ -9,6 +9,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from reconciler.backends.local.planner import LocalPlanner
 from reconciler.cli.running.json_log import JsonLog
 from reconciler.controller.controller import Controller
 from reconciler.controller.endpoints.metrics import Metrics
@@ -99,8 +100,8 @@ def test_a_loop_that_lost_its_lead_does_not_repair_from_its_old_fetch(rig, loop,
 
 
 def test_only_what_was_committed_is_told_also_if_the_pass_raised_or_the_reply_was_lost(rig, loop, monkeypatch):
-    def lose_reply(changed):
-        record(changed)
+    def lose_reply(*changed):
+        record(*changed)
         raise DOWN
 
     rig.submit("a")
@@ -176,9 +177,9 @@ def test_metrics_follow_the_fleet_and_the_alerts_name_only_those(make_rig):
     assert named <= {name for name, *_ in loop.samples()}
 
 
-def test_gpus_are_counted_by_owner_at_replicas_while_they_serve(loop, rig):
-    planned = rig.backend.planner.workload
-    rig.backend.planner.workload = lambda *given: replace(planned(*given), gpu_counts={"L4": 2})
+def test_gpus_are_counted_by_owner_at_replicas_while_they_serve(loop, rig, monkeypatch):
+    planned = LocalPlanner.workload
+    monkeypatch.setattr(LocalPlanner, "workload", lambda *given: replace(planned(*given), gpu_counts={"L4": 2}))
     rig.submit("a", developer_uid="search", serving={"replicas": 3, "max_replicas": 5})
     rig.submit("b", developer_uid="search", state="inactive")
     loop.run()

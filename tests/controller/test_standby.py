@@ -39,7 +39,9 @@ def test_it_gives_its_gpus_only_to_one_that_would_wait(make_rig, budget, stays):
     assert (rig.standing("b"), first.name in rig.live.workloads) == (("deployed", "Deployed"), stays)
 
 
-def test_one_that_has_died_is_gated_again(rig):
-    rig.backend.kill(updated(rig).name)
+def test_one_that_has_died_is_started_again_only_for_a_revert(rig):
+    first = updated(rig)
+    rig.backend.kill(first.name)
+    assert "start_workload" not in rig.settle()
     rig.revert()
-    assert rig.settle()["gate"] == 1
+    assert (rig.settle()["start_workload"], rig.record().serving.name) == (1, first.name)

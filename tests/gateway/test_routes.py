@@ -101,6 +101,8 @@ def test_counts_are_summed_over_replicas_and_outlast_one_and_a_session_counts_on
             failed = sum(ask(front, user=f"u{n}").status_code >= 500 for n in range(20) for front in (one, other))
             assert reading(40).canary == Counts(failed, failed, 0, failed // 2, 0)
         assert ask(one, temperature=-1).status_code == 400
+        servers["b"].status = 200
+        assert ask(one).is_success
         step = reading(41)
     assert (step.canary.errors, step.stable.errors) == (failed, 0)
 

@@ -23,7 +23,11 @@ def test_weights_become_per_cent(text, to):
     assert (route.to, route.canary) == (to, None)
 
 
-@pytest.mark.parametrize("text", ["canary: {}", "canary:"])
+def test_null_turns_the_canary_off():
+    assert fleet_with("to: a\ncanary: null").routes["chat"].canary is None
+
+
+@pytest.mark.parametrize("text", ["canary: {}", "canary:\n  # steps: [1]"])
 def test_an_empty_canary_has_the_defaults(text):
     canary = fleet_with(f"to: a\n{text}").routes["chat"].canary
     assert (canary.steps, canary.step_seconds, canary.min_requests, canary.on_silence) == ((5, 25), 300, 100, "wait")

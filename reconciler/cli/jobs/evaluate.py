@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from reconciler.cli.jobs.options import chosen_values, in_flags
-from reconciler.faults import CannotRun, Outage, Terminal
+from reconciler.faults import CannotRun, Terminal
 from reconciler.spec.cases import Case
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ def _ask(
         try:
             answers = ask(load, as_any_client(model, max_tokens), cases, lambda line: progress(f"{model}: {line}"))
         except RequestFailed as failed:
-            raise Outage("ServerUnavailable", f"{model} at {load.url} does not answer: {failed}") from None
+            raise CannotRun(f"{model} at {load.url} does not answer: {failed}") from None
         if all(answer.refused for answer in answers):
             raise CannotRun(f"{model} at {load.url} refuses every case: {answers[0].text}")
     return model, answers

@@ -64,7 +64,8 @@ class _Reader:
             short = self.value(node, schema["properties"][name], (*field, name), place)
             return short if short is _LEFT_OUT else {name: short}
         if node.is_null and kind in ("object", "array"):
-            return _LEFT_OUT
+            # A heading whose fields are all commented out still asks for the section. A written null does not.
+            return {} if schema.get("x-may-be-empty") and not node.text else _LEFT_OUT
         if "x-one-key" in schema and node.text is not None:
             return {node.text.strip(): schema["x-one-key"]}
         if kind == "object" and node.pairs is not None:

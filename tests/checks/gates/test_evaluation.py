@@ -31,7 +31,9 @@ def gate(server, baseline=None, cases=CASES, min_score=None, **fields):
     submission = build_submission(
         "a", {"model_repo": "a/b", "gates": {"eval": {"cases": "set", "min_score": min_score}}} | fields
     )
-    candidate = Candidate(server.url, submission, baseline and Peer(baseline.url, submission), CaseSet(cases, ""))
+    candidate = Candidate(
+        server.url, submission, baseline and Peer(baseline.url, submission, "key"), CaseSet(cases, "")
+    )
     result = EvaluationCheck().run(candidate, lambda line: None, threading.Event())
     return result.figures, result.failure
 

@@ -88,7 +88,7 @@ def find_model(url: str, model: str | None) -> tuple[str, int | None]:
 
 def only_model(url: str, api_key: str | None, option: str) -> str:
     """The one model of a server. If it has several, the error says to name one with `option`."""
-    with _discovering(url, {}, api_key) as load:
+    with _discovering(url, {"model_repo": "any/model"}, api_key) as load:
         first, *others = _served_models(load, required=True)
     if others:
         raise CannotRun(f"{load.url} has several models. Give {option} one of: {excerpt(', '.join([first, *others]))}")
