@@ -1,11 +1,12 @@
 """Named API keys: what each may do, and the file that lists them."""
 
 import logging
+import re
 import time
 from collections import Counter
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 import yaml
@@ -36,7 +37,7 @@ class Key(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class _Content(Struct, forbid_unknown_fields=True):
-    keys: tuple[Key, ...]
+    keys: tuple[Key, ...] | Literal[""]
 
 
 class KeyFile:
@@ -79,13 +80,24 @@ class KeyFile:
             raise CannotRun(f"{self._path} is over {MAX_BYTES // 2**20} MiB")
         try:
             # This loader leaves every value as text, so that a key of digits keeps its zeros.
-            keys = msgspec.convert(yaml.load(data, yaml.BaseLoader), _Content, strict=False).keys
+            keys = msgspec.convert(yaml.load(data, yaml.BaseLoader), _Content, strict=False).keys or ()
         except (yaml.YAMLError, RecursionError) as error:
             where = f" at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
             raise CannotRun(f"{self._path} is not YAML{where}; put a value with * or : in quotes") from None
         except msgspec.ValidationError as error:
-            raise CannotRun(f"{self._path} is no list of keys, each with a name and a key: {error}") from None
+            raise CannotRun(f"{self._path} is no list of keys, each with a name and a key: {_cause(error)}") from None
+        if unset := [key.name for key in keys if key.key.lower() in ("null", "~")]:
+            raise CannotRun(f"in {self._path}, {unset[0]} has no key; give it one, or remove it")
         secrets = Counter(key.key for key in keys)
         if twice := [key.name for key in keys if secrets[key.key] > 1]:
             raise CannotRun(f"in {self._path}, {' and '.join(twice)} have the same key; give each its own")
         return keys
+
+
+def _cause(error: msgspec.ValidationError) -> str:
+    """Without the name of an unknown field, which after a slip such as `key:secret` is the secret."""
+    where = re.search(r" - at `\$[\w.\[\]]*`\Z", text := str(error))
+    if text.startswith("Object contains unknown field"):
+        cause = f"there is a field other than {', '.join(Key.__struct_fields__)}, or no space after a colon"
+        return cause + (where[0] if where else "")
+    return 'put each key on a line of its own under "keys:"' if text.startswith("Invalid enum value") else text

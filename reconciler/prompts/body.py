@@ -27,10 +27,13 @@ class ChatMessage(Struct, omit_defaults=True):
     tool_call_id: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
+    function_call: Any = None
 
     def __post_init__(self) -> None:
         if self.content is None and self.role != "assistant":
             raise ValueError("Only the assistant's message may have no content")
+        if self.content is None and self.function_call:
+            raise ValueError("A message's function_call is not supported; use tool_calls")
 
     @property
     def text(self) -> str:

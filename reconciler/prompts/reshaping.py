@@ -6,7 +6,7 @@ from itertools import pairwise
 from reconciler.prompts.body import Turn
 
 
-def oddities(turns: list[Turn]) -> tuple[bool, bool, bool]:
+def _oddities(turns: list[Turn]) -> tuple[bool, bool, bool]:
     """Whether a conversation has a system message, a greeting first, and two turns of one speaker in a row."""
     spoken = [turn for turn in turns if turn["role"] != "system"]
     greets = bool(spoken) and spoken[0]["role"] == "assistant"
@@ -14,8 +14,8 @@ def oddities(turns: list[Turn]) -> tuple[bool, bool, bool]:
 
 
 def shapes(turns: list[Turn]) -> Iterator[list[Turn]]:
-    """The conversation as it is, and then ever plainer forms of it. Equal `oddities` give as many forms."""
-    has_system, greets, repeats = oddities(turns)
+    """The conversation as it is, and then ever plainer forms of it."""
+    has_system, greets, repeats = _oddities(turns)
     yield turns
     system, spoken = turns[:has_system], turns[has_system:]
     if greets or repeats:

@@ -69,10 +69,10 @@ async def fit_chat(chat: Chat, limit: int, count: CountChat) -> list[Turn]:
     cuts, standing = _cuts(turns), len(system) + len(persona)
     lengths = list(cuts)
 
-    def cut(length: int, standing: int, newest: int | None = None) -> list[Turn]:
+    def cut(length: int, standing: int, longest: int | None = None) -> list[Turn]:
         kept = [turn for part in cuts[length] for turn in turns[part]]
-        if kept and newest is not None and kept[-1]["content"]:
-            kept[-1] = kept[-1] | {"content": _end(kept[-1]["content"], newest)}
+        if longest is not None:
+            kept = [turn | {"content": _end(turn["content"], longest)} if turn["content"] else turn for turn in kept]
         return _with_standing(kept, system[:standing], persona[: max(standing - len(system), 0)])
 
     if standing + lengths[-1] <= limit * _CHARACTERS_PER_TOKEN and await count(cut(lengths[-1], standing)) <= limit:
@@ -83,8 +83,9 @@ async def fit_chat(chat: Chat, limit: int, count: CountChat) -> list[Turn]:
         standing = await _longest_fitting(range(standing + 1), lambda length: count(cut(least, length, 0)), half) or 0
     if (length := await _longest_fitting(lengths, lambda n: count(cut(n, standing)), limit)) is not None:
         return cut(length, standing)
-    newest = range(len(turns[-1]["content"] or "") + 2 if turns else 1)
-    if (length := await _longest_fitting(newest, lambda n: count(cut(least, standing, n)), limit)) is not None:
+    # What is left is the newest message, or a question with its last call and results. The longest of them are cut.
+    sizes = range(max((len(turn["content"] or "") + 2 for part in cuts[least] for turn in turns[part]), default=1))
+    if (length := await _longest_fitting(sizes, lambda n: count(cut(least, standing, n)), limit)) is not None:
         return cut(least, standing, length)
     raise DoesNotFit("the model's chat template" + ", with the tools and the last call," * chat.uses_tools, limit)
 

@@ -116,7 +116,7 @@ def test_the_file_is_read_again_and_a_broken_one_changes_nothing(site, keys):
         assert [call(front, key).status_code for key in ("0123", "new")] == [401, 200]
         keys.write_text("keys: [")
         assert (call(front, "new").status_code, front.metric('stale{source="keys"}')) == (200, 1)
-        keys.write_text("keys: []")
+        keys.write_text("keys:\n  # - {name: app, key: new}\n")
         assert [call(front, key).status_code for key in ("new", "none")] == [401, 401]
 
 
@@ -130,7 +130,10 @@ def test_a_file_of_keys_from_windows_holds_the_same_keys(keys, encoding):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("keys: [{name: a, key: hush, model: [a]}]", "unknown field `model`"),
+        ("keys: [{name: a, key: hush, model: [a]}]", r"a field other than name, key, models.*keys\[0\]"),
+        ("keys: [{name: a, key:hush}]", "no space after a colon"),
+        ("keys: hush", "a line of its own"),
+        ("keys: [{name: a, key: null}]", "a has no key"),
         ("keys:\n- {name: a, key: *hush}", "not YAML at line 2"),
         ("keys: [{name: a, key: hush}, {name: b, key: hush}]", "a and b have the same key"),
         ("keys: [{name: a, key: hush hush}]", r"keys\[0\].key"),

@@ -21,6 +21,7 @@ def shared(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("applications"))
     with Scripted() as server:
         site.promote("agent", server.url, **PARSERS)
+        site.promote("terse", server.url, **PARSERS, generation_params={"stopping_words": ["\n"]})
         site.promote("small", server.url, **PARSERS, generation_params=SMALL)
         site.promote(
             "plain", server.url, generation_params={"chat_template_kwargs": {"enable_thinking": False, "a": 1}}
@@ -218,11 +219,42 @@ def out_of_turn(roles):
 )
 def test_a_conversation_that_the_template_refuses_is_reshaped(front, server, model, roles, expected):
     server.refuses = lambda roles: out_of_turn(roles) or (model == "strict" and "system" in roles)
-    for _ in range(2):
-        counted = len(server.counted)
-        assert post(front, model, said(*roles)).is_success
-        assert [turn["content"] for turn in server.asked[-1]["messages"]] == expected
-    assert len(server.counted) == counted + 1
+    assert post(front, model, said(*roles)).is_success
+    assert [turn["content"] for turn in server.asked[-1]["messages"]] == expected
+
+
+def test_one_refused_conversation_changes_nothing_for_the_next(front, server):
+    server.refuses = lambda roles: "user" not in roles
+    assert post(front, "plain", said("system")).is_success
+    post(front, "plain", said("system", "user"))
+    assert server.asked[-1]["messages"] == said("system", "user")
+
+
+@pytest.mark.parametrize("long", [0, 2, 3])
+def test_whichever_text_of_a_tool_loop_is_too_long_is_cut(front, server, long):
+    results = [{"role": "tool", "tool_call_id": "call-1", "content": "Rain."} for _ in range(2)]
+    messages = [*said("user"), {"role": "assistant", "content": None, "tool_calls": [CALL]}, *results]
+    messages[long]["content"] = "word " * 200
+    assert int(post(front, "small", messages, tools=[WEATHER]).headers["X-Truncated-Tokens"]) > 100
+    assert [sent == given for sent, given in zip(server.asked[-1]["messages"], messages, strict=True)] == [
+        at != long for at in range(4)
+    ]
+
+
+@pytest.mark.parametrize(("choice", "stops"), [("required", False), ("auto", False), ("none", True)])
+def test_no_stopping_word_cuts_a_call_short(front, server, choice, stops):
+    post(front, "terse", tools=[WEATHER], tool_choice=choice)
+    assert bool(server.asked[-1].get("stop")) == stops
+
+
+def test_a_cut_to_the_whole_window_can_be_asked_for(front):
+    reply = post(front, "exact", [{"role": "user", "content": "word " * 200}], truncate_prompt_tokens=-1)
+    assert int(reply.headers["X-Truncated-Tokens"]) > 100
+
+
+def test_a_call_in_the_older_form_is_not_taken_for_an_empty_message(front):
+    old = {"role": "assistant", "content": None, "function_call": CALL["function"]}
+    assert "use tool_calls" in post(front, "agent", [*said("user"), old]).json()["error"]["message"]
 
 
 def test_a_template_that_refuses_every_shape_is_quoted(front, server):

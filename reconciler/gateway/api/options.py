@@ -3,6 +3,7 @@
 A field that vLLM acts on is passed on or refused. Any other is ignored, as vLLM ignores it, and named in a header.
 """
 
+import sys
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -58,7 +59,7 @@ class _Checked(Struct):
 
 @dataclass(frozen=True)
 class Options:
-    """`passed` goes on to the server. `window` is the client's own `truncate_prompt_tokens`."""
+    """`passed` goes on to the server. `window` is the client's own `truncate_prompt_tokens`, where -1 is any size."""
 
     passed: Json = field(default_factory=dict)
     ignored: tuple[str, ...] = ()
@@ -66,7 +67,9 @@ class Options:
 
     @property
     def is_structured(self) -> bool:
-        return "response_format" in self.passed or "structured_outputs" in self.passed
+        """Whether a reply has a structure, or may be a call, that a stopping word would break."""
+        may_call = "tools" in self.passed and self.passed.get("tool_choice") != "none"
+        return may_call or "response_format" in self.passed or "structured_outputs" in self.passed
 
     def for_template(self, submission: Submission) -> Json:
         """The fields for a model's own chat template. Refuses tools that its server could not parse."""
@@ -116,7 +119,7 @@ def read_options(fields: Json, is_chat: bool) -> Options:
     if reserved := RESERVED_TEMPLATE_VARIABLES.intersection(checked.chat_template_kwargs or ()):
         raise _unsupported("chat_template_kwargs", f"chat_template_kwargs may not set {min(reserved)}.")
     window = checked.truncate_prompt_tokens
-    return Options(passed, tuple(ignored), window if window and window > 0 else None)
+    return Options(passed, tuple(ignored), sys.maxsize if window == -1 else window or None)
 
 
 def _asks_nothing(name: str, value: Any) -> bool:

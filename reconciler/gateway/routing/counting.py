@@ -5,7 +5,6 @@ import hashlib
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -15,7 +14,7 @@ from reconciler.gateway.errors import Refusal
 from reconciler.gateway.routing.upstream import Upstream
 from reconciler.prompts import starts_with_bos
 from reconciler.prompts.body import Turn
-from reconciler.prompts.reshaping import oddities, shapes
+from reconciler.prompts.reshaping import shapes
 from reconciler.prompts.tokenizer import TOKENIZER_FILE, Tokenizer
 from reconciler.store.reading import read_file
 
@@ -34,8 +33,6 @@ class Counting:
     def __init__(self, upstream: Upstream, artifact_uri: Callable[[str], str], in_use: Callable[[], set[str]]) -> None:
         self._upstream, self._artifact_uri, self._in_use = upstream, artifact_uri, in_use
         self._loading: dict[str, asyncio.Task[Tokenizer | None]] = {}
-        # By artifact and kind of conversation, so that a template is not sent again what it has refused.
-        self._first_shape: dict[tuple[str, object], int] = {}
         # Fine-tunes of one model share a tokenizer, which can weigh 100 MB.
         self._by_content: WeakValueDictionary[bytes, Tokenizer] = WeakValueDictionary()
 
@@ -57,11 +54,11 @@ class Counting:
     async def chat(self, target: Target, turns: list[Turn], template_fields: dict[str, Any]) -> tuple[list[Turn], int]:
         """The first shape of a chat that the model's template takes, and its tokens.
 
-        The model's server counts them, since it is the only place where a submitter's chat template may run.
+        The model's server counts them, since it is the only place where a submitter's chat template may run. A refusal
+        is not remembered, since a template may refuse one conversation for what it says.
         """
-        kind = target.promotion.plan.artifact, oddities(turns)
-        first, refusal = 0 if template_fields else self._first_shape.get(kind, 0), None
-        for number, shape in islice(enumerate(shapes(turns)), first, None):
+        refusal = None
+        for shape in shapes(turns):
             try:
                 counted = await self._upstream.post(
                     target, "/tokenize", template_fields | {"messages": shape}, _Counted
@@ -71,9 +68,6 @@ class Counting:
                     raise
                 refusal = refusal or error
             else:
-                # A template may refuse a history of calls, or a variable, for reasons of their own.
-                if number > first and all(turn.keys() == {"role", "content"} for turn in turns) and not template_fields:
-                    self._first_shape[kind] = number
                 return shape, counted.count
         assert refusal is not None
         raise refusal
