@@ -81,6 +81,7 @@ class BucketSource:
 def open_bucket(url: str, repo: str, revision: str | None) -> Checkpoint | None:
     """Opens the model under the prefix `url`, or returns None if there is nothing under it."""
     if not (objects := Objects(Prefix.parse(url))).listed:
+        objects.prefix.require_bucket()  # or a misspelt bucket would give the Hub's model of that name
         return None
     source = BucketSource(objects, repo, revision.lower() if revision and DIGEST.fullmatch(revision) else None)
     return open_checkpoint(source, lambda contents: source.version(contents.files))

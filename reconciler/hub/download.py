@@ -3,9 +3,10 @@
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from email.utils import parsedate_to_datetime
+from typing import TypeVar
 
 import httpx2
 from huggingface_hub import hf_hub_url
@@ -21,9 +22,11 @@ from reconciler.streams import Chunks
 PAUSE_SECONDS = (0.0, 1.0, 2.0, 4.0, 8.0)
 # The Hub counts requests in windows of five minutes. A longer wait is left to the loop, as an outage.
 MAX_RATE_LIMIT_SECONDS = 330
+_UNSTATED_WAIT_SECONDS = 30
 # Only Xet serves a file that is larger.
 MAX_HTTP_BYTES = 50 * 10**9
 _EXPIRED = (400, 401, 403, 404, 410)
+T = TypeVar("T")
 
 
 class HubFile:
@@ -86,7 +89,7 @@ class HubFile:
             except Outage as outage:
                 pauses = iter(PAUSE_SECONDS) if at > before else pauses
                 if outage.reason == "HubRateLimited":
-                    pause = _retry_after(outage)
+                    pause = _retry_after(outage) or _UNSTATED_WAIT_SECONDS
                     if (waited := waited + pause) > MAX_RATE_LIMIT_SECONDS:
                         raise
                     self._not_before = max(self._not_before, time.monotonic() + pause)
@@ -171,7 +174,22 @@ class HubFile:
             )
 
 
-def _retry_after(outage: Outage) -> float:
+def after_rate_limits(outage: Outage, work: Callable[[], T], progress: Callable[[str], None]) -> T:
+    """Runs the `work` that met `outage` again after each wait that the Hub asks for. Any other outage is raised."""
+    waited = 0.0
+    while outage.reason == "HubRateLimited" and (pause := _retry_after(outage)):
+        if (waited := waited + pause) > MAX_RATE_LIMIT_SECONDS:
+            break
+        progress(f"waiting {pause:.0f} s for the Hub's rate limit")
+        time.sleep(pause)
+        try:
+            return work()
+        except Outage as again:
+            outage = again
+    raise outage
+
+
+def _retry_after(outage: Outage) -> float | None:
     """The seconds that a response with status 429 asks for, in either of the headers that say so."""
     headers = getattr(getattr(outage.__cause__, "response", None), "headers", {})
     asked = headers.get("Retry-After", "")
@@ -179,7 +197,7 @@ def _retry_after(outage: Outage) -> float:
         return max(int(found[1]), 0.1)
     with suppress(ValueError):
         return max(parsedate_to_datetime(asked).timestamp() - time.time(), 0.1)
-    return 30
+    return None
 
 
 def _stated_size(response: httpx2.Response) -> int | None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 from reconciler import hub
 from reconciler.core.digests import digest
 from reconciler.core.types.artifact import ArtifactFile, Manifest, Model, Packer
-from reconciler.faults import Fault, Terminal
+from reconciler.faults import Fault, Outage, Terminal
 from reconciler.hub.contents import CONFIG
 from reconciler.hub.source import DamagedCache
 from reconciler.lanes import DEFAULT_MEMORY_MIB, Lanes, cores
@@ -57,7 +57,7 @@ def pack(
     # Each of the two takes several round trips.
     with ThreadPoolExecutor(1) as beside:
         looked = beside.submit(artifact.finished)
-        checkpoint = _open(model, revision, folders)
+        checkpoint = _open_patiently(model, revision, folders, progress)
     quantize = _needs_quantizing(checkpoint, quantization)
     forced = quantize and packer == "llmcompressor"
     text, text_sha256 = None, None
@@ -70,7 +70,9 @@ def pack(
         progress("already packed")
         return done
     artifact.check_writable()
-    if not is_s3(url):
+    if is_s3(url):
+        _refuse_own_prefix(model, folders, url)
+    else:
         _refuse_own_source(checkpoint, url)
 
     if copy_from and (manifest := job.copy(copy_from, url)):
@@ -125,6 +127,7 @@ class _Job:
 
         copies = copies_of(self.manifest((), "streaming"), stores)
         if not (found := next((each for each in copies if each[0] != own_url), None)):
+            self.progress(f"no copy in {', '.join(stores)}")
             return None
         url, artifact, manifest = found
         self.progress(f"copying {url}")
@@ -213,6 +216,18 @@ def _made_alike(done: Manifest, wanted: Manifest) -> bool:
     return replace(done, model=replace(done.model, shape=wanted.model.shape)) == wanted
 
 
+def _open_patiently(
+    model: str, revision: str | None, folders: Sequence[hub.Folder], progress: Callable[[str], None]
+) -> hub.Checkpoint:
+    try:
+        return _open(model, revision, folders)
+    except Outage as outage:
+        # The Hub's client is slow to import, and a model in a folder does not need it.
+        from reconciler.hub.download import after_rate_limits
+
+        return after_rate_limits(outage, lambda: _open(model, revision, folders), progress)
+
+
 def _open(model: str, revision: str | None, folders: Sequence[hub.Folder]) -> hub.Checkpoint:
     if is_s3(model):
         from reconciler.hub.bucket import open_bucket
@@ -268,3 +283,10 @@ def _refuse_own_source(checkpoint: hub.Checkpoint, url: str) -> None:
     paths = filter(None, map(checkpoint.source.local, checkpoint.contents.files))
     if any(path.resolve().is_relative_to(destination) for path in paths):
         raise Terminal("DestinationNotEmpty", f"{url} holds the model itself. Pack into a new or empty folder.")
+
+
+def _refuse_own_prefix(model: str, folders: Sequence[hub.Folder], url: str) -> None:
+    """Refuses a destination in S3 under which the source may lie."""
+    sources = [model, *(f"{folder.rstrip('/')}/{model}" for folder in folders if isinstance(folder, str))]
+    if any(f"{source}/".startswith(f"{url.rstrip('/')}/") for source in sources):
+        raise Terminal("DestinationNotEmpty", f"{url} holds the model itself. Pack into a new or empty prefix.")

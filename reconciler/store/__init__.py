@@ -32,15 +32,20 @@ def open_artifact(url: str) -> Artifact:
 
 
 def fleets_in(url: str) -> list[str]:
-    """The folders directly under a `store.url`, less those of artifacts. Each may be the store of one fleet."""
+    """The folders directly under a `store.url`, less those of artifacts. Each may be the store of one fleet.
+
+    It raises if the folder or the bucket does not exist.
+    """
     if is_s3(url):
         from reconciler.store.s3.prefix import Prefix
 
         with (prefix := Prefix.parse(url)).bucket.using():
             names = prefix.folders()
+        if not names:
+            prefix.require_bucket()
     else:
         with using_store(folder := folder_of(url)):
-            names = [path.name for path in folder.glob("*/")]
+            names = [path.name for path in folder.iterdir() if path.is_dir()]
     return [f"{url.rstrip('/')}/{name}" for name in sorted(names) if not KEY.fullmatch(name)]
 
 

@@ -110,7 +110,8 @@ def test_an_artifact_is_copied_from_another_fleet(staging, models, tmp_path, buc
     place, key = staging
     url = str(tmp_path / "out") if into == "folder" else f"s3://{bucket}-production/{key}"
     calls.clear()
-    copied, lines = pack(url, models, copy_from=[str(tmp_path / "nowhere"), place.url + named])
+    (tmp_path / "empty").mkdir()
+    copied, lines = pack(url, models, copy_from=[str(tmp_path / "empty"), place.url + named])
     assert f"copying {place.url}/staging/{key}" in lines
     assert copied == open_artifact(url).finished() == open_artifact(f"{place.url}/staging/{key}").finished()
     if into == "folder":
@@ -143,3 +144,20 @@ def test_a_damaged_artifact_is_never_copied(staging, models, tmp_path, bucket, i
     made, lines = pack(url, models, copy_from=[place.url])
     assert not [line for line in lines if line.startswith("copying")]
     assert made.files == pack(tmp_path / "afresh", models)[0].files
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_an_artifact_is_not_packed_over_itself(minio, bucket, models, by_hand):
+    pack(url := f"s3://{bucket}/acme/m", models)
+    before = minio.contents(bucket)
+    with pytest.raises(Terminal, match="holds the model itself"):
+        job.pack(url if by_hand else "acme/m", "none", url, folders=[f"s3://{bucket}"], progress=print)
+    assert minio.contents(bucket) == before
+
+
+def test_a_misspelt_place_is_an_outage_and_neither_the_hubs_model_nor_a_new_artifact(runs, models, tmp_path):
+    with pytest.raises(Outage, match="does not exist"):
+        hub.resolve("acme/m", None, ["s3://misspelt/runs"])
+    for store in ("s3://misspelt", str(tmp_path / "misspelt")):
+        with pytest.raises(Outage, match="misspelt"):
+            pack(tmp_path / "out", models, copy_from=[store])

@@ -136,6 +136,14 @@ def test_a_rate_limit_is_waited_out(hub, out, header):
     assert_right(out)
 
 
+def test_a_rate_limit_on_a_shards_header_is_waited_out_too(hub, out):
+    refusals = [(429, {"Retry-After": "0"}, b"")] * 2
+    hub.meddle = lambda request: refusals.pop() if refusals and request.path.endswith(".safetensors") else None
+    pack("acme/m", out)
+    assert refusals == []
+    assert_right(out)
+
+
 def test_a_long_rate_limit_is_an_outage(hub, out):
     hub.meddle = lambda request: (429, {"Retry-After": "3600"}, b"") if number(request) == 5 else None
     with pytest.raises(Outage, match="limiting our requests"):

@@ -25,7 +25,7 @@ from reconciler.store.s3.objects import Objects
 from reconciler.store.s3.prefix import Prefix
 from reconciler.stored.v1.manifest import encode_manifest
 
-File = TypeVar("File", ArtifactFile, NewFile)
+File = TypeVar("File", bound=ArtifactFile | NewFile)
 Result = TypeVar("Result")
 
 

@@ -67,6 +67,13 @@ class Prefix:
             }
         return {}
 
+    def require_bucket(self) -> None:
+        """Raises if there is no such bucket, which a listing takes for an empty one."""
+        with self.bucket.using(), ignoring("NoSuchBucket"):
+            self.bucket.client.list_objects_v2(Bucket=self.bucket.name, Prefix=self.path, MaxKeys=1)
+            return
+        raise Outage("StoreUnavailable", f"{self.bucket} does not exist. Check its name in {self}.")
+
     def folders(self) -> list[str]:
         """The first parts of the names that have several."""
         paginator = self.bucket.client.get_paginator("list_objects_v2")
