@@ -7,7 +7,13 @@ from typing import ClassVar
 
 from reconciler.core.digests import digest
 from reconciler.core.operations import operate, report, timed
-from reconciler.core.rollout.peers import await_baseline, is_restarting, ready_peer, serving_revision
+from reconciler.core.rollout.peers import (
+    await_baseline,
+    is_on_its_first_restart,
+    is_restarting,
+    ready_peer,
+    serving_revision,
+)
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.conditions import Gating, Measured, Ready, Revision
 from reconciler.core.types.plans import Candidate, CheckPlan, CheckResult
@@ -63,12 +69,13 @@ class Check(Gate):
         process = workload.run.started, workload.run.ended, workload.run.attempt
         ref = OperationRef("gate", digest(subject.id, self.name, revision.gate_revision, process))
         task, baseline = snapshot.world.operations.get(ref), self.baseline(revision.submission)
-        if baseline != subject.id and is_restarting(snapshot, baseline) and not (task and task.run.phase == "done"):
+        is_own = baseline == subject.id
+        is_coming_back = is_on_its_first_restart(snapshot, subject.id) if is_own else is_restarting(snapshot, baseline)
+        if is_coming_back and not (task and task.run.phase == "done"):
             message = f"Waiting until its baseline, {baseline}, runs again."
-            return found(Ready(Gating(), "WaitingForBaseline", message), wait=Wait(message, queued=True))
+            return found(Ready(Gating(), "WaitingForBaseline", message), wait=Wait(message, queued=not is_own))
 
         def plan() -> CheckPlan:
-            is_own = baseline == subject.id
             peer = (
                 serving_revision(snapshot, subject, revision) if is_own else ready_peer(snapshot, baseline, "generate")
             )

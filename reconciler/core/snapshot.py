@@ -88,8 +88,9 @@ class Snapshot:
         for split in filter(None, (*self.world.splits.values(), *(each.split for each in self.route_records.values()))):
             for id in split.weights:
                 routes[id].add(split.name)
-        for name in self.desired.routes.keys() - self.world.splits.keys():
-            routes[name].add(name)
+        for name in (self.desired.routes.keys() | self.desired.broken_routes.keys()) - self.world.splits.keys():
+            if name not in self.desired.submissions:
+                routes[name].add(name)
         return {id: sorted(names) for id, names in routes.items() if id in self.promotions}
 
     @cached_property

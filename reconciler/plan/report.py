@@ -107,7 +107,7 @@ def _route_change(outlook: Outlook, forecast: Forecast, name: str) -> Change:
         forecast.steps.get(route_id(name), []),
     )
     actions = {"failed": "fail", "pending": "queue", "torndown": "delete", "deployed": "move" if steps else "record"}
-    action = {"InvalidRoute": "invalid", "PruneHeld": "hold"}.get(new.reason, actions[new.status])
+    action = {"InvalidRoute": "invalid", "PruneHeld": "hold", "InUse": "hold"}.get(new.reason, actions[new.status])
     if new.to is None:
         why = "its file is invalid" if name in outlook.fleet.broken_routes else "its file is gone"
     elif old is None or old.status == "torndown":

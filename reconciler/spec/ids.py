@@ -29,7 +29,7 @@ def submission_id(path: str) -> str | None:
 
 def route_name(path: str) -> str | None:
     """The name of the route at `path`, escaped like an id, or None if the path is not a route's file."""
-    return _stem(path, ROUTES_FOLDER, _FILE_NAME) if path.count("/") == 1 else None
+    return _stem(path, ROUTES_FOLDER, _FILE_NAME)
 
 
 def set_name(path: str) -> str | None:

@@ -1,6 +1,9 @@
 """What the loop does with the evaluation gate, and what its records say of the revision that serves."""
 
+import pytest
+
 from reconciler.faults import Failure
+from tests.controller.memory import HANGS
 
 EVAL = {"gates": {"eval": {"cases": "support"}}}
 REGRESSED = Failure("terminal", "Regressed", "It is worse.")
@@ -56,3 +59,18 @@ def test_a_broken_set_leaves_its_users_serving(rig):
     rig.write({"evals/support.csv": "question\n"})
     assert rig.settle() == {"record": 1}
     assert (rig.standing(), bool(rig.record().serving)) == (("failed", "InvalidSubmission"), True)
+
+
+@pytest.mark.parametrize(("fate", "is_compared"), [(None, True), (Failure("retry", "ServerDied", "It died."), False)])
+def test_a_baseline_that_dies_is_waited_for_once_since_the_update_may_be_the_cure(rig, fate, is_compared):
+    deploy(rig)
+    old, asked = rig.record().serving.name, watching(rig)
+    rig.submit("a", model_repo="acme/other", **EVAL)
+    rig.reach("Gating")
+    rig.backend.workload_fate = lambda plan: HANGS if plan.name == old else None
+    rig.backend.kill(old)
+    rig.spend(60, passes=12)
+    assert asked == []
+    rig.backend.workload_fate = lambda plan: fate if plan.name == old else None
+    rig.reach("Deployed")
+    assert [bool(each.baseline) for each in asked] == [is_compared]

@@ -2,7 +2,10 @@
 
 import pytest
 
+from reconciler.core.types.routes import Counts, StepCounts, Traffic
 from reconciler.faults import Outage
+from reconciler.spec.loading.folder import read_folder
+from reconciler.spec.loading.loader import load_fleet
 from tests.controller.memory import HANGS
 from tests.controller.rig import Killed
 
@@ -89,6 +92,47 @@ def test_a_submission_that_becomes_a_route_answers_throughout(rig):
 
     rig.run_until(converged)
     assert (rig.live.addresses.keys(), weights(rig)) == ({"v1"}, {"v1": 100})
+    rig.revert()
+    rig.run_until(converged)
+    assert (rig.live.addresses.keys(), rig.live.splits) == ({"chat"}, {})
+    rig.write({"submissions/chat.yaml": None, "routes/chat.yaml": "to: typo"})
+    rig.run_until(converged)
+
+
+def test_a_target_keeps_its_task_while_it_has_traffic(routed):
+    routed.submit("a", task="classify")
+    routed.settle()
+    assert (routed.standing("a"), routed.live.addresses["a"].promotion.submission.task) == (
+        ("failed", "OtherTask"),
+        "generate",
+    )
+    routed.route()
+    routed.settle()
+    assert routed.standing("a") == ("deployed", "Deployed")
+
+
+def test_moving_its_file_to_a_subfolder_changes_no_traffic(routed):
+    routed.write({"routes/chat.yaml": None, "routes/prod/chat.yaml": "to: a"})
+    assert "delete_split" not in routed.settle()
+    assert load_fleet(read_folder(routed.work)).routes.keys() == {"chat"}
+
+
+def test_going_back_after_a_promotion_is_one_switch_and_going_forward_a_canary_again(routed):
+    routed.route(to="a", canary=CANARY)
+    begin(routed)
+    routed.settle()
+    routed.revert()
+    assert (routed.settle()["apply_split"], weights(routed)) == (1, {"a": 100})
+    routed.revert()
+    assert routed.settle()["apply_split"] == 3
+
+
+def test_many_errors_in_too_few_sessions_for_a_verdict_promote_nothing(routed):
+    begin(routed)
+    counts = StepCounts(10, Counts(1278, 656, 0, 1), Counts(11_000, 149, 0, 15))
+    routed.traffic.follow = lambda steps, _: Traffic(routed.clock(), dict.fromkeys(steps, counts))
+    routed.spend(60)
+    assert (routed.standing(ROUTE), weights(routed)) == (("pending", "Inconclusive"), {"a": 90, "b": 10})
 
 
 def test_a_good_canary_goes_step_by_step_and_each_step_is_a_commit_with_figures(routed):

@@ -10,10 +10,10 @@ from tests.controller.rig import MemoryRig
 
 @pytest.fixture
 def rig(tmp_path, monkeypatch):
-    def both_ways(*arguments):
-        anew = deciding.decide(*arguments[:-1])
+    def both_ways(*arguments, **named):
+        anew = deciding.decide(*arguments[:-1], **named)
         made.advanced.clear()
-        decision = deciding.decide(*arguments)
+        decision = deciding.decide(*arguments, **named)
         assert decision == anew
         return decision
 

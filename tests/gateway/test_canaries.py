@@ -155,6 +155,7 @@ def test_a_good_canary_takes_all_traffic_with_no_failure_and_a_faulty_one_is_rol
         assert [each["traffic"] for each in history[-3:]] == ["v1 80%, v2 20%", "v1 50%, v2 50%", "v2"]
 
         with user.background("run") as loop:
+            (user.folder / "submissions/v1.yaml").write_text(FILE.replace("tokens: 2", "tokens: 3"))
             route("to: v1\n" + CANARY % 100_000)
             loop.wait_for("v1 20%")
             with steady([one, other]) as replies:

@@ -51,6 +51,10 @@ def test_a_set_is_the_same_however_it_is_saved(name, text):
         ('{"input": [{"role": "assistant", "content": "Hi"}], "target": "a"}', "must end with a message of the user"),
         ('{"input": "Hi", "assert": [{"type": "python", "value": "1"}]}', 'no check "python"'),
         ('{"input": "Hi", "assert": [{"type": "regex", "value": "("}]}', "no regular expression"),
+        ('{"input": "Hi", "assert": [{"type": "regex", "value": "(?a)(?u)x"}]}', "no regular expression"),
+        ('{"input": "Hi", "assert": [{"type": "regex", "value": "x|(y(?<!a+)b)*"}]}', "fixed width"),
+        ('{"input": "Hi", "assert": [{"type": "is-json", "value": {"patternProperties": {"(": {}}}}]}', "no regular"),
+        ('{"input": "Hi", "assert": [{"type": "is-json", "value": {"$ref": "#/$defs/a"}}]}', "names no part"),
         ('{"input": "Hi", "assert": [{"type": "is-json", "value": {"type": "thing"}}]}', "the schema is invalid"),
         ('{"input": "Hi", "assert": [{"type": "is-json", "value": {"$ref": "other.json"}}]}', "nothing is fetched"),
         ('{"id": "line 1", "input": "Hi", "target": "a"}', "also on line 1"),
@@ -77,6 +81,14 @@ def test_a_bad_case_is_reported_with_its_line(line, said):
 def test_a_bad_spreadsheet_is_reported_with_its_cause(text, line, said):
     [(number, message)] = errors("a.csv", text)
     assert (number, said in message) == (line, True), message
+
+
+def test_sound_checks_pass_and_a_list_in_a_cell_gets_a_warning():
+    schema = {"$defs": {"a": {"patternProperties": {"^x": {}}}}, "items": {"$ref": "#/$defs/a"}}
+    checks = [{"type": "regex", "value": "(?<=ab|cd)(?=e+)"}, {"type": "is-json", "value": schema}]
+    assert load("a.jsonl", (json.dumps({"input": "Hi", "assert": checks}) + "\n") * 5)[1] == ()
+    [finding] = load("a.csv", CSV + "a,b\n" * 2 + 'Hi,"[""a"", ""b""]"\n')[1]
+    assert (finding.severity, finding.line) == ("warning", 7)
 
 
 def test_a_link_is_not_followed():

@@ -5,12 +5,12 @@ another pass: the peer's own progress brings one, and nothing else could help.
 """
 
 from reconciler.core.digests import contender
-from reconciler.core.retries import is_under_way
+from reconciler.core.retries import BackOff, is_under_way, next_try
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.claims import OVER_BUDGET
 from reconciler.core.types.conditions import Deploying, Ready, Revision
 from reconciler.core.types.plans import Peer
-from reconciler.core.types.world import Workload
+from reconciler.core.types.world import Attempt, Run, Workload
 from reconciler.spec.submission import Submission
 
 
@@ -32,7 +32,7 @@ def ready_peer(snapshot: Snapshot, id: str | None, task: str) -> Peer | None:
 def serving_revision(snapshot: Snapshot, subject: Subject, revision: Revision) -> Peer | None:
     """The submission's own promoted revision, if it answers and differs from the one that is being gated.
 
-    One that is down is not waited for, since the new revision may be what mends it.
+    One that stays down is not waited for, since the new revision may be what mends it.
     """
     promotion, incident = subject.promotion, subject.state.incident
     if promotion is None or (incident and incident.open and incident.cause):
@@ -57,6 +57,17 @@ def is_restarting(snapshot: Snapshot, id: str | None) -> bool:
         return False
     size = snapshot.world.size_of(workload.artifact)
     return is_under_way(workload.run, "deploy", snapshot.settings.loop, snapshot.now, size)
+
+
+def is_on_its_first_restart(snapshot: Snapshot, id: str) -> bool:
+    """Whether a promoted workload has stopped, and its first try at coming back is not over."""
+    if (workload := _promoted_workload(snapshot, id)) is None or workload.run.blocked:
+        return False
+    size = snapshot.world.size_of(workload.artifact)
+    match next_try(workload.run, "deploy", snapshot.settings.loop, snapshot.now, size):
+        case (Attempt() as attempt) | BackOff(attempt=attempt) | Run(phase="running", attempt=attempt):
+            return attempt.retries + attempt.outages <= 1
+    return False
 
 
 def await_reward_model(snapshot: Snapshot, submission: Submission) -> Ready | None:

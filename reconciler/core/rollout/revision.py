@@ -25,7 +25,7 @@ def roll_out(snapshot: Snapshot, subject: Subject, submission: Submission) -> St
     step = resolve(snapshot, subject, submission)
     if step.resolved is None:
         return step
-    step += _plan(snapshot, submission, step.resolved)
+    step += _changes_a_routes_task(snapshot, subject, submission) or _plan(snapshot, submission, step.resolved)
     if (revision := step.get(Revision)) is None:
         return step
     if failed := _still_failed(snapshot, subject, revision):
@@ -45,6 +45,16 @@ def _deployed(subject: Subject) -> Ready:
     gates = sorted(subject.promotion.gates.items()) if subject.promotion else ()
     notes = (figures.get(key) for _, figures in gates for key in ("summary", "warning"))
     return Ready(Serving(), "Deployed", " ".join(["It passed its gates and takes traffic.", *filter(None, notes)]))
+
+
+def _changes_a_routes_task(snapshot: Snapshot, subject: Subject, submission: Submission) -> Step | None:
+    old, routes = subject.promotion, snapshot.routes_by_target.get(subject.id)
+    if old is None or not routes or old.submission.task == submission.task:
+        return None
+    message = (
+        f"It serves the route {routes[0]} with task: {old.submission.task}. Give the new task a submission of its own."
+    )
+    return stalled("resolve", Failure("terminal", "OtherTask", message))
 
 
 def _plan(snapshot: Snapshot, submission: Submission, resolved: Resolved) -> Step:

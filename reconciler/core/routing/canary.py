@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from reconciler.core.digests import digest
-from reconciler.core.routing.evidence import worse_in
-from reconciler.core.routing.targets import inputs_of, not_deployed, revisions_of
+from reconciler.core.routing.evidence import looks_worse, worse_in
+from reconciler.core.routing.targets import inputs_of, not_deployed, revisions_of, serving_digest
 from reconciler.core.snapshot import Snapshot
 from reconciler.core.types.routes import Canary, Counts, Split, StepCounts, Verdict
 from reconciler.spec.route import CanarySettings, Route, in_words
@@ -45,14 +45,15 @@ def advance(snapshot: Snapshot, split: Split, canary: Canary, route: Route, sett
         # One session's errors count once in the test, and must not pass for silence.
         if settings.on_silence == "wait" or counts.canary.errors > answered:
             return split
-    if not_deployed(snapshot, canary.to):
+    if not_deployed(snapshot, canary.to) or looks_worse(counts):
         return split
     if percent := next((each for each in settings.steps if each > canary.percent), None):
         later = replace(canary, percent=percent, since=snapshot.now, max_seconds=settings.max_seconds, steps=steps)
         return replace(split, canary=later)
     found = "no regression found" if answered >= settings.min_requests else "too few requests to tell"
     message = f"Its canary ended with {found}. {figures(counts)}"
-    return Split(split.name, canary.to, verdict=Verdict("Promoted", canary.to, message, steps))
+    verdict = Verdict("Promoted", canary.to, message, steps, serving_digest(snapshot, split.stable))
+    return Split(split.name, canary.to, verdict=verdict)
 
 
 def counts_of(snapshot: Snapshot, canary: Canary) -> StepCounts:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from reconciler.core.routing import canary as canaries
 from reconciler.core.routing.status import Standing, changed_record, standing_of
-from reconciler.core.routing.targets import inputs_of, not_deployed, other_task, revisions_of
+from reconciler.core.routing.targets import inputs_of, is_way_back, not_deployed, other_task, revisions_of
 from reconciler.core.snapshot import Snapshot
 from reconciler.core.subjects import looks_like_an_accident
 from reconciler.core.types.actions import ApplySplit
@@ -15,6 +15,7 @@ from reconciler.core.types.step import Step, Wait, found, needing
 from reconciler.spec.route import Route, route_id
 
 _DELETED = Standing("torndown", "FileDeleted", "Its file was deleted.")
+_HANDING_OVER = Standing("deployed", "InUse", "Its file is gone. It answers until the submission of its name does.")
 _HELD = (
     "Its file is gone, but so are most of the fleet's, which looks like an accident. To remove it, "
     "run sync with --allow-prune, or set prune.allow in reconciler.yaml to a commit that lacks it."
@@ -43,10 +44,19 @@ def step_routes(snapshot: Snapshot, *, guard_holds: bool) -> Iterator[RouteStep]
             yield _keep(snapshot, name)
         elif name in live and is_accident and route_id(name) not in desired.released:
             yield _keep(snapshot, name, Standing("deployed", "PruneHeld", _HELD))
+        elif name in live and _is_handing_over(snapshot, name):
+            yield _keep(snapshot, name, _HANDING_OVER)
         elif name in snapshot.world.splits:
             yield RouteStep(name, found(wait=Wait("removing the route")))
         else:
             yield RouteStep(name, Step(), changed_record(snapshot, name, _DELETED, None))
+
+
+def _is_handing_over(snapshot: Snapshot, name: str) -> bool:
+    """Whether a submission is to take the route's name, and cannot answer yet."""
+    file = snapshot.desired.submissions.get(name)
+    is_wanted = name in snapshot.desired.broken or (file is not None and file.state == "active")
+    return is_wanted and name not in snapshot.world.addresses
 
 
 def _keep(snapshot: Snapshot, name: str, held: Standing | None = None) -> RouteStep:
@@ -91,6 +101,6 @@ def _next_split(snapshot: Snapshot, route: Route | None, split: Split | None) ->
         return split
     if not_deployed(snapshot, route.to) or other_task(snapshot, route, split):
         return split
-    return (
-        canaries.begin(snapshot, split, route, route.canary) if split and route.canary else Split(route.name, route.to)
-    )
+    if split is None or route.canary is None or is_way_back(snapshot, split, route.to):
+        return Split(route.name, route.to)
+    return canaries.begin(snapshot, split, route, route.canary)

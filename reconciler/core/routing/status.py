@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from reconciler.core.routing.canary import counts_of, figures, too_few
+from reconciler.core.routing.evidence import looks_worse
 from reconciler.core.routing.targets import inputs_of, not_deployed, other_task
 from reconciler.core.snapshot import Snapshot
 from reconciler.core.types.record import Status, timestamp_of
@@ -57,6 +58,9 @@ def _of_canary(snapshot: Snapshot, route: Route, canary: Canary, now: str) -> St
         return replace(running, reason=old.reason, message=old.message) if old and is_same_step else running
     if traffic.gap:
         reason, message = "CountersUnreadable", f"{traffic.gap} Nothing is promoted without the counters."
+    elif looks_worse(counts):
+        cause = "It does worse, but in too few sessions to tell that from one client's trouble."
+        reason, message = "Inconclusive", f"{figures(counts)} {cause} Revert, or remove canary to switch anyway."
     elif counts.canary.requests - counts.canary.errors < settings.min_requests:
         reason, message = "TooLittleTraffic", f"{too_few(canary, counts, settings)} It waits for more."
     elif id := not_deployed(snapshot, canary.to):
@@ -80,7 +84,7 @@ def changed_record(snapshot: Snapshot, name: str, standing: Standing, split: Spl
         to=route.to if route else None,
         split=split,
     )
-    has_figures = new.reason in ("TooLittleTraffic", "CountersUnreadable")
+    has_figures = new.reason in ("TooLittleTraffic", "CountersUnreadable", "Inconclusive")
     if old and replace(new, timestamp=old.timestamp, message=old.message if has_figures else new.message) == old:
         return None
     return new

@@ -32,6 +32,16 @@ def inputs_of(snapshot: Snapshot, route: Route) -> str:
     return digest(dict(route.to), route.canary, revisions_of(snapshot, route.to))
 
 
+def serving_digest(snapshot: Snapshot, blend: Blend) -> str:
+    return digest(dict(blend), revisions_of(snapshot, blend))
+
+
+def is_way_back(snapshot: Snapshot, split: Split, to: Blend) -> bool:
+    """Whether `to` is what the last canary replaced, unchanged since. That has had all traffic, and needs no trial."""
+    verdict = split.verdict
+    return verdict is not None and verdict.reason == "Promoted" and verdict.inputs == serving_digest(snapshot, to)
+
+
 def _is_deployed(snapshot: Snapshot, id: str) -> bool:
     file, entry, address = (
         snapshot.desired.submissions.get(id),

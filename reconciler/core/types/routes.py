@@ -52,7 +52,10 @@ class Canary:
 
 @dataclass(frozen=True)
 class Verdict:
-    """How the last canary ended. One that failed is not tried again with the same `inputs`."""
+    """How the last canary ended.
+
+    One that failed is not tried again with the same `inputs`. For one that was promoted, they tell what it replaced.
+    """
 
     reason: Literal["Promoted", "RolledBack", "TooLittleTraffic", "Aborted"]
     to: Blend

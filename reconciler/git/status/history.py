@@ -20,7 +20,7 @@ _TRANSITION = re.compile(
     re.MULTILINE,
 )
 _RETIREMENT = (RETIRING, BY_BATTLES, BY_AGE)
-_OF_CANARIES = ("Canary", "Promoted", "RolledBack", "TooLittleTraffic", "Aborted")
+_OF_CANARIES = ("Canary", "Promoted", "RolledBack", "TooLittleTraffic", "Inconclusive", "Aborted")
 _UNPROMPTED = ("Unhealthy", "Recovered", "Restarting", *_RETIREMENT)
 
 

@@ -13,6 +13,8 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.validators import validator_for
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
 
 from reconciler.spec.fleet import printable
 from reconciler.spec.loading.wording import quoted
@@ -36,8 +38,8 @@ class Vetting:
             raise BadCase(f"a regular expression has at most {MAX_PATTERN_CHARACTERS:,} characters")
         try:
             with warnings.catch_warnings(action="ignore"):
-                _parser.parse(pattern)
-        except (re.error, OverflowError, RecursionError) as error:
+                _check_look_behinds(_parser.parse(pattern))
+        except (re.error, ValueError, OverflowError, RecursionError) as error:
             raise BadCase(f"{quoted(pattern)} is no regular expression: {printable(str(error))}") from None
 
     def schema(self, schema: Any) -> None:
@@ -56,11 +58,32 @@ class Vetting:
             raise BadCase(f"the schema is invalid at {printable(error.json_path)}: {quoted(error.message)}") from None
         except (RecursionError, ValueError):
             raise BadCase("the schema is nested too deeply, or its $schema is no address") from None
+        has_ids = any(name == "$id" for name, _ in keywords)  # which change what a pointer starts from
         for name, value in keywords:
             if name == "pattern":
                 self.pattern(value)
             elif name in ("$ref", "$dynamicRef") and not value.startswith("#"):
                 raise BadCase(f"{name} {quoted(value)} leaves the schema, and nothing is fetched; copy it into $defs")
+            elif name == "$ref" and value.startswith("#/") and not has_ids and not _resolves(value, schema):
+                raise BadCase(f"$ref {quoted(value)} names no part of the schema")
+
+
+def _check_look_behinds(node: Any) -> None:
+    """The one fault of a pattern that parsing it does not show."""
+    if isinstance(node, tuple) and len(node) == 2 and (node[0] is _parser.ASSERT or node[0] is _parser.ASSERT_NOT):
+        direction, inner = node[1]
+        if direction < 0 and len(set(inner.getwidth())) > 1:
+            raise ValueError("a look-behind must have a fixed width")
+    for part in node if isinstance(node, tuple | list | _parser.SubPattern) else ():
+        _check_look_behinds(part)
+
+
+def _resolves(pointer: str, schema: Any) -> bool:
+    try:
+        Registry().resolver_with_root(Resource.opaque(schema)).lookup(pointer)
+    except (Unresolvable, ValueError, TypeError):
+        return False
+    return True
 
 
 def _keywords(value: Any) -> Iterator[tuple[str, str]]:
@@ -73,4 +96,6 @@ def _keywords(value: Any) -> Iterator[tuple[str, str]]:
             if isinstance(item, str):
                 yield name, item
             elif name not in ("const", "enum", "default", "examples"):
+                if name == "patternProperties" and isinstance(item, dict):
+                    yield from (("pattern", key) for key in item)
                 yield from _keywords(item)

@@ -102,7 +102,11 @@ class _Reader:
                     self.report(start, "the row has more cells than the header; put a text with commas in quotes")
                 else:
                     named = zip(header, cells, strict=False)
-                    yield start, {name: cell for name, cell in named if name in _FIELDS and cell.strip()}
+                    fields = {name: cell for name, cell in named if name in _FIELDS and cell.strip()}
+                    if fields.get("target", "").lstrip().startswith('["'):
+                        message = "in CSV a target is one text, brackets and all; for a choice, use JSON Lines"
+                        self.report(start, message, "warning")
+                    yield start, fields
                 if len(self.findings) >= MAX_FINDINGS:
                     return
         except csv.Error as error:

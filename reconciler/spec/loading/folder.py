@@ -26,9 +26,9 @@ def read_folder(root: Path) -> list[File]:
             "name the fleet's folder with -C, or make one with `reconciler init`"
         )
     paths = [entry.name for entry in root.iterdir()]
-    for name in (TEMPLATES_FOLDER, ROUTES_FOLDER, EVALS_FOLDER):
+    for name, pattern in ((TEMPLATES_FOLDER, "*"), (EVALS_FOLDER, "*"), (ROUTES_FOLDER, "**/*")):
         if (folder := root / name).is_dir() and not folder.is_symlink():
-            paths += (f"{name}/{entry.name}" for entry in folder.iterdir())
+            paths += (entry.relative_to(root).as_posix() for entry in folder.glob(pattern))
     return [file for path in filter(is_fleet_file, paths) for file in _walk(root / path, path)]
 
 
