@@ -29,6 +29,7 @@ def errors(name, text):
         ("a.jsonl", "\n" + JSONL.replace("\n", " \n\n").replace('"30"', "30")),
         ("a.JSONL", JSONL.rstrip()),
         ("a.csv", CSV),
+        ("a.csv", 'target, input\nlà, "Où est, ""le"" café?"\n30, "Two\nlines "'),
         ("a.csv", "\ufeff" + CSV.replace("\n", "\r\n")),
         ("a.csv", CSV.replace("\n", "\r")),
         ("a.csv", 'Input; Target;;notes\n"Où est, ""le"" café?";là;;x\n"Two\nlines";30 ;;\n;;;\n'),

@@ -89,7 +89,11 @@ class _Reader:
     def _csv_rows(self, lines: list[str]) -> Iterator[tuple[int, dict[str, Any]]]:
         # Spreadsheets separate by semicolons wherever the comma is the decimal mark.
         first = next((line for line in lines if line.strip()), "")
-        rows, header, line = csv.reader(lines, delimiter=max(",;\t", key=first.count), strict=True), None, 1
+        rows, header, line = (
+            csv.reader(lines, delimiter=max(",;\t", key=first.count), skipinitialspace=True, strict=True),
+            None,
+            1,
+        )
         try:
             for cells in rows:
                 start, line = line, rows.line_num + 1
@@ -181,7 +185,7 @@ def _text(value: Any, name: str) -> str:
 
 def _messages(given: Any) -> tuple[tuple[str, str], ...]:
     if not isinstance(given, list):
-        return (("user", _text(given, "input")),)
+        return (("user", _text(given, "input").strip()),)
     messages = []
     for message in given:
         if not isinstance(message, dict) or (role := str(message.get("role")).lower()) not in _ROLES:

@@ -78,6 +78,11 @@ def test_a_check_that_would_never_end_fails_by_name(check, said, monkeypatch):
         grading.grade([Case("c", (), (), (check,))], [Answer(json.dumps("a" * 60))])
 
 
+def test_a_target_matches_whatever_its_kind_of_space_or_accent():
+    case = Case("c", (), ("30\N{NO-BREAK SPACE}E\N{COMBINING ACUTE ACCENT}tapes",))
+    assert grading.grade([case], [Answer("In 30\n\N{LATIN SMALL LETTER E WITH ACUTE}tapes.")]) == [None]
+
+
 def test_a_schema_fetches_nothing_even_if_it_got_past_validation():
     fetched = []
     with Server() as server:

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,10 +25,15 @@ def grade(cases: Sequence[Case], answers: Sequence[Answer]) -> list[str | None]:
     for case, answer in pairs:
         holds = [next(results) if each.kind in _SANDBOXED else _holds(each, answer.text) for each in case.assertions]
         missed = [str(each) for each, held in zip(case.assertions, holds, strict=True) if held == each.negated]
-        if case.targets and not any(target.casefold() in answer.text.casefold() for target in case.targets):
+        if case.targets and not any(_loosely(target) in _loosely(answer.text) for target in case.targets):
             missed.insert(0, "target " + " or ".join(map(repr, case.targets)))
         failed.append("the request was refused" if answer.refused else next(iter(missed), None))
     return failed
+
+
+def _loosely(text: str) -> str:
+    """Without what a reader of a target cannot see or does not mean: letter case, kinds of space, forms of accents."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
 def _holds(check: Assertion, reply: str) -> bool:
