@@ -65,6 +65,16 @@ def test_its_target_stays_until_it_has_moved_on(routed, remove):
     assert routed.live.addresses.keys() == {"b"}
 
 
+def test_a_target_that_has_recovered_still_says_why_it_stays(routed):
+    routed.probes.answers = lambda name: not name.startswith("a")
+    routed.reach("Unhealthy")
+    routed.probes.answers = lambda name: True
+    routed.reach("Recovered")
+    routed.submit("a", state="inactive")
+    routed.settle()
+    assert routed.standing("a") == ("deployed", "InUse")
+
+
 def test_its_target_is_not_retired(routed):
     routed.configure(arena={"retire": {"after_days": 0.0001, "keep_best": 0}})
     routed.spend(3600)

@@ -37,7 +37,7 @@ def converge(sim):
         _check(sim)
     writes = sim.counts.total()
     sim.restart()
-    assert sim.step(seconds=86_400).converged, "a restart unsettled a converged fleet"
+    assert _has_ended(sim, sim.step(seconds=86_400)), "a restart unsettled a converged fleet"
     assert sim.counts.total() == writes
 
 
@@ -55,10 +55,21 @@ def settle(sim, allow_prune=False):
         decision = sim.step(seconds=min(5 * 8**idle, 7200), allow_prune=allow_prune)
         assert decision, "a pass failed with no fault"
         on_standby = any(entry.record.standby for entry in sim.remote.status.entries.values())
-        if decision.converged and not on_standby and not any(entry.record.unhealthy for entry in _answering(sim)):
+        if (
+            _has_ended(sim, decision)
+            and not on_standby
+            and not any(entry.record.unhealthy for entry in _answering(sim))
+        ):
             return
         idle = 0 if decision.actions or decision.entries or decision.routes else idle + 1
     raise AssertionError(f"never converged: {decision}")
+
+
+def _has_ended(sim, decision):
+    """A canary whose target has failed an update stays watched. `_check_routes` sees to it that one has."""
+    records = sim.remote.status.records
+    watched = {id for id, wait in decision.waiting.items() if wait.blocked and records[id].reason == "WaitingForTarget"}
+    return decision.waiting.keys() == watched and not (decision.actions or decision.entries or decision.routes)
 
 
 def _answering(sim):

@@ -10,7 +10,7 @@ from dataclasses import replace
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.actions import RestartWorkload
 from reconciler.core.types.claims import RolloutClaim
-from reconciler.core.types.conditions import Healthy, Replacing, Revision
+from reconciler.core.types.conditions import Healthy, Replacing, Revision, Serving
 from reconciler.core.types.plans import WorkloadPlan
 from reconciler.core.types.state import Incident
 from reconciler.core.types.step import NOTHING, Step, Wait, found
@@ -100,5 +100,5 @@ def _verdict(subject: Subject, rollout: Step, incident: Incident, unprobed: bool
             wait = Wait("probing", blocked=True) if incident.probed and unprobed else None
             return found(Healthy(incident, "given up"), wait=wait)
         return found(Healthy(incident, "unhealthy"), wait=Wait(f"{incident.cause} {UNTIL_STEADY}", blocked=True))
-    recovered = state.status == "deployed" and record and record.reason in (UNHEALTHY, RECOVERED)
+    recovered = isinstance(state, Serving) and record and record.reason in (UNHEALTHY, RECOVERED)
     return found(Healthy(incident, "recovered" if recovered else None))
