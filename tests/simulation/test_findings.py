@@ -95,3 +95,14 @@ def test_no_probe_is_awaited_of_an_unhealthy_service_that_has_died_for_good():
     sim.step(4)
     sim.backend.kill(name)
     assert (sim.step(3).converged, sim.standing()) == (True, ("failed", "Unhealthy"))
+
+
+def test_a_service_that_dies_for_good_while_its_bounds_change_is_not_updated_to_and_fro():
+    sim = Simulation(loop={"retries": 0})
+    sim.edit("a")
+    settle(sim)
+    sim.edit("a", serving={"max_replicas": 2})
+    sim.step()
+    sim.backend.kill(sim.record().serving.name)
+    settle(sim)
+    assert (sim.standing(), sim.counts["update_workload"]) == (("failed", "ServerDied"), 1)

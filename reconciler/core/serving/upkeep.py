@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from reconciler.core.rollout.workloads import deploy, repair_address
 from reconciler.core.snapshot import Snapshot, Subject
-from reconciler.core.types.conditions import Replacing, Serving
+from reconciler.core.types.conditions import Replacing, Revision, Serving, Stalled
 from reconciler.core.types.refs import AddressRef, WorkloadRef
 from reconciler.core.types.step import NOTHING, Step, needing
 
@@ -31,6 +31,9 @@ def keep_serving(snapshot: Snapshot, subject: Subject, rollout: Step, among: Col
         step += needing(plan.ref)
     if is_promoting or isinstance(rollout.ready.rollout, Serving) or not snapshot.world.is_packed(plan.artifact):
         return step
+    revision, state = rollout.get(Revision), rollout.ready.rollout
+    if state == Stalled("deploy") and revision and subject.is_promoted(revision.workload):
+        return step  # The rollout has given up on this very workload. Undoing its update would start that over.
     staying = {*among, *(ref.name for ref in rollout.needs if isinstance(ref, WorkloadRef))}
     repair = NOTHING if plan.ref in rollout.needs else deploy(snapshot, subject, plan, among=staying)
     if repair.ready is None and workload and workload.run.phase == "done":
