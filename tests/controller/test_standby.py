@@ -45,3 +45,11 @@ def test_one_that_has_died_is_started_again_only_for_a_revert(rig):
     assert "start_workload" not in rig.settle()
     rig.revert()
     assert (rig.settle()["start_workload"], rig.record().serving.name) == (1, first.name)
+
+
+def test_a_change_of_sampling_on_standby_does_not_hold_up_a_replacement(rig):
+    serving, began = {"standby_seconds": 86_400, "rollout": "replace"}, rig.clock.now
+    for fields in ({}, {"generation_params": {"temperature": 0.5}}, {"redeploy": 1}):
+        rig.submit("a", serving=serving, **fields)
+        rig.settle()
+    assert (rig.standing(), rig.clock.now - began < 100) == (("deployed", "Deployed"), True)

@@ -13,9 +13,12 @@ def keep_on_standby(subject: Subject) -> Step:
     """Needs the workload of the revision on standby, unless the budget has given its GPUs to someone who waits."""
     if subject.standby is None:
         return NOTHING
-    claim = StandbyClaim(subject.standby.promotion.plan.name)
-    kept = NOTHING if claim in subject.denials else needing(subject.standby.promotion.plan.ref) + found(subject.standby)
-    return kept + Step(claims=(claim,))
+    plan = subject.standby.promotion.plan
+    step = Step(claims=(claim := StandbyClaim(plan.name),))
+    if claim in subject.denials:
+        return step
+    # After a change of sampling it is the promoted workload, which `rollout: replace` must be free to stop.
+    return step + found(subject.standby) + (NOTHING if subject.is_promoted(plan) else needing(plan.ref))
 
 
 def standby_after(snapshot: Snapshot, subject: Subject, revision: Revision) -> Standby | None:
