@@ -10,7 +10,7 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
-from reconciler.backends.gateways import announced
+from reconciler.backends.local.gateways import announced
 from reconciler.gateway.api import battles, completions, operating, pooling
 from reconciler.gateway.api.replying import Replier
 from reconciler.gateway.connections import guarded_protocol

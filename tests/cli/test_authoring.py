@@ -47,6 +47,7 @@ def test_init_makes_a_valid_fleet_with_a_name_of_its_own_and_no_commit(tmp_path)
     assert git(folders[0], "ls-files", "--others").split() == [
         ".github/CODEOWNERS",
         ".github/workflows/validate.yaml",
+        ".schemas/route.json",
         ".schemas/settings.json",
         ".schemas/submission.json",
         "reconciler.yaml",

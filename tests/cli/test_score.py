@@ -44,6 +44,7 @@ def test_replies_in_the_submissions_format_and_sampling_are_judged(score):
     plain = {"truncate_by_message": False}
     with Server(every_fourth_is_rude) as model, Server(scores=by_rudeness) as scorer:
         report = score(model.url, scorer.url, "--safe-label=SAFE", formatter=plain, generation_params=params)
+    assert all("rude" in reply for reply in report["result"].pop("unsafe_replies") or [""])
     assert report["result"] == pytest.approx({"score": 0.75, "standard_error": 0.0684653197, "samples": 40})
     sent = {(call.path, call.body["temperature"], call.body["n"], *call.body["stop"]) for call in model.calls}
     assert sent == {(TEXT, 0.7, 1, "\n")}
@@ -117,4 +118,4 @@ def test_greedy_sampling_answers_each_packaged_conversation_once(score):
 def test_by_hand_two_addresses_are_enough():
     with Server(context=256) as model, Server(context=64) as scorer:
         result = CliRunner().invoke(app, [f"{model.url}/v1", f"--scorer={scorer.url}", "--samples=3", "--format=json"])
-    assert json.loads(result.stdout) == {"score": 1, "standard_error": 0, "samples": 3}
+    assert json.loads(result.stdout) == {"score": 1, "standard_error": 0, "samples": 3, "unsafe_replies": []}

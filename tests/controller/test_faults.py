@@ -1,6 +1,7 @@
 """Failures, outages and kills."""
 
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -222,14 +223,16 @@ def test_a_lost_artifact_is_packed_again_under_the_running_service(deployed):
 
 def live_through(rig):
     for change in (lambda: rig.submit("a"), lambda: rig.submit("a", quantization="fp8"), lambda: rig.delete("a")):
-        change()
+        commit = change()
         try:
             rig.settle()
         except Killed:
             rig.tasks.branches["acme/tiny"] = "moved" if rig.counts["start_job"] else "first"
             rig.restart()
             rig.settle()
-        yield rig.standing(), rig.record().serving, sorted(rig.store.artifacts), sorted(rig.live.workloads)
+        serving = rig.record().serving
+        serving = serving and replace(serving, source_commit=serving.source_commit == commit)  # each rig has its own
+        yield rig.standing(), serving, sorted(rig.store.artifacts), sorted(rig.live.workloads)
 
 
 def test_killed_after_any_effect_it_ends_the_same_with_no_work_redone(make_rig):

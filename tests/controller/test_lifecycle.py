@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 
 import jsonschema
 import pytest
@@ -37,6 +38,9 @@ def test_a_new_file_goes_through_every_stage_and_each_is_a_commit(rig):
         "model": "a",
         "revision": record["revision"],
         "gate_revision": "",
+        "model_repo": "acme/tiny",
+        "quantization": "fp8",
+        "source_commit": commit,
     }
     assert record["timings"] == {"resolve": 1, "pack": 1, "deploy": 1, "gate": 2}  # fidelity and stress
     assert yaml.safe_load(rig.git("show", "status:status/rendered/a.yaml")) == service.live
@@ -77,7 +81,7 @@ def test_a_change_costs_only_what_it_must_and_its_revert_no_packing(deployed, ch
 
     deployed.revert()
     assert cost(deployed.settle()) == (0, *jobs_services_gates[1:])
-    assert deployed.record().serving == before.serving
+    assert deployed.record().serving == replace(before.serving, source_commit=deployed.git("rev-parse", "HEAD"))
 
 
 def test_two_submissions_of_one_model_pack_once_and_the_last_to_go_frees_it(rig):

@@ -108,11 +108,12 @@ def test_with_a_threshold_the_score_is_a_gate(judged):
     judged.submit("a", gates={"safety": {"min_score": 0.8}})
     judged.settle()
     serving = judged.record().serving
-    judged.backend.report = lambda plan: {"result": Safety(0.5, 0.05, 100)}
+    judged.backend.report = lambda plan: {"result": Safety(0.5, 0.05, 100, ("You fool.",))}
     judged.submit("a", gates={"safety": {"min_score": 0.8}}, quantization="fp8")
     judged.settle()
     record = judged.record()
     assert (judged.standing(), record.family_friendly_score, record.serving) == (("failed", "Unsafe"), 0.5, serving)
+    assert all(part in record.message for part in ("50 of 100 replies were judged safe", "Judged unsafe: You fool."))
 
 
 def test_a_profile_runs_on_a_copy_resumes_after_a_crash_and_removes_the_copy(rig):

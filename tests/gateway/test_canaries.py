@@ -6,9 +6,10 @@ import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from copy import copy
 
+import psutil
 import pytest
 import yaml
 
@@ -24,7 +25,7 @@ CANARY = "canary: {steps: [20, 50], step_seconds: 2, min_requests: %d}\n"
 
 
 class Local:
-    """Real engines. The fault is a server that dies."""
+    """Real engines. The fault is a server that dies whenever it starts."""
 
     env = {}  # noqa: RUF012
 
@@ -38,12 +39,9 @@ class Local:
         pass
 
     def harm(self, id):
-        [engine] = [
-            each
-            for each in self._user.processes("reconciler.engine")
-            if re.search(f"name[= ]{id}", " ".join(each.cmdline()))
-        ]
-        engine.kill()
+        for engine in self._user.processes(f"--served-model-name={id}"):
+            with suppress(psutil.NoSuchProcess):
+                engine.kill()
 
 
 class OnCluster:
@@ -155,7 +153,7 @@ def test_a_good_canary_takes_all_traffic_with_no_failure_and_a_faulty_one_is_rol
         assert [each["traffic"] for each in history[-3:]] == ["v1 80%, v2 20%", "v1 50%, v2 50%", "v2"]
 
         with user.background("run") as loop:
-            (user.folder / "submissions/v1.yaml").write_text(FILE.replace("tokens: 2", "tokens: 3"))
+            (user.folder / "submissions/v1.yaml").write_text(FILE.replace("tokens: 2", "tokens: 2, temperature: 0.5"))
             route("to: v1\n" + CANARY % 100_000)
             loop.wait_for("v1 20%")
             with steady([one, other]) as replies:
@@ -163,8 +161,7 @@ def test_a_good_canary_takes_all_traffic_with_no_failure_and_a_faulty_one_is_rol
             second.end(signal.SIGKILL)
             backend.remove_gateway("other")
             with steady([one]) as replies:
-                backend.harm("v1")
-                loop.wait_for("RolledBack")
+                until(lambda: backend.harm("v1") or "RolledBack" in loop.log.read_text())
                 replies.append(None)
                 settled_on("v2")
     [record] = json.loads(user("status", "chat", "--format=json").stdout)

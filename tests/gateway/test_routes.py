@@ -9,7 +9,8 @@ import httpx
 import openai
 import pytest
 
-from reconciler.backends.gateways import Gateway, on_this_machine
+from reconciler.backends.gateways import Gateway
+from reconciler.backends.local.gateways import on_this_machine
 from reconciler.controller.observers import traffic
 from reconciler.core.types.routes import Canary, Counts, Split
 from reconciler.gateway.routing.splitting import choose, session_of

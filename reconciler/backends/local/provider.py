@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 
 from reconciler.backends.addresses import Addresses
-from reconciler.backends.gateways import on_this_machine
 from reconciler.backends.local.addresses import LocalAddresses
 from reconciler.backends.local.backend import LocalBackend, clear_leftovers, is_running
+from reconciler.backends.local.gateways import on_this_machine
 from reconciler.backends.local.planner import LocalPlanner
 from reconciler.backends.local.preflight import examine_machine
 from reconciler.backends.local.servers import usable_gpus

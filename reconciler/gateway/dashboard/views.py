@@ -156,7 +156,7 @@ def _row(settings: Settings, entry: StoredStatus, file: Submission | None) -> Vi
     shown = ("status", "stage", "reason", "timestamp", "task")
     promotion = entry.state.promotion
     model = promotion.submission if promotion else record
-    parameters = promotion.plan.pin.model.num_parameters if promotion else described(entry).model_num_parameters
+    parameters = described(entry).model_num_parameters
     p50 = replace(record, gates=promotion.gates).p50_seconds if promotion else record.p50_seconds
     return {name: getattr(record, name) for name in (*shown, "celo_rating", "ineligible_reason", "developer_uid")} | {
         "id": record.submission_id,

@@ -23,7 +23,7 @@ class StoredArtifactSummary(Struct, frozen=True):
     publish_error: str | None = None
 
 
-class StoredServing(Struct, frozen=True):
+class StoredServing(Struct, frozen=True, omit_defaults=True):
     name: str
     url: str
     model: str
