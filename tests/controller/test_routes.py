@@ -57,12 +57,13 @@ def test_a_bad_edit_leaves_it_as_it_was(routed, text):
 
 @pytest.mark.parametrize("remove", [lambda rig: rig.delete("a"), lambda rig: rig.submit("a", state="inactive")])
 def test_its_target_stays_until_it_has_moved_on(routed, remove):
-    remove(routed)
+    commit = remove(routed)
     routed.settle()
     assert (routed.standing("a"), "a" in routed.live.addresses) == (("deployed", "InUse"), True)
     routed.route(to="b")
     routed.settle()
     assert routed.live.addresses.keys() == {"b"}
+    assert routed.repository.history("a")[-1].caused_by == commit
 
 
 def test_a_target_that_has_recovered_still_says_why_it_stays(routed):

@@ -125,7 +125,7 @@ def _recorded(mirror: Mirror, tip: str, id: str | None) -> Iterator[tuple[int, T
             key = route_id(name) if kind == "Route" else name
             if id in (None, key):
                 caused = reason not in _UNPROMPTED and settled.get(key) != source
-                goes_on = caused and (status == "pending" or reason == "PruneHeld")
+                goes_on = caused and (status == "pending" or reason in ("PruneHeld", "InUse"))
                 settled[key] = None if goes_on else source
                 cause = source if caused and source else None
                 yield (
