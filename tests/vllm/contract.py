@@ -154,14 +154,20 @@ def test_the_engine_refuses_to_classify_as_vllm_does(classifiers, name):
     assert_same_refusal(*both(*classifiers, *CLASSIFIER_REFUSED[name]))
 
 
+NAMES = {"reasoning-parser": ["qwen3"], "tool-call-parser": ["hermes"]}
+REFUSED_ON_A_GPU = {("block-size", 8)}  # by validate, so nothing renders it
+# A flag that is refused without another.
+NEEDED = {"enable-auto-tool-choice": {"tool-call-parser": "hermes"}}
+
+
 def allowed_args():
     """Sets of `serving.args` that between them hold every choice, and both bounds, of every allowed flag."""
     schema = json.loads((files("reconciler") / "schemas/submission.json").read_bytes())
     for name, rule in schema["properties"]["serving"]["properties"]["args"]["properties"].items():
         bounds = [rule[key] for key in ("minimum", "maximum") if key in rule]
-        values = [True, False] if rule["type"] == "boolean" else rule.get("enum", bounds)
+        values = [True, False] if rule["type"] == "boolean" else rule.get("enum", bounds) or NAMES.get(name)
         assert values, name
-        yield from ((name, value) for value in values)
+        yield from ((name, value) for value in values if (name, value) not in REFUSED_ON_A_GPU)
 
 
 @pytest.fixture(scope="module")
@@ -170,7 +176,8 @@ def parsed(container, model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("flags")
     small = {"generation_params": {"max_input_tokens": 16, "max_output_tokens": 1}}
     submissions = {
-        f"flag_v{at}": small | {"serving": {"args": dict([arg])}} for at, arg in enumerate(allowed_args(), 1)
+        f"flag_v{at}": small | {"serving": {"args": dict([arg]) | NEEDED.get(arg[0], {})}}
+        for at, arg in enumerate(allowed_args(), 1)
     }
     containers = render(folder, submissions)
     commands = [containers[id]["args"] for id in submissions] + [[*container["args"], "--no-such-flag"]]
