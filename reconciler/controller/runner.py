@@ -189,11 +189,7 @@ class Runner:
         if decision.converged:
             self._sleep(self._fetch_at - time.monotonic())
         else:
-            self._sleep(
-                ACTED_SECONDS
-                if decision.actions or decision.entries or decision.routes
-                else self.controller.busy_seconds
-            )
+            self._sleep(ACTED_SECONDS if decision.changes_anything else self.controller.busy_seconds)
 
     def _failed(self, fault: Fault | OSError, failures: int) -> None:
         if self.meter:

@@ -44,8 +44,12 @@ class Decision:
     routes: Mapping[str, RouteRecord] = field(default_factory=dict)
 
     @property
+    def changes_anything(self) -> bool:
+        return bool(self.actions or self.entries or self.routes)
+
+    @property
     def converged(self) -> bool:
-        return not (self.actions or self.entries or self.routes or self.waiting)
+        return not (self.changes_anything or self.waiting)
 
 
 def decide(

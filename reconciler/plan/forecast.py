@@ -57,4 +57,4 @@ def forecast(
 def _has_ended(decision: Decision) -> bool:
     """Whether another pass would change nothing, since time alone ends none of the waits."""
     stuck = all(wait.blocked or wait.queued for wait in decision.waiting.values())
-    return stuck and not (decision.actions or decision.entries or decision.routes)
+    return stuck and not decision.changes_anything

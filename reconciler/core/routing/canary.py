@@ -37,7 +37,7 @@ def advance(snapshot: Snapshot, split: Split, canary: Canary, route: Route, sett
     traffic, counts = snapshot.world.traffic, counts_of(snapshot, canary)
     if traffic is None or traffic.gap or traffic.at < canary.since + settings.step_seconds:
         return split
-    steps, answered = (*canary.steps, counts), counts.canary.requests - counts.canary.errors
+    steps, answered = (*canary.steps, counts), counts.canary.answered
     if answered < settings.min_requests:
         if settings.on_silence == "roll_back":
             message = f"{too_few(canary, counts, settings)} It was rolled back, as on_silence says."
@@ -71,7 +71,7 @@ def figures(step: StepCounts) -> str:
 
 
 def too_few(canary: Canary, counts: StepCounts, settings: CanarySettings) -> str:
-    answered = f"{in_words(canary.to)} answered {counts.canary.requests - counts.canary.errors:,} requests well"
+    answered = f"{in_words(canary.to)} answered {counts.canary.answered:,} requests well"
     return f"In {settings.step_seconds:g} s at {canary.percent}%, {answered}; min_requests is {settings.min_requests}."
 
 

@@ -61,7 +61,7 @@ def _of_canary(snapshot: Snapshot, route: Route, canary: Canary, now: str) -> St
     elif looks_worse(counts):
         cause = "It does worse, but in too few sessions to tell that from one client's trouble."
         reason, message = "Inconclusive", f"{figures(counts)} {cause} Revert, or remove canary to switch anyway."
-    elif counts.canary.requests - counts.canary.errors < settings.min_requests:
+    elif counts.canary.answered < settings.min_requests:
         reason, message = "TooLittleTraffic", f"{too_few(canary, counts, settings)} It waits for more."
     elif id := not_deployed(snapshot, canary.to):
         reason, message = "WaitingForTarget", f"Waiting until {id} is deployed."

@@ -19,6 +19,10 @@ class Counts:
     error_sessions: int = 0
     slow_sessions: int = 0
 
+    @property
+    def answered(self) -> int:
+        return self.requests - self.errors
+
 
 @dataclass(frozen=True)
 class StepCounts:

@@ -3,7 +3,6 @@
 import re
 import time
 from dataclasses import asdict, replace
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -13,7 +12,7 @@ from reconciler.arena.entrants import described
 from reconciler.backends.registry import provider_for
 from reconciler.core.status.record import model_size
 from reconciler.core.types.claims import OVER_BUDGET
-from reconciler.core.types.record import Record
+from reconciler.core.types.record import Record, timestamp_of
 from reconciler.core.types.state import ControllerState, StoredStatus
 from reconciler.faults import Outage
 from reconciler.gateway.dashboard import gpus
@@ -186,7 +185,7 @@ def _place(entry: StoredStatus) -> View:
 
 
 def _timestamp(seconds: float | None) -> str | None:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if seconds else None
+    return timestamp_of(seconds) if seconds else None
 
 
 def _scrubbed(value: Any) -> Any:
