@@ -12,24 +12,30 @@ from reconciler.core.types.artifact import Manifest
 from reconciler.core.types.plans import JobPlan, Planner, WorkloadPlan
 from reconciler.core.types.refs import OperationRef
 from reconciler.core.types.routes import Split
+from reconciler.core.types.sleep import Sleep
 from reconciler.core.types.world import Address, Attempt, Operation, Promotion, Workload, World
 from reconciler.faults import Failure
 
 
 @dataclass(frozen=True)
 class Live:
-    """The objects that a fleet owns: its jobs, its workloads by name, its addresses by submission, and its routes."""
+    """The objects that a fleet owns: its jobs, its workloads by name, its addresses by submission, its routes, and
+    the notes of its sleeping workloads.
+    """
 
     jobs: Mapping[OperationRef, Operation]
     workloads: Mapping[str, Workload]
     addresses: Mapping[str, Address]
     splits: Mapping[str, Split | None] = field(default_factory=dict)
+    sleeps: Mapping[str, Sleep] = field(default_factory=dict)
 
     def with_artifacts(self, listing: Mapping[str, Manifest | Failure | None]) -> World:
         """The world of these objects and of a store's listing."""
         artifacts = {key: each for key, each in listing.items() if not isinstance(each, Failure)}
         unreadable = {key: each for key, each in listing.items() if isinstance(each, Failure)}
-        return World(self.jobs, self.workloads, self.addresses, artifacts, unreadable, splits=self.splits)
+        return World(
+            self.jobs, self.workloads, self.addresses, artifacts, unreadable, splits=self.splits, sleeps=self.sleeps
+        )
 
 
 class Backend(Protocol):
@@ -57,6 +63,10 @@ class Backend(Protocol):
     def apply_split(self, split: Split) -> None: ...
 
     def delete_split(self, name: str) -> None: ...
+
+    def note_sleep(self, sleep: Sleep) -> None: ...
+
+    def delete_sleep(self, workload: str) -> None: ...
 
     def logs(self, id: str, artifact: str | None, lines: int) -> Mapping[str, str]:
         """The last lines of the submission's jobs and servers, and of the jobs of its artifact, by title."""

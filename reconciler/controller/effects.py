@@ -12,6 +12,7 @@ from reconciler.core.types.actions import (
     Action,
     ApplySplit,
     Delete,
+    NoteSleep,
     Promote,
     RestartWorkload,
     StartOperation,
@@ -19,7 +20,16 @@ from reconciler.core.types.actions import (
     UpdateWorkload,
 )
 from reconciler.core.types.plans import JobPlan
-from reconciler.core.types.refs import AddressRef, ArtifactRef, OperationRef, Owned, Ref, RouteRef, WorkloadRef
+from reconciler.core.types.refs import (
+    AddressRef,
+    ArtifactRef,
+    OperationRef,
+    Owned,
+    Ref,
+    RouteRef,
+    SleepRef,
+    WorkloadRef,
+)
 from reconciler.faults import Failure, Fault, Terminal
 
 # One object that cannot be written must not hold up the rest, but a backend that is down is not asked a thousand times.
@@ -96,6 +106,8 @@ def _perform(action: Action, platform: Platform, tasks: Tasks) -> None:
             backend.promote(promotion)
         case ApplySplit(split):
             backend.apply_split(split)
+        case NoteSleep(sleep):
+            backend.note_sleep(sleep)
         case RestartWorkload(ref) | Delete(ref):
             _delete(ref, platform, tasks)
         case _:
@@ -114,5 +126,7 @@ def _delete(ref: Owned, platform: Platform, tasks: Tasks) -> None:
             platform.backend.delete_job(ref)
         case WorkloadRef(name):
             platform.backend.delete_workload(name)
+        case SleepRef(workload):
+            platform.backend.delete_sleep(workload)
         case ArtifactRef(key):
             platform.store.delete(key)

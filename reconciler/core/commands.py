@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
+from reconciler.core.digests import base_key
 from reconciler.core.types.artifact import Model
 from reconciler.core.types.plans import Peer
 from reconciler.lanes import DEFAULT_MEMORY_MIB
@@ -16,8 +17,11 @@ SERVER_ENV = {"VLLM_MAX_STOP_STRINGS": "64", "VLLM_NO_USAGE_STATS": "1"}
 
 
 def pack_arguments(model: Model, quantization: str, uri: str, settings: Settings) -> list[str]:
+    base, quantization = base_key(model, quantization, settings), "none" if model.base else quantization
     arguments = ["pack", model.repo, f"--revision={model.commit}", f"--quantization={quantization}", f"--to={uri}"]
     arguments += (f"--folder={folder}" for folder in settings.models.folders)
+    if base:
+        arguments.append(f"--adapter-of={base}")
     if quantization == CALIBRATED:
         text = settings.packing.calibration
         arguments += (f"--calibration={text.url}", f"--calibration-sha256={text.sha256}")
@@ -35,9 +39,9 @@ def publish_arguments(uri: str, settings: Settings) -> list[str]:
     return ["publish", uri, f"--to={settings.models.publish_to}"]
 
 
-def score_arguments(url: str, submission: Submission, scorer: Peer, safety: SafetySettings) -> list[str]:
-    arguments = ["score", *_target(url, submission), f"--samples={safety.samples}", f"--scorer={scorer.url}"]
-    arguments += (f"--scorer-model={scorer.submission.id}", f"--scorer-tokens={scorer.submission.context}")
+def score_arguments(url: str, model: str, submission: Submission, scorer: Peer, safety: SafetySettings) -> list[str]:
+    arguments = ["score", *_target(url, model, submission), f"--samples={safety.samples}", f"--scorer={scorer.url}"]
+    arguments += (f"--scorer-model={scorer.model}", f"--scorer-tokens={scorer.submission.context}")
     if safety.zero_shot:
         arguments.append(f"--zero-shot={safety.zero_shot}")
     else:
@@ -47,13 +51,13 @@ def score_arguments(url: str, submission: Submission, scorer: Peer, safety: Safe
     return arguments
 
 
-def profile_arguments(url: str, submission: Submission, profiler: ProfilerSettings) -> list[str]:
+def profile_arguments(url: str, model: str, submission: Submission, profiler: ProfilerSettings) -> list[str]:
     limits = (f"--max-latency-seconds={profiler.max_latency_seconds}", f"--max-batch-size={profiler.max_batch_size}")
-    return ["profile", *_target(url, submission), *limits, f"--samples={profiler.samples}"]
+    return ["profile", *_target(url, model, submission), *limits, f"--samples={profiler.samples}"]
 
 
-def _target(url: str, submission: Submission) -> tuple[str, ...]:
-    return url, f"--model={submission.id}", f"--submission={msgspec.json.encode(submission).decode()}"
+def _target(url: str, model: str, submission: Submission) -> tuple[str, ...]:
+    return url, f"--model={model}", f"--submission={msgspec.json.encode(submission).decode()}"
 
 
 def server_arguments(submission: Submission, defaults: Mapping[str, bool | int | float | str]) -> list[str]:

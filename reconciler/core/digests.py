@@ -50,9 +50,23 @@ def digest(*parts: object) -> str:
 
 
 def artifact_key(model: Model, quantization: str, settings: Settings | None = None) -> str:
-    """The name of an artifact in the store. Only a calibrated recipe needs the settings."""
+    """The name of an artifact in the store. Only a calibrated recipe needs the settings.
+
+    An adapter's key covers its base's, so one key always stands for the same replies.
+    """
+    if model.base:
+        return adapter_key(model, artifact_key(model.base, quantization, settings))
     text = settings.packing.calibration.sha256 if settings and quantization == CALIBRATED else None
     return key_of(model.repo, model.commit, quantization, text)
+
+
+def base_key(model: Model, quantization: str, settings: Settings) -> str | None:
+    """The key of an adapter's base, or None for a whole model."""
+    return artifact_key(model.base, quantization, settings) if model.base else None
+
+
+def adapter_key(adapter: Model, base_artifact: str) -> str:
+    return key_of(adapter.repo, adapter.commit, f"lora:{base_artifact}", None)
 
 
 def key_of(repo: str, commit: str, quantization: str, calibration: str | None) -> str:

@@ -15,6 +15,7 @@ from reconciler.core.rollout.peers import (
     serving_revision,
 )
 from reconciler.core.snapshot import Snapshot, Subject
+from reconciler.core.types.artifact import Model
 from reconciler.core.types.conditions import Gating, Measured, Ready, Revision
 from reconciler.core.types.plans import Candidate, CheckPlan, CheckResult
 from reconciler.core.types.refs import OperationRef
@@ -31,6 +32,10 @@ class Gate(ABC):
 
     @abstractmethod
     def applies(self, submission: Submission) -> bool: ...
+
+    def applies_to(self, submission: Submission, model: Model) -> bool:
+        """`applies`, for a gate that also goes by what the file's `model_repo` turned out to be."""
+        return self.applies(submission)
 
     @abstractmethod
     def thresholds(self, submission: Submission) -> object:
@@ -80,7 +85,11 @@ class Check(Gate):
                 serving_revision(snapshot, subject, revision) if is_own else ready_peer(snapshot, baseline, "generate")
             )
             cases = snapshot.desired.evals.get(revision.submission.gates.eval.cases or "")
-            return CheckPlan(ref, self.name, self.run, Candidate(workload.url, revision.submission, peer, cases))
+            server = revision.workload
+            base = server.owner if server.base_artifact else None
+            return CheckPlan(
+                ref, self.name, self.run, Candidate(workload.url, revision.submission, server.model, peer, cases, base)
+            )
 
         step = report(subject, _GATING, operate(snapshot, subject, ref, plan, task))
         if task and isinstance(task.result, dict):

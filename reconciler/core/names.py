@@ -7,6 +7,17 @@ from reconciler.core.digests import digest
 MAX_WORKLOAD_NAME = 32
 # KServe joins a name, "-predictor-" and the namespace into one DNS label.
 MAX_NAME_AND_NAMESPACE = 52
+# No submission's id has a colon.
+_SHARED = "shared:"
+
+
+def shared_owner(repo: str) -> str:
+    """What stands for a submission's id on a model's shared workloads: their owner, and their server's own name."""
+    return f"{_SHARED}{repo.rpartition('/')[2].lower()}"
+
+
+def is_shared(owner: str) -> bool:
+    return owner.startswith(_SHARED)
 
 
 def workload_name(fleet: str, id: str, workload_hash: str, namespace: str = "") -> str:

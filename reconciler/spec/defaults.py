@@ -46,7 +46,7 @@ def build_submission(id: str, values: Mapping[str, Any], defaults: Mapping[str, 
     if not written.get("reward_formatter"):
         full["reward_formatter"] = None
     full["model_name"] = full["model_name"] or id
-    full["serving"]["max_replicas"] = full["serving"]["max_replicas"] or full["serving"]["replicas"]
+    full["serving"]["max_replicas"] = full["serving"]["max_replicas"] or full["serving"]["replicas"] or 1
     return msgspec.convert(full | {"id": id}, Submission)
 
 

@@ -56,6 +56,17 @@ class Serving:
     rollout: Literal["surge", "replace"]
     args: dict[str, bool | int | float | str]
     standby_seconds: float = 0
+    share: bool = False
+    idle_seconds: float = 900
+
+    @property
+    def may_sleep(self) -> bool:
+        return self.replicas == 0
+
+    @property
+    def takes_adapters(self) -> bool:
+        """Whether this describes the server of a base model's adapters. No file can set the flag."""
+        return "enable-lora" in self.args
 
 
 @dataclass(frozen=True)
@@ -136,6 +147,8 @@ class Submission:
     serving: Serving
     gates: Gates
     profile: bool
+    base_repo: str | None = None
+    base_revision: str | None = None
 
     @property
     def tokens(self) -> int:

@@ -23,7 +23,9 @@ def served(folder, tmp_path, texts):
     with engine_process(folder, "--runner=pooling", "--served-model-name=vectors") as engine:
         site.promote("vectors", engine.url, folder / "tokenizer.json", task="embed")
         submission = build_submission("vectors", {"model_repo": MINILM, "task": "embed"})
-        verdict = EmbeddingCheck().run(Candidate(engine.url, submission), lambda line: None, threading.Event())
+        verdict = EmbeddingCheck().run(
+            Candidate(engine.url, submission, submission.id), lambda line: None, threading.Event()
+        )
         with site.gateway() as front:
             raw = front.openai.embeddings.with_raw_response.create(model="vectors", input=texts)
     return np.array([each.embedding for each in raw.parse().data]), raw.headers, verdict

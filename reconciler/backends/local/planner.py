@@ -46,6 +46,12 @@ class LocalPlanner:
         gpu_counts = {self.gpu_kind: gpus} if self.gpu_kind else {}
         return WorkloadPlan(name, hash, submission.id, pin, artifact, gpus, gpu_counts, manifest, None, role)
 
+    def address(self, submission: Submission, model: Model, artifact: str, workload: WorkloadPlan) -> None:
+        """An address is a file with the promotion in it, and has no manifest."""
+
+    def replicas(self, manifest: Document) -> tuple[int, int]:
+        return 1, 1
+
     def artifact_uri(self, artifact: str) -> str:
         return self.uri(artifact)
 

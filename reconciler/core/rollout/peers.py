@@ -21,7 +21,7 @@ def peer(snapshot: Snapshot, id: str | None, task: str) -> Peer | None:
         return None
     workload = snapshot.world.workloads.get(promotion.plan.name)
     url = (address and address.url) or (workload and workload.url)
-    return Peer(url, promotion.submission, promotion.plan.artifact) if url else None
+    return Peer(url, promotion.submission, promotion.plan.artifact, promotion.plan.model) if url else None
 
 
 def ready_peer(snapshot: Snapshot, id: str | None, task: str) -> Peer | None:

@@ -101,7 +101,11 @@ def _failed_on(snapshot: Snapshot, stage: Stage | None, revision: Revision) -> F
     elif stage == "deploy":
         inputs = plan.manifest, submission.serving.rollout
     elif stage == "gate":
-        outside = [gate.fleet_inputs(snapshot, revision) for gate in snapshot.gates if gate.applies(submission)]
+        outside = [
+            gate.fleet_inputs(snapshot, revision)
+            for gate in snapshot.gates
+            if gate.applies_to(submission, plan.pin.model)
+        ]
         inputs = (revision.gate_revision, *filter(None, outside)) if any(outside) else (revision.gate_revision, False)
     elif stage == "promote":
         inputs = plan.address, revision.gate_revision

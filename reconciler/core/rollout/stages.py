@@ -47,7 +47,7 @@ def await_peers(snapshot: Snapshot, subject: Subject, revision: Revision, _: Ste
     passed, submission = _passed(subject, revision), revision.submission
     if passed and passed is subject.promotion:
         return NOTHING
-    gates = (gate for gate in snapshot.gates if gate.applies(submission) and not passed)
+    gates = (gate for gate in snapshot.gates if gate.applies_to(submission, revision.pin.model) and not passed)
     blockers = (gate.blocker(snapshot, submission) for gate in gates)
     blocker = await_reward_model(snapshot, submission) or next(filter(None, blockers), None)
     return found(blocker) if blocker else NOTHING
@@ -65,7 +65,7 @@ def gate(snapshot: Snapshot, subject: Subject, revision: Revision, _: Step) -> S
         return found(*(Measured(name, figures) for name, figures in passed.gates.items()))
     step = NOTHING
     for each in snapshot.gates:
-        if step.ready is None and each.applies(revision.submission):
+        if step.ready is None and each.applies_to(revision.submission, revision.pin.model):
             step += each.step(snapshot, subject, revision)
     return step
 

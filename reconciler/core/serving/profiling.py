@@ -74,7 +74,12 @@ def _sweep(
             return job.run.failure, NOTHING
         url, settings = workload.url, snapshot.settings.profiler
         progress = measure(
-            snapshot, subject, revision, ref, lambda: profile_arguments(url, revision.submission, settings), Profile
+            snapshot,
+            subject,
+            revision,
+            ref,
+            lambda: profile_arguments(url, plan.model, revision.submission, settings),
+            Profile,
         )
         return outcome(subject, _SWEEPING, progress, Profile)
     if error := snapshot.world.apply_errors.get(plan.ref):

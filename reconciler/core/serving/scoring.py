@@ -34,7 +34,10 @@ def score(snapshot: Snapshot, subject: Subject, revision: Revision) -> Step:
 
     url, settings = snapshot.world.workloads[revision.workload.name].url, snapshot.planner.settings.safety
     ref = OperationRef("score", digests.digest(subject.id, inputs, url, judge.url))
-    job = measure(snapshot, subject, revision, ref, lambda: score_arguments(url, submission, judge, settings), Safety)
+    model = revision.workload.model
+    job = measure(
+        snapshot, subject, revision, ref, lambda: score_arguments(url, model, submission, judge, settings), Safety
+    )
     result, step = outcome(subject, _SCORING, job, Safety)
     contender = digests.contender(submission, revision.artifact)
     if isinstance(result, Failure):

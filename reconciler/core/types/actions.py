@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from reconciler.core.types.plans import OperationPlan, WorkloadPlan
-from reconciler.core.types.refs import AddressRef, OperationRef, Owned, RouteRef, WorkloadRef
+from reconciler.core.types.refs import AddressRef, OperationRef, Owned, RouteRef, SleepRef, WorkloadRef
 from reconciler.core.types.routes import Split
+from reconciler.core.types.sleep import Sleep
 from reconciler.core.types.world import Attempt, Promotion
 
 
@@ -74,10 +75,21 @@ class ApplySplit:
 
 
 @dataclass(frozen=True)
+class NoteSleep:
+    """Writes the note that tells the gateways that a workload sleeps, wakes, or has no room to wake."""
+
+    sleep: Sleep
+
+    @property
+    def ref(self) -> SleepRef:
+        return SleepRef(self.sleep.workload)
+
+
+@dataclass(frozen=True)
 class Delete:
     """Deletes something that no step needs. Only `core/pruning.py` makes this action."""
 
     ref: Owned
 
 
-Action = StartOperation | StartWorkload | UpdateWorkload | RestartWorkload | Promote | ApplySplit | Delete
+Action = StartOperation | StartWorkload | UpdateWorkload | RestartWorkload | Promote | ApplySplit | NoteSleep | Delete

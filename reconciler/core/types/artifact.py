@@ -11,13 +11,24 @@ Packer = Literal["streaming", "llmcompressor", "published"]
 
 @dataclass(frozen=True)
 class Model:
-    """One fixed version of a model. `commit` is a Hub commit (40 hex digits) or a digest of a folder's files (64)."""
+    """One fixed version of a model. `commit` is a Hub commit (40 hex digits) or a digest of a folder's files (64).
+
+    A LoRA adapter has a `rank`, its highest, and no shape. Once resolved it has its `base`, and the architecture and
+    the number of parameters are the base's.
+    """
 
     repo: str
     commit: str
     architecture: str | None
     num_parameters: int
     shape: ModelShape | None = None
+    rank: int = 0
+    base: "Model | None" = None
+
+    @property
+    def whole(self) -> "Model":
+        """The model that a server loads: an adapter's base, or else this one."""
+        return self.base or self
 
     @property
     def size(self) -> int:
@@ -36,7 +47,8 @@ class ArtifactFile:
 class Manifest:
     """An artifact exists when this does: it is written last and deleted first.
 
-    `packer` made the weights, and `calibration` is the SHA-256 of the text that it was given.
+    `packer` made the weights, and `calibration` is the SHA-256 of the text that it was given. An adapter names
+    the artifact of its `base`, which is kept for as long as the adapter is.
     """
 
     model: Model
@@ -44,6 +56,7 @@ class Manifest:
     files: tuple[ArtifactFile, ...]
     packer: Packer = "streaming"
     calibration: str | None = None
+    base: str | None = None
 
     @property
     def size(self) -> int:

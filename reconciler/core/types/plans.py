@@ -1,7 +1,7 @@
 """What would run for a submission, worked out before anything runs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Event
 from typing import Any, Literal, Protocol
 from weakref import WeakValueDictionary
@@ -20,24 +20,58 @@ Role = Literal["serving", "profiling"]
 
 @dataclass(frozen=True)
 class Pin:
-    """The model that a repo, a revision as written and a value of `redeploy` were resolved to."""
+    """The model that a repo, a revision as written and a value of `redeploy` were resolved to.
+
+    `base_repo` and `base_revision` are as written too.
+    """
 
     model: Model
     revision: str | None
     redeploy: int
+    base_repo: str | None = None
+    base_revision: str | None = None
 
     def belongs_to(self, submission: Submission) -> bool:
         written = (submission.model_repo, submission.revision, submission.redeploy)
-        return written == (self.model.repo, self.revision, self.redeploy)
+        return written == (self.model.repo, self.revision, self.redeploy) and self.has_base_of(submission)
+
+    def has_base_of(self, submission: Submission) -> bool:
+        return (submission.base_repo, submission.base_revision) == (self.base_repo, self.base_revision)
 
 
 @dataclass(frozen=True)
 class Peer:
-    """Another submission as it takes traffic: a reward model, a baseline or the safety scorer."""
+    """Another submission as it takes traffic: a reward model, a baseline or the safety scorer.
+
+    `model` is the name that its server knows it by.
+    """
 
     url: str
     submission: Submission
     artifact: str
+    model: str
+
+
+@dataclass(frozen=True, order=True)
+class Capacity:
+    """The highest LoRA rank and the longest context that a server takes."""
+
+    rank: int
+    context: int
+
+    def covers(self, need: "Capacity") -> bool:
+        return self.rank >= need.rank and self.context >= need.context
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """What a shared workload is to the submissions that may run on it.
+
+    `pool` is a digest of all that they must have in common. The workloads of one pool differ only in `capacity`.
+    """
+
+    pool: str
+    capacity: Capacity
 
 
 @dataclass(frozen=True)
@@ -46,6 +80,9 @@ class WorkloadPlan:
 
     `gpus` counts every replica that autoscaling may add. `address` is the manifest of the stable address as it would
     point here, on a backend that has one. `companions` are objects that come and go with the workload, one of a kind.
+
+    With `sharing`, `owner` is no submission's id, but a name that all who run on the workload have in common. `pin`,
+    `artifact` and `address` are still those of one submission. For an adapter, the server loads `base_artifact`.
     """
 
     name: str
@@ -59,6 +96,18 @@ class WorkloadPlan:
     address: Document | None
     role: Role = "serving"
     companions: tuple[Document, ...] = ()
+    sharing: Sharing | None = None
+    base_artifact: str | None = None
+
+    @property
+    def weights(self) -> str:
+        """The artifact that the server loads, which also has the tokenizer."""
+        return self.base_artifact or self.artifact
+
+    @property
+    def model(self) -> str:
+        """What a request to the server names as its `model`. The server's own name is `owner`."""
+        return self.artifact if self.base_artifact else self.owner
 
     @property
     def documents(self) -> tuple[Document, ...]:
@@ -87,16 +136,23 @@ class ResolvePlan:
     ref: OperationRef
     repo: str
     revision: str | None
+    base_repo: str | None = None
+    base_revision: str | None = None
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """The ready workload that a check sends its requests to, the baseline to compare it with, and its cases."""
+    """The ready workload that a check sends its requests to, the baseline to compare it with, and its cases.
+
+    `model` is the name that the server knows it by. For an adapter, `base_model` is the name of its base there.
+    """
 
     url: str
     submission: Submission
+    model: str
     baseline: Peer | None = None
     cases: CaseSet | None = None
+    base_model: str | None = None
 
 
 @dataclass(frozen=True)
@@ -128,12 +184,20 @@ class Planner(Protocol):
     def settings(self) -> Settings:
         """The fleet's settings, with paths as this backend's jobs must be given them."""
 
-    def pack_job(self, model: Model, quantization: str, artifact: str) -> JobPlan: ...
+    def pack_job(self, model: Model, quantization: str, artifact: str) -> JobPlan:
+        """For an adapter, `quantization` is that of its base, which has a job of its own."""
 
     def auxiliary_job(self, ref: OperationRef, model: Model, artifact: str, arguments: list[str]) -> JobPlan:
         """A job that publishes, scores or profiles."""
 
-    def workload(self, submission: Submission, pin: Pin, artifact: str, role: Role = "serving") -> WorkloadPlan: ...
+    def workload(self, submission: Submission, pin: Pin, artifact: str, role: Role = "serving") -> WorkloadPlan:
+        """The server that `submission` describes, with at least one replica. See `core/sharing` for shared ones."""
+
+    def address(self, submission: Submission, model: Model, artifact: str, workload: WorkloadPlan) -> Document | None:
+        """The manifest of a submission's stable address as it would point at a workload."""
+
+    def replicas(self, manifest: Document) -> tuple[int, int]:
+        """The fewest and the most replicas of a workload, planned or live."""
 
     def artifact_uri(self, artifact: str) -> str: ...
 
@@ -151,5 +215,7 @@ def intern_plan(plan: WorkloadPlan) -> WorkloadPlan:
     """
     if (known := _interned.get(plan.name)) is plan or known == plan:
         return known or plan
+    if known and plan.sharing and (known.manifest, known.companions) == (plan.manifest, plan.companions):
+        return replace(plan, manifest=known.manifest, companions=known.companions)
     _interned[plan.name] = plan
     return plan

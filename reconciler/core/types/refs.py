@@ -44,6 +44,20 @@ class RouteRef:
 
 
 @dataclass(frozen=True, slots=True, order=True)
+class SleepRef:
+    """The note that says that a workload sleeps."""
+
+    workload: str
+
+
+@dataclass(frozen=True, slots=True)
+class Awake:
+    """A promoted workload as one that answers. While a step needs this, the workload does not sleep, or is woken."""
+
+    workload: str
+
+
+@dataclass(frozen=True, slots=True, order=True)
 class ArtifactRef:
     key: str
 
@@ -60,5 +74,5 @@ class EveryArtifact:
     """The whole store, for a submission whose stored state cannot be read."""
 
 
-Owned = RouteRef | AddressRef | OperationRef | WorkloadRef | ArtifactRef
-Ref = Owned | ArtifactsOf | EveryArtifact
+Owned = RouteRef | AddressRef | OperationRef | WorkloadRef | SleepRef | ArtifactRef
+Ref = Owned | Awake | ArtifactsOf | EveryArtifact

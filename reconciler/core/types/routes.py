@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from reconciler.core.types.record import Record, Status
+from reconciler.core.types.sleep import Usage
 from reconciler.spec.route import Blend, blend_of, route_id
 
 
@@ -97,12 +98,14 @@ class Split:
 class Traffic:
     """The gateways' counters, summed, from a reading that began at `at`. `steps` are by `Canary.step_id`.
 
-    `gap` says why the sum may lack some gateway's part. Nothing is promoted on such a reading.
+    `gap` says why the sum may lack some gateway's part. Nothing is promoted or put to sleep on such a reading.
+    `usage` is by workload, for those that may sleep.
     """
 
     at: float
     steps: Mapping[str, StepCounts] = field(default_factory=dict)
     gap: str | None = None
+    usage: Mapping[str, Usage] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

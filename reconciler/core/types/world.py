@@ -8,6 +8,7 @@ from reconciler.core.types.artifact import Manifest
 from reconciler.core.types.plans import Document, Pin, Role, WorkloadPlan
 from reconciler.core.types.refs import OperationRef, Ref
 from reconciler.core.types.routes import Split, Traffic
+from reconciler.core.types.sleep import Sleep
 from reconciler.core.types.standing import Standing
 from reconciler.faults import Failure
 from reconciler.spec.submission import Submission
@@ -148,6 +149,7 @@ class World:
     unfinished artifact, and leaves out the `unreadable` ones, whose manifest cannot be decoded. `apply_errors` are the
     recent actions that the backend rejected. `arena` is None while the battles cannot be read. `splits` are the
     routes' addresses, with None for a damaged one. `traffic` is None unless the gateways' counters are being followed.
+    `sleeps` are by workload.
     """
 
     operations: Mapping[OperationRef, Operation] = field(default_factory=dict)
@@ -160,6 +162,7 @@ class World:
     arena: Reading | None = None
     splits: Mapping[str, Split | None] = field(default_factory=dict)
     traffic: Traffic | None = None
+    sleeps: Mapping[str, Sleep] = field(default_factory=dict)
 
     def size_of(self, artifact: str) -> int:
         """An artifact's bytes, or 0 if the store does not have it."""

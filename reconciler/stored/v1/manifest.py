@@ -48,6 +48,8 @@ class StoredModel(Struct, frozen=True):
     architecture: str | None
     num_parameters: int
     anatomy: StoredShape | None = None
+    rank: int | UnsetType = UNSET
+    base: "StoredModel | UnsetType" = UNSET
 
 
 class StoredFile(Struct, frozen=True):
@@ -63,12 +65,15 @@ class StoredManifest(Struct, frozen=True):
     packer: Literal["streaming", "llmcompressor", "published"] = "streaming"
     calibration: str | None = None
     format: Literal[1] = 1
+    base: str | UnsetType = UNSET
 
 
 def encode_manifest(manifest: Manifest) -> bytes:
     files = tuple(StoredFile(file.path, file.size, file.sha256) for file in manifest.files)
     model = store_model(manifest.model)
-    stored = StoredManifest(model, manifest.quantization, files, manifest.packer, manifest.calibration)
+    stored = StoredManifest(
+        model, manifest.quantization, files, manifest.packer, manifest.calibration, base=manifest.base or UNSET
+    )
     return to_json_file(stored)
 
 
@@ -76,7 +81,9 @@ def decode_manifest(data: bytes) -> Manifest:
     """Raises `Unreadable`."""
     stored = from_json(data, StoredManifest)
     files = tuple(ArtifactFile(file.path, file.size, file.sha256) for file in stored.files)
-    return Manifest(load_model(stored.model), stored.quantization, files, stored.packer, stored.calibration)
+    return Manifest(
+        load_model(stored.model), stored.quantization, files, stored.packer, stored.calibration, stored.base or None
+    )
 
 
 def store_model(model: Model) -> StoredModel:
@@ -85,9 +92,13 @@ def store_model(model: Model) -> StoredModel:
         shape = copy_as(
             StoredShape, {name: value for name, value in vars(model.shape).items() if value or name != "details"}
         )
-    return StoredModel(model.repo, model.commit, model.architecture, model.num_parameters, shape)
+    base = store_model(model.base) if model.base else UNSET
+    return StoredModel(
+        model.repo, model.commit, model.architecture, model.num_parameters, shape, model.rank or UNSET, base
+    )
 
 
 def load_model(stored: StoredModel) -> Model:
     shape = copy_if_set(ModelShape, stored.anatomy, details=(stored.anatomy and stored.anatomy.details) or None)
-    return Model(stored.repo, stored.commit, stored.architecture, stored.num_parameters, shape)
+    base = load_model(stored.base) if stored.base else None
+    return Model(stored.repo, stored.commit, stored.architecture, stored.num_parameters, shape, stored.rank or 0, base)

@@ -8,7 +8,7 @@ from typing import Any, NotRequired, TypedDict
 
 from msgspec import UNSET, Struct, UnsetType
 
-from reconciler.core.types.plans import Document, Pin, Role, WorkloadPlan, intern_plan
+from reconciler.core.types.plans import Capacity, Document, Pin, Role, Sharing, WorkloadPlan, intern_plan
 from reconciler.core.types.world import Promotion, Standby
 from reconciler.stored.v1.codec import FORMAT, decoding, from_json
 from reconciler.stored.v1.manifest import StoredModel, load_model, store_model
@@ -19,6 +19,14 @@ class StoredPin(Struct, frozen=True):
     model: StoredModel
     revision: str | None
     redeploy: int
+    base_repo: str | UnsetType = UNSET
+    base_revision: str | UnsetType = UNSET
+
+
+class StoredSharing(Struct, frozen=True):
+    pool: str
+    rank: int
+    context: int
 
 
 class StoredPlan(Struct, frozen=True):
@@ -32,6 +40,8 @@ class StoredPlan(Struct, frozen=True):
     manifest: Document
     address: Document | None
     companions: tuple[Document, ...] | UnsetType = UNSET
+    sharing: StoredSharing | UnsetType = UNSET
+    base_artifact: str | UnsetType = UNSET
 
 
 class StoredStress(TypedDict):
@@ -73,11 +83,13 @@ def store_redeploy(redeploy: int, role: Role) -> int:
 
 
 def store_pin(pin: Pin, role: Role = "serving") -> StoredPin:
-    return StoredPin(store_model(pin.model), pin.revision, store_redeploy(pin.redeploy, role))
+    base = pin.base_repo or UNSET, pin.base_revision or UNSET
+    return StoredPin(store_model(pin.model), pin.revision, store_redeploy(pin.redeploy, role), *base)
 
 
 def load_pin(stored: StoredPin) -> Pin:
-    return Pin(load_model(stored.model), stored.revision, store_redeploy(stored.redeploy, load_role(stored)))
+    base = stored.base_repo or None, stored.base_revision or None
+    return Pin(load_model(stored.model), stored.revision, store_redeploy(stored.redeploy, load_role(stored)), *base)
 
 
 def load_role(stored: StoredPin) -> Role:
@@ -85,7 +97,7 @@ def load_role(stored: StoredPin) -> Role:
 
 
 def store_plan(plan: WorkloadPlan) -> StoredPlan:
-    pin = store_pin(plan.pin, plan.role)
+    pin, sharing = store_pin(plan.pin, plan.role), plan.sharing
     return StoredPlan(
         plan.name,
         plan.hash,
@@ -97,10 +109,13 @@ def store_plan(plan: WorkloadPlan) -> StoredPlan:
         plan.manifest,
         plan.address,
         plan.companions or UNSET,
+        StoredSharing(sharing.pool, sharing.capacity.rank, sharing.capacity.context) if sharing else UNSET,
+        plan.base_artifact or UNSET,
     )
 
 
 def load_plan(stored: StoredPlan) -> WorkloadPlan:
+    sharing = stored.sharing
     plan = WorkloadPlan(
         name=stored.name,
         hash=stored.hash,
@@ -113,6 +128,8 @@ def load_plan(stored: StoredPlan) -> WorkloadPlan:
         address=stored.address,
         role=load_role(stored.pin),
         companions=stored.companions or (),
+        sharing=Sharing(sharing.pool, Capacity(sharing.rank, sharing.context)) if sharing else None,
+        base_artifact=stored.base_artifact or None,
     )
     return intern_plan(plan)
 

@@ -32,7 +32,11 @@ def gate(server, baseline=None, cases=CASES, min_score=None, **fields):
         "a", {"model_repo": "a/b", "gates": {"eval": {"cases": "set", "min_score": min_score}}} | fields
     )
     candidate = Candidate(
-        server.url, submission, baseline and Peer(baseline.url, submission, "key"), CaseSet(cases, "")
+        server.url,
+        submission,
+        submission.id,
+        baseline and Peer(baseline.url, submission, "key", submission.id),
+        CaseSet(cases, ""),
     )
     result = EvaluationCheck().run(candidate, lambda line: None, threading.Event())
     return result.figures, result.failure

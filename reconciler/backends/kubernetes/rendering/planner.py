@@ -1,5 +1,6 @@
 """The manifests that the Kubernetes backend applies for a submission."""
 
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -7,7 +8,7 @@ import msgspec
 
 from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client.slimming import shared
-from reconciler.backends.kubernetes.drivers import DRIVERS
+from reconciler.backends.kubernetes.drivers import DRIVERS, driver_of
 from reconciler.backends.kubernetes.drivers.driver import service_name
 from reconciler.backends.kubernetes.labels import dig
 from reconciler.backends.kubernetes.rendering import manifests, templates
@@ -29,6 +30,8 @@ from reconciler.stored.v1.promotion import store_redeploy
 PRODUCT_LABEL = "nvidia.com/gpu.product"
 # Stands for a workload's name until its hash is known. No file can hold this character.
 _UNNAMED = "\0name\0"
+# For one owner. A model's shared workloads have one between them, and a plan for each set of replica bounds.
+KEPT_PLANS = 16
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Gpus:
 
 
 class KubernetesPlanner:
-    """Renders a fleet's manifests. That is slow and a pass plans every submission, so the last plan of each is kept."""
+    """Renders a fleet's manifests. That is slow and a pass plans every submission, so the last plans of each are kept."""
 
     def __init__(self, settings: Settings, overrides: Mapping[str, File]) -> None:
         assert settings.name is not None
@@ -50,7 +53,8 @@ class KubernetesPlanner:
         self.settings, self.driver = settings, DRIVERS[settings.kubernetes.workload]
         self._templates = templates.Templates(overrides)
         self._jobs: dict[str, JobPlan] = {}
-        self._workloads: dict[tuple[str, Role], tuple[object, WorkloadPlan]] = {}
+        self._workloads = defaultdict[str, deque[tuple[object, WorkloadPlan]]](lambda: deque(maxlen=KEPT_PLANS))
+        self._addresses: dict[str, tuple[object, Document]] = {}
         # A fleet's own template may compute with these two, so they are numbers even where the settings leave them out.
         cluster = settings.kubernetes
         self._cluster = replace(
@@ -78,11 +82,19 @@ class KubernetesPlanner:
         return self._job(ref, model, artifact, quantization="none", args=arguments, gpu=None, resources=resources)
 
     def workload(self, submission: Submission, pin: Pin, artifact: str, role: Role = "serving") -> WorkloadPlan:
-        slot = submission.id, role
-        inputs, known = (submission, pin, artifact, role), self._workloads.get(slot)
+        inputs, kept = (submission, pin, artifact, role), self._workloads[submission.id]
+        if (plan := next((plan for known, plan in kept if known == inputs), None)) is None:
+            kept.append((inputs, plan := intern_plan(self._workload(*inputs))))
+        return plan
+
+    def address(self, submission: Submission, model: Model, artifact: str, workload: WorkloadPlan) -> Document:
+        inputs, known = (submission, model, artifact, workload.name), self._addresses.get(submission.id)
         if known is None or known[0] != inputs:
-            known = self._workloads[slot] = inputs, intern_plan(self._workload(*inputs))
+            known = self._addresses[submission.id] = inputs, shared(self._address(*inputs))
         return known[1]
+
+    def replicas(self, manifest: Document) -> tuple[int, int]:
+        return driver_of(manifest).bounds(manifest)
 
     def artifact_uri(self, artifact: str) -> str:
         return f"{(self.settings.store.url or '').rstrip('/')}/{self.fleet}/{artifact}"
@@ -108,6 +120,8 @@ class KubernetesPlanner:
         return job_plan(ref, manifests.pod_gpus(pod.get("spec")), shared(job))
 
     def _workload(self, submission: Submission, pin: Pin, artifact: str, role: Role) -> WorkloadPlan:
+        # A workload sleeps by being deleted, so its manifest never says zero.
+        submission = replace(submission, serving=replace(submission.serving, replicas=submission.serving.replicas or 1))
         fit = choose_gpus(submission, pin.model.shape, self.settings)
         id, driver, gpu = submission.id, self.driver, self.gpus(fit.kind, fit.count)
         document = self._server(submission, pin.model, artifact, gpu, fit)
@@ -117,17 +131,16 @@ class KubernetesPlanner:
         document = self._marked(driver.template, _named(document, name), name, notes)
         manifest = driver.completed(document, submission.serving, self._cluster.autoscaler)
 
-        def beside(template: str) -> Document:
-            variables = {"service": name, "selector": {driver.pod_label: name}, "load_query": self._load_query(name)}
-            return self._render(template, pin.model, artifact, submission=submission, **variables)
-
-        address_name = names.address_name(self.fleet, id)
-        address = self._marked(templates.ADDRESS, beside(templates.ADDRESS), address_name, {labels.SUBMISSION: id})
+        address = self._address(submission, pin.model, artifact, name)
         companions = []
         for kind in driver.companion_kinds(manifest):
             template = templates.OF_KIND[kind]
             # The workload's own Service has the ports of the address.
-            made = beside(template) if kind != "Service" else _own_service(address)
+            made = (
+                _own_service(address)
+                if kind == "Service"
+                else self._beside(template, submission, pin.model, artifact, name)
+            )
             companions.append(self._marked(template, made, service_name(name), {}, {labels.WORKLOAD: name}))
         return WorkloadPlan(
             *(name, hash, id, pin, artifact, driver.gpus(manifest)),
@@ -137,6 +150,16 @@ class KubernetesPlanner:
             role=role,
             companions=tuple(map(shared, companions)),
         )
+
+    def _address(self, submission: Submission, model: Model, artifact: str, workload: str) -> Document:
+        service = self._beside(templates.ADDRESS, submission, model, artifact, workload)
+        name = names.address_name(self.fleet, submission.id)
+        return self._marked(templates.ADDRESS, service, name, {labels.SUBMISSION: submission.id})
+
+    def _beside(self, template: str, submission: Submission, model: Model, artifact: str, workload: str) -> Document:
+        """Renders an object that selects a workload's pods."""
+        variables = {"selector": {self.driver.pod_label: workload}, "load_query": self._load_query(workload)}
+        return self._render(template, model, artifact, submission=submission, service=workload, **variables)
 
     def _server(self, submission: Submission, model: Model, artifact: str, gpu: Gpus, fit: Fit) -> Document:
         driver, flags = self.driver, {"gpu-memory-utilization": GPU_MEMORY_UTILIZATION, **self._cluster.server.args}
