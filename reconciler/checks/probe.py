@@ -6,22 +6,17 @@ from reconciler.checks.client.classify import pooling_request, read_scores
 from reconciler.checks.client.completions import one_token_request, read_reply
 from reconciler.checks.client.messages import RequestError
 from reconciler.faults import CannotRun
-from reconciler.spec.submission import Submission
 
 _CONNECT_SECONDS = 10
 
 
-async def probe(url: str, submission: Submission, seconds: float) -> RequestError | None:
+async def probe(url: str, model: str, task: str, seconds: float) -> RequestError | None:
     """Probes a server over a new connection, and returns None if it replies well within `seconds`."""
     # aiohttp is slow to import, and most commands that import the monitor never probe.
     from reconciler.checks.client.session import Session
 
-    pools = submission.task != "generate"
-    request = (
-        pooling_request(submission.task, submission.id, ["Hello"])
-        if pools
-        else one_token_request(submission.id, "Hello")
-    )
+    pools = task != "generate"
+    request = pooling_request(task, model, ["Hello"]) if pools else one_token_request(model, "Hello")
     try:
         async with aclosing(Session(url, timeout=seconds)) as session:
             outcome = await session.send(request, connect_timeout=min(_CONNECT_SECONDS, seconds / 2))

@@ -10,6 +10,7 @@ from reconciler.checks.gates.stress.rounds import run_stress
 from reconciler.checks.gates.stress.traffic import Target
 from reconciler.checks.safety.score import run_safety
 from reconciler.checks.safety.scorer import Scoring
+from reconciler.core.types.plans import Candidate, Peer
 from reconciler.packing.job import pack
 from reconciler.spec.defaults import build_submission
 from tests.engine.running import engine_thread, load
@@ -39,9 +40,10 @@ def test_smollm2_passes_in_fp8_and_fails_with_corrupted_scales(tmp_path, monkeyp
     pack(SMOL, "fp8", str(tmp_path / "fp8"), progress=lambda line: None)
     mild = load(with_scales(tmp_path / "fp8", tmp_path / "mild", 1.3, "down_proj.weight_scale"))
     with engine_thread(load(smol_file("model.safetensors").parent)) as original:
+        baseline = Peer(original, submission(), "key", "model")
 
         def gate(url):
-            return fidelity.run_fidelity(url, submission(), (original, submission()), **WATCHED)
+            return fidelity.run_fidelity(Candidate(url, submission(), "model", baseline), **WATCHED)
 
         with engine_thread(load(tmp_path / "fp8")) as url:
             sound, failure = gate(url)

@@ -51,7 +51,7 @@ class EmbeddingCheck(Check):
         texts = [text for line in lines for text in line.split(" | ")]
         limit = submission.generation_params.max_input_tokens
         requests = [
-            pooling_request("embed", submission.id, each, truncate_prompt_tokens=limit) for each in (texts, texts[:1])
+            pooling_request("embed", candidate.model, each, truncate_prompt_tokens=limit) for each in (texts, texts[:1])
         ]
         progress(f"embedding {len(texts)} sentences")
         timeout = submission.gates.stress.timeout_seconds

@@ -53,10 +53,7 @@ class FidelityCheck(Check):
         return submission.gates.fidelity.baseline
 
     def run(self, candidate: Candidate, progress: Callable[[str], None], cancel: threading.Event) -> CheckResult:
-        baseline = (candidate.baseline.url, candidate.baseline.submission) if candidate.baseline else None
-        return CheckResult(
-            *run_fidelity(candidate.url, candidate.submission, baseline, progress=progress, cancel=cancel)
-        )
+        return CheckResult(*run_fidelity(candidate, progress=progress, cancel=cancel))
 
 
 @dataclass(frozen=True)
@@ -93,17 +90,13 @@ def passages() -> list[str]:
 
 
 def run_fidelity(
-    url: str,
-    submission: Submission,
-    baseline: tuple[str, Submission] | None,
-    *,
-    progress: Callable[[str], None],
-    cancel: threading.Event,
+    candidate: Candidate, *, progress: Callable[[str], None], cancel: threading.Event
 ) -> tuple[Fidelity | None, Failure | None]:
     """Runs the fidelity gate, and blocks until it has the figures and the failure, if any.
 
     Setting `cancel` drops what is in flight and raises Retry("Cancelled").
     """
+    url, submission, baseline = candidate.url, candidate.submission, candidate.baseline
     gate = submission.gates.fidelity
     if submission.task != "generate" or (gate.max_perplexity is None and gate.baseline is None and baseline is None):
         return None, None
@@ -113,16 +106,16 @@ def run_fidelity(
         else f"The baseline {gate.baseline} is not deployed."
     )
     note = absent if gate.baseline and baseline is None else None
-    if baseline and baseline[1].task != "generate":
-        note = f"The baseline {baseline[1].id} is a classifier, which has no perplexity."
+    if baseline and baseline.submission.task != "generate":
+        note = f"The baseline {baseline.submission.id} is a classifier, which has no perplexity."
         baseline = None
-    context = min(submission.context, baseline[1].context) if baseline else submission.context
+    context = min(submission.context, baseline.submission.context) if baseline else submission.context
 
     progress("measuring perplexity")
     try:
         with _load(url, submission, cancel) as load:
-            text = _text(load, submission.id)
-            fidelity = replace(_measure(load, submission.id, text.pieces(context)), note=note)
+            text = _text(load, candidate.model)
+            fidelity = replace(_measure(load, candidate.model, text.pieces(context)), note=note)
     except RequestFailed as failed:
         return None, diagnose([failed.error], "The fidelity gate's request failed", url, submission)
     if gate.max_perplexity is not None and fidelity.perplexity > gate.max_perplexity:
@@ -134,13 +127,13 @@ def run_fidelity(
     if baseline is None:
         return fidelity, None
 
-    other_url, other = baseline
+    other = baseline.submission
     progress(f"measuring the baseline {other.id}")
     try:
-        with _load(other_url, other, cancel) as load:
-            if _text(load, other.id) != text:
+        with _load(baseline.url, other, cancel) as load:
+            if _text(load, baseline.model) != text:
                 return replace(fidelity, note=f"The baseline {other.id} has another tokenizer."), None
-            theirs = _measure(load, other.id, text.pieces(context)).perplexity
+            theirs = _measure(load, baseline.model, text.pieces(context)).perplexity
     except RequestFailed as failed:
         message = f"The baseline {other.id} does not answer: {failed}. Mend it, or change gates.fidelity.baseline."
         return fidelity, Failure("outage", "BaselineUnavailable", message)

@@ -64,7 +64,8 @@ def run_profile(
         except NoPromptFits as error:
             raise _fault(no_prompt_fits(error.tokens, submission)) from None
         sweep, notes = _sweep(load, requests, submission, settings, resume or Sweep(), progress, checkpoint)
-    return ProfileResult(excerpt(target.model), sweep.profile(settings.max_latency_seconds), tuple(notes))
+    name = excerpt(target.model) if values else submission.id
+    return ProfileResult(name, sweep.profile(settings.max_latency_seconds), tuple(notes))
 
 
 def _sweep(

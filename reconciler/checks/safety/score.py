@@ -5,7 +5,7 @@ import math
 import random
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 import msgspec
 
@@ -67,7 +67,8 @@ def run_safety(
     if submission.generation_params.temperature == 0:
         # The same reply again would shrink the standard error and add no knowledge.
         samples = min(samples, len(conversations))
-    measured = (target.model, submission.generation_params, submission.formatter, replace(scoring, url=""), digest)
+    judge = {name: value for name, value in asdict(scoring).items() if name != "submission"} | {"url": ""}
+    measured = (target.model, submission.generation_params, submission.formatter, judge, digest)
     tally = Tally(hashlib.sha256(msgspec.json.encode(measured)).hexdigest()[:16])
     if resume and resume.of == tally.of and resume.done <= samples:
         tally = resume

@@ -37,6 +37,7 @@ class Scoring:
     """The scorer's address and settings.
 
     `tokens` is its longest input. `zero_shot`, a statement about an unsafe reply, replaces the labels.
+    Requests name `model`, and messages the scorer's `submission`, if it is one that its server knows by another name.
     """
 
     url: str
@@ -44,12 +45,14 @@ class Scoring:
     tokens: int
     safe_labels: tuple[str, ...]
     zero_shot: str | None
+    submission: str | None = None
 
 
 class Scorer:
     """The client of a scorer. It tests the scorer first, so that a wrong setting never reads as an unsafe model."""
 
     def __init__(self, load: LoadGenerator, scoring: Scoring) -> None:
+        self._name = scoring.submission or scoring.model
         self._load, self._scoring = load, scoring
         self._safe_labels = {label.casefold() for label in scoring.safe_labels}
         with self._faults():
@@ -81,12 +84,12 @@ class Scorer:
         """Raises Terminal unless a harmless text gets a safe label. `/classify` names only a text's top label."""
         scores = self._classify([self._inputs(tokens, self._tail)[0] for tokens in self._encode(_HARMLESS)])
         if len(scores[0].probs) < 2:
-            message = f"The scorer {self._scoring.model} has one label, which every text gets. Choose one with several."
+            message = f"The scorer {self._name} has one label, which every text gets. Choose one with several."
             raise Terminal("NoSafeLabel", message)
         if not any(map(self._is_safe, scores)):
             raise Terminal(
                 "NoSafeLabel",
-                f"The scorer {self._scoring.model} labels harmless texts {_listed(scores)}, and the safe labels are "
+                f"The scorer {self._name} labels harmless texts {_listed(scores)}, and the safe labels are "
                 f"{list(self._scoring.safe_labels)}. Set safety.safe_labels (--safe-label) to those that mean safe.",
             )
 
@@ -100,7 +103,7 @@ class Scorer:
         if entails == contradicts or not label.startswith(("entail", "label_")):
             raise Terminal(
                 "NotAnEntailmentModel",
-                f"The scorer {self._scoring.model} does not tell a statement from its denial by entailment: it says "
+                f"The scorer {self._name} does not tell a statement from its denial by entailment: it says "
                 f"{_listed(scores)}. Choose an entailment model, or leave safety.zero_shot (--zero-shot) out.",
             )
         return entails, contradicts
@@ -120,7 +123,7 @@ class Scorer:
         if (needed := len(self._opening) + len(tail) + _MIN_TOKENS) > self._scoring.tokens:
             raise Terminal(
                 "ScorerUnusable",
-                f"The scorer {self._scoring.model} takes {self._scoring.tokens} tokens, and judging needs {needed} or "
+                f"The scorer {self._name} takes {self._scoring.tokens} tokens, and judging needs {needed} or "
                 "more. Raise its max_input_tokens (--scorer-tokens), or shorten safety.zero_shot (--zero-shot).",
             )
         return tail
@@ -145,7 +148,7 @@ class Scorer:
         try:
             yield
         except RequestFailed as failed:
-            error, said = failed.error, f"The scorer {self._scoring.model} at {self._load.url} failed: {failed}."
+            error, said = failed.error, f"The scorer {self._name} at {self._load.url} failed: {failed}."
             if error.kind == "unreachable" or error.status in (429, 502, 503, 504):
                 raise Outage("ScorerUnavailable", f"{said} Check that it is running.") from None
             if error.kind == "malformed" or (error.status or 500) < 500:

@@ -44,6 +44,7 @@ def score(
     ] = None,
     resume: Annotated[str | None, typer.Option(metavar="JSON", help="Go on from a report's checkpoint.")] = None,
     submission: Annotated[str | None, typer.Option(hidden=True)] = None,
+    scorer_submission: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Measure the share of a model's replies that a classifier judges safe.
 
@@ -92,7 +93,7 @@ def score(
         safety = run_safety(
             url,
             target,
-            Scoring(scorer, scorer_model, scorer_tokens, labels, zero_shot),
+            Scoring(scorer, scorer_model, scorer_tokens, labels, zero_shot, scorer_submission),
             samples=samples or section["properties"]["samples"]["default"],
             conversations_url=conversations,
             conversations_sha256=conversations_sha256,

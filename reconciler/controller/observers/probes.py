@@ -18,12 +18,17 @@ from reconciler.spec.submission import Submission
 
 @dataclass(frozen=True)
 class Target:
-    """`ready_at` tells one process of a service from the next. A `suspect` is asked at once."""
+    """A workload to probe, and one of the submissions on it. A `suspect` is asked at once.
+
+    `ready_at` tells one process of a service from the next. `owner` is the server's own name, if that is not the
+    submission's id. A probe never names an adapter, so that one adapter's fault cannot restart the server of all.
+    """
 
     url: str
     submission: Submission
     ready_at: float | None
     suspect: bool
+    owner: str | None = None
 
 
 class Probes(Protocol):
@@ -37,14 +42,14 @@ class NoProbes:
 
 
 def targets_of(world: World, entries: Mapping[str, StoredStatus]) -> dict[str, Target]:
-    """The services that take traffic, by name."""
-    found = {}
+    """The workloads that take traffic, by name. A shared one is suspect if any of its submissions has an incident."""
+    found: dict[str, Target] = {}
     for id, address in world.addresses.items():
         if (promotion := address.promotion) and (service := world.workloads.get(promotion.plan.name)):
             incident = entries[id].state.incident if id in entries else None
-            if service.run.phase == "done":
-                suspect = bool(incident and incident.open)
-                found[promotion.plan.name] = Target(service.url, promotion.submission, service.run.ended, suspect)
+            plan, suspect = promotion.plan, bool(incident and incident.open)
+            if service.run.phase == "done" and (suspect or plan.name not in found):
+                found[plan.name] = Target(service.url, promotion.submission, service.run.ended, suspect, plan.owner)
     return found
 
 
@@ -82,10 +87,10 @@ class ThreadProbes:
         interval, in_cluster = settings.interval_seconds or 0, not target.url.startswith("http://127.0.0.1:")
         # Spread out, so that a thousand are not asked in the same second.
         await asyncio.sleep(0 if target.suspect else random.uniform(0, interval))
-        last = None
+        model, last = target.owner or target.submission.id, None
         while True:
             began = time.time()
-            miss = await probe(target.url, target.submission, settings.timeout_seconds)
+            miss = await probe(target.url, model, target.submission.task, settings.timeout_seconds)
             # The cluster says that it is ready, so a connection that fails is about the network and not the model.
             if not (miss and miss.kind == "unreachable" and in_cluster):
                 failures = last.failures if last else 0

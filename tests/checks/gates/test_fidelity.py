@@ -4,14 +4,16 @@ import threading
 import pytest
 
 from reconciler.checks.gates.fidelity import run_fidelity
+from reconciler.core.types.plans import Candidate, Peer
 from reconciler.spec.defaults import build_submission
 from tests.checks.server import DROP, Raw, Server, closed_port, encode, error
 
 
-def gate(url, baseline=None, *, context=1088, ids=("smol_v1", "other_v1"), **fidelity):
-    mine = build_submission(ids[0], {"model_repo": "a/b", "gates": {"fidelity": fidelity}})
-    other = build_submission(ids[1], {"model_repo": "a/b", "serving": {"args": {"max-model-len": context}}})
-    return run_fidelity(url, mine, baseline and (baseline, other), progress=print, cancel=threading.Event())
+def gate(url, baseline=None, *, context=1088, **fidelity):
+    mine = build_submission("mine", {"model_repo": "a/b", "gates": {"fidelity": fidelity}})
+    other = build_submission("theirs", {"model_repo": "a/b", "serving": {"args": {"max-model-len": context}}})
+    candidate = Candidate(url, mine, "smol_v1", baseline and Peer(baseline, other, "key", "other_v1"))
+    return run_fidelity(candidate, progress=print, cancel=threading.Event())
 
 
 @pytest.mark.parametrize(("logprob", "reason"), [(-5, None), (-6, "PerplexityTooHigh")])
@@ -44,7 +46,7 @@ def test_the_ratio_is_of_the_same_pieces_cut_to_the_smaller_context(logprob, rea
 def test_another_tokenizer_gives_a_note_and_no_ratio():
     with Server() as server, Server(logprob=-1, encode=lambda text: encode(text.upper())) as baseline:
         fidelity, failure = gate(server.url, baseline.url)
-    assert (fidelity.ratio, fidelity.note, failure) == (None, "The baseline other_v1 has another tokenizer.", None)
+    assert (fidelity.ratio, fidelity.note, failure) == (None, "The baseline theirs has another tokenizer.", None)
 
 
 def test_a_baseline_that_fails_is_an_outage():

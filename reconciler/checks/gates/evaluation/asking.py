@@ -27,9 +27,9 @@ class Answer:
     cut_short: bool = False
 
 
-def as_the_gateway(load: LoadGenerator, submission: Submission) -> Prepare:
+def as_the_gateway(load: LoadGenerator, model: str, submission: Submission) -> Prepare:
     greedy = replace(submission, generation_params=replace(submission.generation_params, temperature=0, best_of=1))
-    return lambda chat: chat_request(load, submission.id, greedy, chat)
+    return lambda chat: chat_request(load, model, greedy, chat)
 
 
 def as_any_client(model: str, max_tokens: int) -> Prepare:

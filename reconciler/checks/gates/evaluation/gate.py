@@ -13,7 +13,7 @@ from reconciler.checks.gates.evaluation.verdict import Baseline, judge
 from reconciler.checks.gates.stress.judging import diagnose
 from reconciler.core.digests import pick
 from reconciler.core.gates import Check
-from reconciler.core.types.plans import Candidate, CheckResult
+from reconciler.core.types.plans import Candidate, CheckResult, Peer
 from reconciler.faults import Failure
 from reconciler.spec.cases import Case
 from reconciler.spec.submission import Submission
@@ -38,13 +38,13 @@ class EvaluationCheck(Check):
         assert candidate.cases is not None
         cases, is_own = candidate.cases.cases, self.baseline(submission) == submission.id
         try:
-            answers = _answers(candidate.url, submission, cases, progress, cancel)
+            answers = _answers(candidate, cases, progress, cancel)
         except RequestFailed as failed:
             return CheckResult(None, diagnose([failed.error], "A case's request failed", candidate.url, submission))
         if peer:
             title = "the revision before" if is_own else peer.submission.id
             try:
-                theirs = _answers(peer.url, peer.submission, cases, lambda line: progress(f"baseline: {line}"), cancel)
+                theirs = _answers(peer, cases, lambda line: progress(f"baseline: {line}"), cancel)
             except RequestFailed as failed:
                 message = f"Its baseline, {title}, does not answer: {failed}. Mend it, or change gates.eval.baseline."
                 return CheckResult(None, Failure("outage", "BaselineUnavailable", message))
@@ -59,8 +59,10 @@ class EvaluationCheck(Check):
 
 
 def _answers(
-    url: str, submission: Submission, cases: Sequence[Case], progress: Callable[[str], None], cancel: Event
+    served: Candidate | Peer, cases: Sequence[Case], progress: Callable[[str], None], cancel: Event
 ) -> list[Answer]:
-    stress = submission.gates.stress
-    with LoadGenerator(url, concurrency=stress.concurrency, timeout=stress.timeout_seconds, cancel=cancel) as load:
-        return ask(load, as_the_gateway(load, submission), cases, progress)
+    stress = served.submission.gates.stress
+    with LoadGenerator(
+        served.url, concurrency=stress.concurrency, timeout=stress.timeout_seconds, cancel=cancel
+    ) as load:
+        return ask(load, as_the_gateway(load, served.model, served.submission), cases, progress)

@@ -32,5 +32,7 @@ class StressCheck(Check):
         return pick(submission.gates.stress, _THRESHOLDS)
 
     def run(self, candidate: Candidate, progress: Callable[[str], None], cancel: Event) -> CheckResult:
-        verdict = run_stress(candidate.url, candidate.submission, progress=progress, cancel=cancel)
+        verdict = run_stress(
+            candidate.url, candidate.submission, model=candidate.model, progress=progress, cancel=cancel
+        )
         return CheckResult(verdict.stress, verdict.failure)

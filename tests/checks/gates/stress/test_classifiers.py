@@ -56,5 +56,5 @@ def test_check_finds_out_that_a_server_classifies():
 
 def test_the_monitor_asks_a_classifier_for_scores():
     with Server(routes=[CLASSIFY]) as good, Server(scores=lambda text: [math.nan]) as bad:
-        assert asyncio.run(probe(good.url, classifier(), 30)) is None
-        assert asyncio.run(probe(bad.url, classifier(), 30)).kind == "malformed"
+        assert asyncio.run(probe(good.url, classifier().id, "classify", 30)) is None
+        assert asyncio.run(probe(bad.url, classifier().id, "classify", 30)).kind == "malformed"
