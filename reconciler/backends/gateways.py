@@ -38,8 +38,22 @@ class StepCounters(Struct):
     stable: SideCounters = field(default_factory=SideCounters)
 
 
+class WorkloadUsage(Struct):
+    """The requests for one workload. `age_at_last` is the process's age when one last began, ended or left."""
+
+    age_at_last: float = 0
+    open: int = 0
+    waiting: int = 0
+
+
 class Counters(Struct):
-    """What one gateway process has counted, by `Canary.step_id`. `instance` is new at every start."""
+    """What one gateway process has counted: `steps` by `Canary.step_id`, and `usage` by workload.
+
+    `instance` is new at every start, and `age` is the seconds since. Ages need no clock that machines agree on. A
+    gateway of an older version reports no usage.
+    """
 
     instance: str
     steps: dict[str, StepCounters]
+    age: float = 0
+    usage: dict[str, WorkloadUsage] | None = None

@@ -1,6 +1,6 @@
 """The interface between a backend's package and everything else: the controller, the gateway and the commands."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,7 @@ from reconciler.backends.addresses import Addresses
 from reconciler.backends.gateways import Gateway
 from reconciler.backends.preflight import Check
 from reconciler.core.types.record import Record
+from reconciler.core.types.sleep import Sleep
 from reconciler.core.types.world import World
 from reconciler.spec.fleet import Fleet
 from reconciler.spec.settings import Settings
@@ -108,6 +109,9 @@ class Provider(Protocol):
 
     def addresses(self, state_dir: FleetDirectory, settings: Settings) -> Addresses:
         """The fleet's stable addresses, for the gateway. They are not read yet."""
+
+    def sleeps(self, state_dir: FleetDirectory, settings: Settings) -> Mapping[str, Sleep]:
+        """The notes of the sleeping workloads, by a single read that raises `Fault` or `OSError` rather than wait."""
 
     def not_running(self, state_dir: FleetDirectory, workloads: Collection[str]) -> set[str]:
         """Those of the named workloads that stay down until a controller starts them. It makes no network call."""

@@ -15,6 +15,7 @@ from reconciler.core.digests import artifact_key, digest
 from reconciler.core.types.plans import Pin
 from reconciler.core.types.refs import OperationRef
 from reconciler.core.types.routes import Canary, Counts, Split, StepCounts
+from reconciler.core.types.sleep import Sleep
 from reconciler.core.types.world import Attempt, Promotion
 from reconciler.faults import Failure
 from reconciler.git.plumbing.remote import Remote
@@ -84,8 +85,9 @@ def test_deleting_what_is_not_there_succeeds(subject):
     subject.backend.delete_workload("a-1")
     subject.backend.withdraw("a")
     subject.backend.delete_split("a")
+    subject.backend.delete_sleep("a-1")
     live = subject.backend.observe()
-    assert (live.jobs, live.workloads, live.addresses, live.splits) == ({}, {}, {}, {})
+    assert (live.jobs, live.workloads, live.addresses, live.splits, live.sleeps) == ({}, {}, {}, {}, {})
 
 
 def test_a_split_is_stored_whole_replaced_and_deleted_by_its_own_fleet_alone(subject):
@@ -102,6 +104,21 @@ def test_a_split_is_stored_whole_replaced_and_deleted_by_its_own_fleet_alone(sub
     assert (live.splits, live.addresses) == ({"chat_": split}, {})
     subject.backend.delete_split("chat_")
     assert subject.backend.observe().splits == {}
+
+
+def test_a_sleep_note_is_stored_whole_replaced_and_deleted_by_its_own_fleet_alone(subject):
+    subject.backend.observe()
+    for sleep in (Sleep("a-1", "asleep", 1.5), Sleep("a-1", "no room", 2.5, "It needs 2 GPUs.")):
+        subject.backend.note_sleep(sleep)
+        assert subject.backend.observe().sleeps == {"a-1": sleep}
+    other = subject.connect("other").backend
+    assert other.observe().sleeps == {}
+    other.delete_sleep("a-1")
+    subject.reconnect()
+    live = subject.backend.observe()
+    assert (live.sleeps, live.addresses, live.splits, live.workloads) == ({"a-1": sleep}, {}, {}, {})
+    subject.backend.delete_sleep("a-1")
+    assert subject.backend.observe().sleeps == {}
 
 
 def test_a_job_reports_its_own_failure_and_a_new_try_takes_its_place(subject):

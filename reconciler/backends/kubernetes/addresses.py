@@ -11,9 +11,11 @@ from reconciler.backends.kubernetes.client.informer import Informer
 from reconciler.backends.kubernetes.client.kinds import SERVICES
 from reconciler.backends.kubernetes.drivers.driver import service_name
 from reconciler.backends.kubernetes.routes import route_in
+from reconciler.backends.kubernetes.sleeps import note_in, note_name, sleeper_in
 from reconciler.core.names import address_name
 from reconciler.core.types.plans import Document
 from reconciler.core.types.routes import Split
+from reconciler.core.types.sleep import Sleep
 from reconciler.faults import CannotRun
 
 # Only a read notices that the watch has fallen silent, so there is one this often even if nothing changes.
@@ -26,9 +28,10 @@ class ClusterAddresses:
     def __init__(self, cluster: Api, fleet: str) -> None:
         self.targets: Mapping[str, Target] = {}
         self.splits: Mapping[str, Split] = {}
+        self.sleeps: Mapping[str, Sleep] = {}
         self._api, self._fleet = cluster, fleet
         self._changed, self._updating = Event(), Lock()
-        self._decoded: dict[str, tuple[Document, Target | Split | None]] = {}
+        self._decoded: dict[str, tuple[Document, Target | Split | Sleep | None]] = {}
         # Without the Services that KServe makes.
         self._informer = Informer(cluster, SERVICES, f"{labels.FLEET}={fleet},!{labels.PREDICTOR}")
         self._informer.follow(self._changed.set)
@@ -38,7 +41,10 @@ class ClusterAddresses:
         self._update()
 
     def recheck(self, id: str) -> None:
-        if self._informer.refresh(address_name(self._fleet, id)):
+        names = [address_name(self._fleet, id)]
+        if (target := self.targets.get(id)) and target.submission.serving.may_sleep:
+            names.append(note_name(self._fleet, target.workload))
+        if sum(map(self._informer.refresh, names)):
             self._update()
 
     def follow(self) -> None:
@@ -56,12 +62,16 @@ class ClusterAddresses:
             decoded = {}
             for service in self._informer.last_known():
                 known = self._decoded.get(name := labels.name_of(service))
-                decoded[name] = (
-                    known if known and known[0] is service else (service, self._split(service) or self._target(service))
-                )
+                decoded[name] = known if known and known[0] is service else (service, self._content(service))
             self._decoded = decoded
             self.targets = {each.id: each for _, each in decoded.values() if isinstance(each, Target)}
             self.splits = {each.name: each for _, each in decoded.values() if isinstance(each, Split)}
+            self.sleeps = {each.workload: each for _, each in decoded.values() if isinstance(each, Sleep)}
+
+    def _content(self, service: Document) -> Target | Split | Sleep | None:
+        if workload := sleeper_in(self._fleet, service):
+            return note_in(workload, service)
+        return self._split(service) or self._target(service)
 
     def _split(self, service: Document) -> Split | None:
         if (name := route_in(self._fleet, service)) is None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from reconciler.backends import Live
 from reconciler.backends.addresses import read_promotion, read_split
+from reconciler.backends.gateways import Gateway
 from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client import api, kinds
 from reconciler.backends.kubernetes.client.writer import Writer
@@ -18,16 +19,19 @@ from reconciler.backends.kubernetes.inventory import Inventory, Objects, take_in
 from reconciler.backends.kubernetes.labels import annotation, dig, name_of
 from reconciler.backends.kubernetes.rendering import manifests
 from reconciler.backends.kubernetes.rendering.planner import KubernetesPlanner
-from reconciler.backends.kubernetes.routes import route_manifest
+from reconciler.backends.kubernetes.routes import gateway_pods, gateways_in, route_manifest
+from reconciler.backends.kubernetes.sleeps import note_in, sleep_manifest
 from reconciler.core.types.plans import Document, JobPlan, WorkloadPlan
 from reconciler.core.types.refs import OperationRef
 from reconciler.core.types.routes import Split
+from reconciler.core.types.sleep import Sleep
 from reconciler.core.types.world import Address, Attempt, Operation, Promotion, Run, Workload
 from reconciler.faults import Terminal
 from reconciler.stored.v1.codec import copy_as
 from reconciler.stored.v1.jobs import StoredAttempt, decode_report
 from reconciler.stored.v1.promotion import StoredPin, load_pin, load_role, store_pin, store_promotion
 from reconciler.stored.v1.routes import store_split
+from reconciler.stored.v1.sleep import store_sleep
 
 
 class KubernetesBackend:
@@ -43,6 +47,7 @@ class KubernetesBackend:
         self._writer = Writer(cluster, planner.fleet)
         self._logs = PodLogs(cluster)
         self._objects = Objects(cluster, planner.fleet, planner.driver.kind)
+        self._gateway_pods = gateway_pods(cluster)
         self._seen = Inventory()
         self._live = Live({}, {}, {})
         self._applied: set[str] = set()
@@ -51,10 +56,15 @@ class KubernetesBackend:
     def follow(self, wake: Callable[[], None]) -> None:
         """From now on `observe` reads from watches, and each change calls `wake`."""
         self._objects.follow(wake)
+        self._gateway_pods.follow(lambda: None)
 
     def close(self) -> None:
         self._objects.close()
+        self._gateway_pods.close()
         self._api.close()
+
+    def gateways(self) -> list[Gateway]:
+        return gateways_in(self._gateway_pods.read())
 
     def observe(self) -> Live:
         seen, before, last = take_inventory(self._objects), self._seen, self._live
@@ -74,10 +84,14 @@ class KubernetesBackend:
             known = last.workloads[name] if same and last.workloads[name].run.phase == "done" else None
             services[name] = known or self._service(server, name in promoted)
         services |= {name: _remnant(pods) for name, pods in seen.remnants.items()}
-        self._seen, self._live = seen, Live(self._jobs(seen), services, addresses)
+        sleeps = {
+            name: last.sleeps[name] if before.sleeps.get(name) is service else note_in(name, service)
+            for name, service in seen.sleeps.items()
+        }
+        self._seen, self._live = seen, Live(self._jobs(seen), services, addresses, sleeps=sleeps)
         self._applied = set()
         splits = {name: read_split(name, annotation(service, labels.SPLIT)) for name, service in seen.routes.items()}
-        return Live(self._live.jobs, dict(services), dict(addresses), splits)
+        return Live(self._live.jobs, dict(services), dict(addresses), splits, dict(sleeps))
 
     def start_job(self, plan: JobPlan, owner: str, attempt: Attempt) -> None:
         name = try_name(name_of(plan.manifest), plan.digest, attempt)
@@ -132,6 +146,14 @@ class KubernetesBackend:
     def delete_split(self, name: str) -> None:
         if address := self._seen.routes.get(name):
             self._delete(kinds.SERVICES, address)
+
+    def note_sleep(self, sleep: Sleep) -> None:
+        manifest = sleep_manifest(self.planner.fleet, self._api.namespace, sleep.workload)
+        self._apply(kinds.SERVICES, manifest, {labels.SLEEP: store_sleep(sleep)}, self._seen.sleeps.get(sleep.workload))
+
+    def delete_sleep(self, workload: str) -> None:
+        if note := self._seen.sleeps.get(workload):
+            self._delete(kinds.SERVICES, note)
 
     def logs(self, id: str, artifact: str | None, lines: int) -> Mapping[str, str]:
         seen = take_inventory(self._objects)

@@ -19,6 +19,7 @@ from reconciler.backends.kubernetes.drivers import DRIVERS
 from reconciler.backends.kubernetes.drivers.driver import Server, service_name
 from reconciler.backends.kubernetes.labels import annotation, dig, name_of
 from reconciler.backends.kubernetes.routes import route_in
+from reconciler.backends.kubernetes.sleeps import sleeper_in
 from reconciler.core import names
 from reconciler.core.types.plans import Document
 from reconciler.core.types.refs import OperationRef
@@ -41,6 +42,7 @@ class Inventory:
     remnants: dict[str, list[Document]] = field(default_factory=dict)
     addresses: dict[str, Document] = field(default_factory=dict)
     routes: dict[str, Document] = field(default_factory=dict)
+    sleeps: dict[str, Document] = field(default_factory=dict)
 
 
 def try_name(name: str, plan_digest: str, attempt: Attempt) -> str:
@@ -105,6 +107,8 @@ def take_inventory(objects: Objects) -> Inventory:
             found.addresses[id] = address
         elif route := route_in(fleet, address):
             found.routes[route] = address
+        elif sleeper := sleeper_in(fleet, address):
+            found.sleeps[sleeper] = address
     _add_jobs(found, fleet, *objects.jobs())
 
     deployments = {_label(each, labels.PREDICTOR) or name_of(each): each for each in read(kinds.DEPLOYMENTS)}

@@ -14,6 +14,8 @@ JOB = "batch.kubernetes.io/job-name"
 PREDICTOR = "serving.kserve.io/inferenceservice"
 # The workload's name, on its companions and on the pods of a Deployment.
 WORKLOAD = "reconciler/workload"
+# The workload's name, on its sleep note.
+SLEEPER = "reconciler/sleeper"
 
 # Annotations, since an id may end in a character that a label's value may not.
 SUBMISSION = "reconciler/submission"
@@ -26,6 +28,7 @@ ATTEMPT = "reconciler/attempt"
 PROMOTION = "reconciler/promotion"
 ROUTE = "reconciler/route"
 SPLIT = "reconciler/split"
+SLEEP = "reconciler/sleep"
 
 T = TypeVar("T")
 

@@ -1,16 +1,17 @@
 """The provider for fleets that run on a Kubernetes cluster.
 
-The client is slow to import, and commands such as `status` never call the cluster. So each method imports what it uses.
+The client is slow to import, and most commands never call the cluster. So each method imports what it uses.
 """
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import partial
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import closing
 
 from reconciler.backends.addresses import Addresses
 from reconciler.backends.preflight import Check, checked_all
 from reconciler.backends.provider import EventRecorder, FleetDirectory, LeaderLock, Platform, Provider
 from reconciler.core.types.record import Record
+from reconciler.core.types.sleep import Sleep
 from reconciler.hub import locate_folders
 from reconciler.spec.fleet import Fleet
 from reconciler.spec.settings import Settings
@@ -31,14 +32,13 @@ class KubernetesProvider(Provider):
         from reconciler.backends.kubernetes.backend import KubernetesBackend
         from reconciler.backends.kubernetes.client.api import Api
         from reconciler.backends.kubernetes.rendering.planner import KubernetesPlanner
-        from reconciler.backends.kubernetes.routes import gateways_in
 
         settings = fleet.settings
         assert settings is not None
         cluster = Api(settings.kubernetes.namespace)
         backend = KubernetesBackend(cluster, KubernetesPlanner(settings, fleet.templates), settings.loop.retries)
         folders = tuple(locate_folders(state_dir.locate("."), settings.models.folders))
-        budget, gateways = settings.kubernetes.gpu_budget, partial(gateways_in, cluster)
+        budget, gateways = settings.kubernetes.gpu_budget, backend.gateways
         return Platform(
             backend, store, folders, budget, busy_seconds=2, follow=backend.follow, writers=8, gateways=gateways
         )
@@ -70,6 +70,13 @@ class KubernetesProvider(Provider):
         from reconciler.backends.kubernetes.client.api import Api
 
         return ClusterAddresses(Api(settings.kubernetes.namespace), state_dir.fleet_name(settings))
+
+    def sleeps(self, state_dir: FleetDirectory, settings: Settings) -> Mapping[str, Sleep]:
+        from reconciler.backends.kubernetes.client.api import Api
+        from reconciler.backends.kubernetes.sleeps import sleeps_in
+
+        with closing(Api(settings.kubernetes.namespace)) as cluster:
+            return sleeps_in(cluster, state_dir.fleet_name(settings))
 
     def not_running(self, state_dir: FleetDirectory, workloads: Collection[str]) -> set[str]:
         """Always empty: the kubelet restarts a server without the controller."""

@@ -4,6 +4,7 @@ from reconciler.backends.gateways import Gateway
 from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.client import kinds
 from reconciler.backends.kubernetes.client.api import Api
+from reconciler.backends.kubernetes.client.informer import Informer
 from reconciler.backends.kubernetes.labels import annotation, dig, name_of
 from reconciler.core.names import address_name
 from reconciler.core.types.plans import Document
@@ -11,6 +12,11 @@ from reconciler.spec.route import route_id
 
 GATEWAY_PODS = "app.kubernetes.io/name=reconciler-gateway"
 COUNTERS_PORT = "counters"
+_KEPT: Document = {
+    "metadata": dict.fromkeys(("name", "deletionTimestamp")),
+    "spec": {"containers": {"ports": None}},
+    "status": dict.fromkeys(("podIP", "conditions")),
+}
 
 
 def route_manifest(fleet: str, namespace: str, name: str) -> Document:
@@ -30,9 +36,14 @@ def route_in(fleet: str, service: Document) -> str | None:
     return name if name and name_of(service) == address_name(fleet, route_id(name)) else None
 
 
-def gateways_in(cluster: Api) -> list[Gateway]:
+def gateway_pods(cluster: Api) -> Informer:
+    """An informer, since the loop looks for the gateways several times a second while a workload may sleep."""
+    return Informer(cluster, kinds.PODS, GATEWAY_PODS, _KEPT)
+
+
+def gateways_in(pods: list[Document]) -> list[Gateway]:
     found = []
-    for pod in cluster.list(kinds.PODS, labels=GATEWAY_PODS):
+    for pod in pods:
         if host := dig(pod, "status", "podIP"):
             ports = (port for container in pod["spec"]["containers"] for port in container.get("ports", ()))
             port = next((each["containerPort"] for each in ports if each.get("name") == COUNTERS_PORT), None)

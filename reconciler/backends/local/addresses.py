@@ -4,39 +4,24 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import TypeVar
 
-from reconciler.backends.addresses import Target, read_promotion, read_split
+from reconciler.backends.addresses import Target, read_promotion, read_sleep, read_split
 from reconciler.backends.local import files
 from reconciler.core.types.routes import Split
-from reconciler.core.types.world import Promotion
+from reconciler.core.types.sleep import Sleep
 from reconciler.faults import CannotRun
 
 POLL_SECONDS = 0.25
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class _Listening:
     port: int
-
-
-def _listening(path: Path) -> _Listening | None:
-    return files.read(path, _Listening)
-
-
-def _promotion(path: Path) -> Promotion | None:
-    with suppress(FileNotFoundError, CannotRun):
-        return read_promotion(path.stem, path.read_bytes())
-    return None
-
-
-def _split(path: Path) -> Split | None:
-    with suppress(FileNotFoundError, CannotRun):
-        return read_split(path.stem, path.read_bytes())
-    return None
 
 
 class LocalAddresses:
@@ -45,24 +30,28 @@ class LocalAddresses:
     def __init__(self, live: Path) -> None:
         self.targets: Mapping[str, Target] = {}
         self.splits: Mapping[str, Split] = {}
-        self._live = live
+        self.sleeps: Mapping[str, Sleep] = {}
         self._reading = Lock()
-        self._decoded = lru_cache(maxsize=4096)(lambda path, decode, stamp: decode(path))
+        self._promotions = files.CachedFolder(live / "addresses", partial(_unless_newer, read_promotion))
+        self._splits = files.CachedFolder(live / "routes", partial(_unless_newer, read_split))
+        self._sleeps = files.CachedFolder(live / "sleeps", read_sleep)
+        self._urls = files.CachedFolder(live / "services", _url, ending="/spec.json")
 
     def read(self) -> None:
         with self._reading:
+            # A note is written before its server goes, so in this order no sleeper is taken for a dead server.
+            promotions, urls, sleeps = self._promotions.read(), self._urls.read(), self._sleeps.read()
             targets = {}
-            for path in files.entries(self._live / "addresses"):
-                if path.suffix != ".json":
-                    continue
-                known = self.targets.get(path.stem)
+            for id, found in promotions.items():
+                known = self.targets.get(id)
                 # The loop mends a damaged address, and until then the service that it named is still there.
-                if promotion := self._file(path, _promotion) or (known and known.promotion):
-                    server = self._file(self._live / "services" / promotion.plan.name / "spec.json", _listening)
-                    targets[path.stem] = Target(promotion, server and f"http://127.0.0.1:{server.port}")
-            routes = (path for path in files.entries(self._live / "routes") if path.suffix == ".json")
-            splits = {path.stem: self._file(path, _split) or self.splits.get(path.stem) for path in routes}
-            self.targets, self.splits = targets, {name: split for name, split in splits.items() if split}
+                if promotion := found or (known and known.promotion):
+                    url = urls.get(promotion.plan.name)
+                    is_same = known and known.promotion is promotion and known.url == url
+                    targets[id] = known if known and is_same else Target(promotion, url)
+            splits = {name: split or self.splits.get(name) for name, split in self._splits.read().items()}
+            self.targets, self.sleeps = targets, sleeps
+            self.splits = {name: split for name, split in splits.items() if split}
 
     def recheck(self, id: str) -> None:
         self.read()
@@ -74,9 +63,13 @@ class LocalAddresses:
     def close(self) -> None:
         pass
 
-    def _file(self, path: Path, decode: Callable[[Path], object]) -> Any:
-        try:
-            stat = path.stat()
-        except FileNotFoundError:
-            return None
-        return self._decoded(path, decode, (stat.st_ino, stat.st_mtime_ns, stat.st_size))
+
+def _url(workload: str, spec: bytes) -> str | None:
+    server = files.decoded(spec, _Listening)
+    return server and f"http://127.0.0.1:{server.port}"
+
+
+def _unless_newer(read: Callable[[str, bytes], T], name: str, data: bytes) -> T | None:
+    with suppress(CannotRun):
+        return read(name, data)
+    return None

@@ -1,4 +1,4 @@
-"""The local backend: a folder for each process, and a file for each address."""
+"""The local backend: a folder for each process, and a file for each address and each sleep note."""
 
 import os
 import signal
@@ -16,7 +16,7 @@ import psutil
 from msgspec import structs
 
 from reconciler.backends import Live
-from reconciler.backends.addresses import read_promotion, read_split
+from reconciler.backends.addresses import read_promotion, read_sleep, read_split
 from reconciler.backends.local import environment, files, servers
 from reconciler.backends.local.planner import LocalPlanner
 from reconciler.backends.local.process import Process
@@ -25,6 +25,7 @@ from reconciler.core.digests import digest
 from reconciler.core.types.plans import JobPlan, WorkloadPlan
 from reconciler.core.types.refs import OperationRef
 from reconciler.core.types.routes import Split
+from reconciler.core.types.sleep import Sleep
 from reconciler.core.types.world import Address, Attempt, Operation, Promotion, Run, Workload
 from reconciler.faults import Failure
 from reconciler.store.space import disk_full
@@ -33,6 +34,7 @@ from reconciler.stored.v1.jobs import StoredAttempt, StoredJobPlan, decode_repor
 from reconciler.stored.v1.processes import JobSpec, ServerSpec, Started
 from reconciler.stored.v1.promotion import load_plan, store_plan, store_promotion
 from reconciler.stored.v1.routes import store_split
+from reconciler.stored.v1.sleep import StoredSleep, store_sleep
 
 _SPEC = "spec.json"
 _REPORT = "report.json"
@@ -48,6 +50,10 @@ class LocalBackend:
         self._size_of = size_of
         self.planner = planner
         self._root = root
+        self._addresses = files.CachedFolder(root / "addresses", lambda id, data: Address(read_promotion(id, data)))
+        self._splits = files.CachedFolder(root / "routes", read_split)
+        self._sleeps = files.CachedFolder(root / "sleeps", read_sleep)
+        self._sleepers_ports = files.CachedFolder(root / "sleeps", _noted_port)
 
     def close(self) -> None:
         """Holds nothing open: the processes outlive the controller."""
@@ -58,16 +64,14 @@ class LocalBackend:
             for folder in files.folders(self._root / "jobs")
             if (ref := job_ref(folder.name)) and (job := self._job(ref))
         }
-        paths = (path for path in files.entries(self._root / "addresses") if path.suffix == ".json")
-        addresses = {path.stem: Address(read_promotion(path.stem, path.read_bytes())) for path in paths}
+        addresses = self._addresses.read()
         promoted = {address.promotion.plan.name for address in addresses.values() if address.promotion}
         services = {}
         for name, spec in self._service_specs().items():
             service = self._service(name, spec)
             may_drain = service.run.phase == "done" and name not in promoted
             services[name] = replace(service, idle=may_drain and not self._server(name).has_clients(spec.port))
-        routes = (path for path in files.entries(self._root / "routes") if path.suffix == ".json")
-        return Live(jobs, services, addresses, {path.stem: read_split(path.stem, path.read_bytes()) for path in routes})
+        return Live(jobs, services, addresses, self._splits.read(), self._sleeps.read())
 
     def start_job(self, plan: JobPlan, owner: str, attempt: Attempt) -> None:
         key, log = job_key(plan.ref), self._job_log(plan.ref, owner)
@@ -87,7 +91,9 @@ class LocalBackend:
         reserved = sum(
             (Counter(spec.reserved) for spec in others if self._server(spec.plan.name).alive), Counter[str]()
         )
-        port = _free_port(plan.name, {spec.port for spec in others})
+        kept = self._sleepers_ports.read()
+        former = kept.pop(plan.name, None)
+        port = _free_port(plan.name, {*(spec.port for spec in others), *filter(None, kept.values())}, former)
         uri, download, size = self.planner.uri(plan.artifact), [], None
         weights = process.folder / "weights" if "://" in uri else Path(uri)
         if "://" in uri:
@@ -119,6 +125,15 @@ class LocalBackend:
 
     def delete_split(self, name: str) -> None:
         (self._root / "routes" / f"{name}.json").unlink(missing_ok=True)
+
+    def note_sleep(self, sleep: Sleep) -> None:
+        """The note keeps the server's port for it, so that its URL is the same after the sleep."""
+        path = self._root / "sleeps" / f"{sleep.workload}.json"
+        before = files.read(self._server(sleep.workload).folder / _SPEC, ServerSpec) or files.read(path, StoredSleep)
+        files.write(path, store_sleep(sleep, (before and before.port) or None))
+
+    def delete_sleep(self, workload: str) -> None:
+        (self._root / "sleeps" / f"{workload}.json").unlink(missing_ok=True)
 
     def logs(self, id: str, artifact: str | None, lines: int) -> Mapping[str, str]:
         found = {}
@@ -253,9 +268,14 @@ def _ending(process: Process) -> str:
     return f"died of signal {status - 128}" if status > 128 else f"ended with exit status {status}"
 
 
-def _free_port(name: str, taken: set[int]) -> int:
+def _noted_port(workload: str, note: bytes) -> int | None:
+    stored = files.decoded(note, StoredSleep)
+    return (stored and stored.port) or None
+
+
+def _free_port(name: str, taken: set[int], former: int | None) -> int:
     """A service gets the same port each time if it is free, so its URL outlasts a restart."""
-    first = int(digest(name), 16)
+    first = former - 20_000 if former else int(digest(name), 16)
     for port in (20_000 + (first + step) % 12_000 for step in range(12_000)):  # below the ephemeral range
         with socket.socket() as probe, suppress(OSError):
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

@@ -1,14 +1,49 @@
 """The local backend's files: small JSON objects written in one step, and logs."""
 
 import os
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import msgspec
 
 KEPT_LOGS = 100
+# A file's time is coarse, so one that is younger than this may change again without its time changing.
+SETTLE_NANOSECONDS = 50_000_000
 T = TypeVar("T")
+
+
+class CachedFolder(Generic[T]):
+    """A folder's files `<name><ending>`, decoded. A file is decoded again only once it has changed."""
+
+    def __init__(self, folder: Path, decode: Callable[[str, bytes], T], ending: str = ".json") -> None:
+        self._folder, self._decode, self._ending = str(folder), decode, ending
+        self._known: dict[str, tuple[object, T]] = {}
+
+    def read(self) -> dict[str, T]:
+        """By name. The paths are strings, since pathlib would take most of the time."""
+        found, settled = {}, time.time_ns() - SETTLE_NANOSECONDS
+        for name in self._names():
+            path = f"{self._folder}/{name}{self._ending}"
+            try:
+                stat = os.stat(path)  # noqa: PTH116
+                stamp, known = (stat.st_ino, stat.st_mtime_ns, stat.st_size), self._known.get(name)
+                if known is None or known[0] != stamp:
+                    known = stamp if stat.st_mtime_ns < settled else None, self._decode(name, Path(path).read_bytes())
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            found[name] = known
+        self._known = found
+        return {name: value for name, (_, value) in found.items()}
+
+    def _names(self) -> list[str]:
+        suffix = self._ending.partition("/")[0]
+        with suppress(FileNotFoundError):
+            listed = os.listdir(self._folder)  # noqa: PTH208
+            return sorted(entry.removesuffix(suffix) for entry in listed if entry.endswith(suffix))
+        return []
 
 
 def write(path: Path, value: object) -> None:
@@ -24,8 +59,15 @@ def write(path: Path, value: object) -> None:
 def read(path: Path, kind: type[T]) -> T | None:
     """None if it is missing or damaged. Any other failure to read is raised."""
     try:
-        return msgspec.json.decode(path.read_bytes(), type=kind)
-    except (FileNotFoundError, msgspec.DecodeError):
+        return decoded(path.read_bytes(), kind)
+    except FileNotFoundError:
+        return None
+
+
+def decoded(data: bytes, kind: type[T]) -> T | None:
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except msgspec.DecodeError:
         return None
 
 

@@ -1,13 +1,14 @@
 """The provider for fleets that run as processes on this machine."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-from reconciler.backends.addresses import Addresses
+from reconciler.backends.addresses import Addresses, read_sleep
 from reconciler.backends.local.addresses import LocalAddresses
 from reconciler.backends.local.backend import LocalBackend, clear_leftovers, is_running
+from reconciler.backends.local.files import CachedFolder
 from reconciler.backends.local.gateways import on_this_machine
 from reconciler.backends.local.planner import LocalPlanner
 from reconciler.backends.local.preflight import examine_machine
@@ -16,6 +17,7 @@ from reconciler.backends.preflight import Check
 from reconciler.backends.provider import FleetDirectory, LeaderLock, Platform, Provider
 from reconciler.core.types.artifact import Manifest
 from reconciler.core.types.record import Record
+from reconciler.core.types.sleep import Sleep
 from reconciler.hub import locate_folders
 from reconciler.spec.fleet import Fleet
 from reconciler.spec.settings import Settings
@@ -62,6 +64,9 @@ class LocalProvider(Provider):
 
     def addresses(self, state_dir: FleetDirectory, settings: Settings) -> Addresses:
         return LocalAddresses(state_dir.live)
+
+    def sleeps(self, state_dir: FleetDirectory, settings: Settings) -> Mapping[str, Sleep]:
+        return CachedFolder(state_dir.live / "sleeps", read_sleep).read()
 
     def not_running(self, state_dir: FleetDirectory, workloads: Collection[str]) -> set[str]:
         return {name for name in workloads if not is_running(state_dir.live, name)}

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from reconciler.backends.kubernetes.client import api, kinds
 from reconciler.backends.kubernetes.client.slimming import slimmed
@@ -48,10 +49,14 @@ class _Cache:
 
 
 class Informer:
-    """Reads and writes objects of one kind. Until `follow` is called, every read is a list call."""
+    """Reads and writes objects of one kind. Until `follow` is called, every read is a list call.
 
-    def __init__(self, cluster: api.Api, kind: kinds.Kind, labels: str) -> None:
+    `kept` names the fields to keep, if they are not the usual ones of the kind.
+    """
+
+    def __init__(self, cluster: api.Api, kind: kinds.Kind, labels: str, kept: Document | None = None) -> None:
         self._api, self._kind, self._labels = cluster, kind, labels
+        self._slimmed = partial(slimmed, kind.plural, kept=kept)
         self._changed = threading.Condition()
         self._wake: Callable[[], None] | None = None
         self._cache: _Cache | None = None
@@ -78,7 +83,7 @@ class Informer:
             self._cache = None
         found, version = [], ""
         for page in self._api.pages(self._kind, labels=self._labels):
-            found += [slimmed(self._kind.plural, item) for item in page.get("items") or ()]
+            found += [self._slimmed(item) for item in page.get("items") or ()]
             version = page["metadata"]["resourceVersion"]
         if self._wake:
             cache = self._cache = self._last_cache = _Cache({name_of(item): item for item in found}, int(version))
@@ -104,7 +109,7 @@ class Informer:
         page = next(
             self._api.pages(self._kind, labels=self._labels, fields=f"metadata.name={name}", seconds=REFRESH_SECONDS)
         )
-        live = next((slimmed(self._kind.plural, item) for item in page.get("items") or ()), None)
+        live = next((self._slimmed(item) for item in page.get("items") or ()), None)
         version = int(page["metadata"]["resourceVersion"])
         with self._changed:
             if (cache := self._last_cache) and version > max(cache.version, cache.refreshed.get(name, 0)):
@@ -165,7 +170,7 @@ class Informer:
         for change, item in self._api.watch(self._kind, self._labels, cache.version):
             if self._cache is not cache:
                 return False
-            kept = slimmed(self._kind.plural, item) if change in ("ADDED", "MODIFIED") else None
+            kept = self._slimmed(item) if change in ("ADDED", "MODIFIED") else None
             version = int(item["metadata"]["resourceVersion"])
             with self._changed:
                 if change != "BOOKMARK":

@@ -38,10 +38,10 @@ _KEPT: dict[str, Document] = {
 }
 
 
-def slimmed(plural: str, live: Document) -> Document:
-    """A live object with only the fields that the backend reads. Like a `shared` one, it must never be changed."""
+def slimmed(plural: str, live: Document, kept: Document | None = None) -> Document:
+    """A live object with only the fields `kept`, or those that the backend reads. It must never be changed."""
     is_own_deployment = plural == "deployments" and not labels.dig(live, "metadata", "labels", labels.PREDICTOR)
-    return shared(_only(live, _WHOLE if is_own_deployment else _KEPT.get(plural, _APPLIED)))
+    return shared(_only(live, kept or (_WHOLE if is_own_deployment else _KEPT.get(plural, _APPLIED))))
 
 
 def shared(document: Document) -> Document:
