@@ -40,6 +40,9 @@ def _serve(flags: argparse.Namespace) -> None:
 
         from reconciler.engine.api.server import create_app
         from reconciler.engine.model import load_model
+
+        if flags.enable_lora:
+            import reconciler.engine.lora  # noqa: F401
     finally:
         gc.freeze()
         gc.enable()

@@ -31,12 +31,20 @@ def parse_flags(argv: Sequence[str] | None = None) -> argparse.Namespace:
     )
     parser.add_argument("--tensor-parallel-size", type=positive, default=1)
     parser.add_argument("--shutdown-timeout", type=int, default=0, help="Accepted and ignored: it stops at once.")
+    parser.add_argument("--enable-lora", action=argparse.BooleanOptionalAction, help="Serve LoRA adapters, by peft.")
+    parser.add_argument("--max-lora-rank", type=int, choices=[1, 8, 16, 32, 64, 128, 256, 320, 512], default=16)
+    parser.add_argument("--max-loras", type=positive, default=1, help="The most adapters whose requests run at once.")
+    parser.add_argument("--max-cpu-loras", type=positive, help="The most adapters in memory. Left out, --max-loras.")
+    parser.add_argument("--middleware", action="append", default=[], help="The import path of an ASGI middleware.")
     for name, rule in _submission_args().items():
         parser.add_argument(f"--{name}", **_option(rule))
 
     flags = parser.parse_args(argv)
     flags.model = flags.model or flags.folder
     flags.served_model_name = flags.served_model_name or [flags.model]
+    flags.max_cpu_loras = flags.max_cpu_loras or flags.max_loras
+    if flags.max_cpu_loras < flags.max_loras:
+        parser.error(f"--max-cpu-loras must be at least --max-loras, which is {flags.max_loras}")
     return flags
 
 

@@ -3,10 +3,11 @@
 import argparse
 import io
 import json
+import uuid
 from contextlib import redirect_stderr
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
@@ -14,9 +15,21 @@ from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelF
 from reconciler.engine.pooling import Pooler, load_pooler
 from reconciler.faults import Terminal
 
+if TYPE_CHECKING:
+    from reconciler.engine.lora import LoraCache
+
 LOCAL = {"local_files_only": True, "trust_remote_code": False}
 CONTEXT_FIELDS = ("max_position_embeddings", "max_seq_len", "seq_length")
 SAMPLING_FIELDS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
+
+
+@dataclass(frozen=True, eq=False)
+class Adapter:
+    """One loading of a LoRA adapter. `key` names it in the network, where a replacement may be beside it."""
+
+    name: str
+    path: str
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +45,7 @@ class Model:
     sampling_defaults: dict[str, Any]
     classifies: bool = False
     pooler: Pooler | None = None
+    lora: "LoraCache | None" = None
 
     def decode(self, tokens: list[int], skip_special: bool = False) -> str:
         return str(self.tokenizer.decode(tokens, skip_special_tokens=skip_special, clean_up_tokenization_spaces=False))
@@ -86,7 +100,15 @@ def _load(folder: Path, flags: argparse.Namespace) -> Model:
         sampling_defaults=defaults if flags.generation_config == "auto" else {},
         classifies=classifies,
         pooler=None if classifies else pooler,
+        lora=_lora_cache(network, flags) if flags.enable_lora else None,
     )
+
+
+def _lora_cache(network: Any, flags: argparse.Namespace) -> "LoraCache":
+    # peft is slow to import. Its time belongs in the start of a server that takes adapters, and in no request.
+    from reconciler.engine.lora import LoraCache
+
+    return LoraCache(network, flags.max_lora_rank, flags.max_cpu_loras)
 
 
 def _task(config: Any, runner: str, pooler: Pooler | None) -> str:

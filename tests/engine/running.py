@@ -45,9 +45,9 @@ def engine_process(folder, *flags):
 
 
 @contextmanager
-def engine_thread(model):
+def engine_thread(model, *flags):
     """The URL of a server for a loaded model, which spares a new process its imports."""
-    app = create_app(model, parse_flags(["model"]))
+    app = create_app(model, parse_flags(flags or ["model"]))
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))

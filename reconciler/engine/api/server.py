@@ -16,8 +16,10 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from reconciler.engine.api.adapters import Adapters, InvalidInput, LoadRequest, UnloadRequest
 from reconciler.engine.api.classifying import ClassifyRequest, classify_reply, pooling_inputs, scores
 from reconciler.engine.api.embedding import EmbeddingRequest, check_dimensions, embedding, embedding_reply
+from reconciler.engine.api.middleware import add_middleware
 from reconciler.engine.api.replies import ChatReply, CompletionReply, Json, Reply
 from reconciler.engine.api.requests import (
     ChatRequest,
@@ -30,7 +32,7 @@ from reconciler.engine.api.requests import (
 )
 from reconciler.engine.api.tokenizing import DetokenizeRequest, TokenizeRequest, detokenize, tokenize
 from reconciler.engine.generation import Piece
-from reconciler.engine.model import Model
+from reconciler.engine.model import Adapter, Model
 from reconciler.engine.prompts import Prompt, chat_prompts, completion_prompts
 from reconciler.engine.scheduler import Scheduler
 
@@ -42,6 +44,7 @@ S = TypeVar("S", bound=Sampling)
 def create_app(model: Model, flags: argparse.Namespace) -> FastAPI:
     app = FastAPI(openapi_url=None)
     scheduler = Scheduler(model, flags)
+    adapters = Adapters(flags, scheduler.preload)
     names: list[str] = flags.served_model_name
     card = {
         "object": "model",
@@ -58,21 +61,36 @@ def create_app(model: Model, flags: argparse.Namespace) -> FastAPI:
 
     @app.get("/v1/models")
     async def models() -> Response:
-        return JSONResponse({"object": "list", "data": [{"id": name} | card for name in names]})
+        cards = [{"id": name} | card for name in names]
+        of_adapter = card | {"parent": names[0], "max_model_len": None}
+        cards += [{"id": name} | of_adapter | {"root": each.path} for name, each in adapters.known.items()]
+        return JSONResponse({"object": "list", "data": cards})
 
     @app.post("/tokenize")
     async def tokens(http: Request) -> Response:
-        return JSONResponse(await asyncio.to_thread(tokenize, model, await read(http, TokenizeRequest)))
+        request, _ = await read(http, TokenizeRequest)
+        return JSONResponse(await asyncio.to_thread(tokenize, model, request))
 
     @app.post("/detokenize")
     async def text(http: Request) -> Response:
-        return JSONResponse(await asyncio.to_thread(detokenize, model, await read(http, DetokenizeRequest)))
+        request, _ = await read(http, DetokenizeRequest)
+        return JSONResponse(await asyncio.to_thread(detokenize, model, request))
+
+    async def load_adapter(http: Request) -> Response:
+        return Response(await adapters.load(parse_request(await http.body(), LoadRequest, {})))
+
+    async def unload_adapter(http: Request) -> Response:
+        return Response(adapters.unload(parse_request(await http.body(), UnloadRequest, {})))
+
+    if adapters.may_change:
+        app.post("/v1/load_lora_adapter")(load_adapter)
+        app.post("/v1/unload_lora_adapter")(unload_adapter)
 
     async def pooled(
-        http: Request, run: Callable[[list[int]], list[float]], inputs: list[list[int]]
+        http: Request, adapter: Adapter | None, run: Callable[[list[int]], list[float]], inputs: list[list[int]]
     ) -> list[list[float]]:
         try:
-            return await scheduler.pool(run, inputs, http.is_disconnected)
+            return await scheduler.pool(adapter, run, inputs, http.is_disconnected)
         except ConnectionAbortedError as error:
             raise ClientDisconnect from error
         except Exception as error:  # Torch has no error type of its own.
@@ -80,15 +98,16 @@ def create_app(model: Model, flags: argparse.Namespace) -> FastAPI:
             raise Refusal(f"{doing} failed ({type(error).__name__}: {error})", status=500) from error
 
     async def classify(http: Request) -> Response:
-        request = await read(http, ClassifyRequest)
+        request, adapter = await read(http, ClassifyRequest)
         inputs = await asyncio.to_thread(pooling_inputs, model, request)
-        rows = await pooled(http, partial(scores, model, request.use_activation), inputs)
+        rows = await pooled(http, adapter, partial(scores, model, request.use_activation), inputs)
         return JSONResponse(classify_reply(model, names[0], inputs, rows))
 
     async def embeddings(http: Request) -> Response:
-        check_dimensions(model, request := await read(http, EmbeddingRequest))
+        request, adapter = await read(http, EmbeddingRequest)
+        check_dimensions(model, request)
         inputs = await asyncio.to_thread(pooling_inputs, model, request)
-        rows = await pooled(http, partial(embedding, model, request), inputs)
+        rows = await pooled(http, adapter, partial(embedding, model, request), inputs)
         return JSONResponse(embedding_reply(names[0], request, inputs, rows))
 
     async def completions(http: Request) -> Response:
@@ -105,19 +124,17 @@ def create_app(model: Model, flags: argparse.Namespace) -> FastAPI:
         app.post("/v1/completions")(completions)
         app.post("/v1/chat/completions")(chat_completions)
 
-    async def read(http: Request, kind: type[R]) -> R:
+    async def read(http: Request, kind: type[R]) -> tuple[R, Adapter | None]:
         request = parse_request(await http.body(), kind, model.sampling_defaults)
-        if request.model and request.model not in names:
-            raise Refusal(f"The model `{request.model}` does not exist; this server has `{names[0]}`", "model", 404)
-        return request
+        return request, await adapters.find(request.model)
 
     async def answer(
         http: Request, kind: type[S], to_prompts: Callable[[Model, S], list[Prompt]], shape: type[Reply]
     ) -> Response:
-        request = await read(http, kind)
+        request, adapter = await read(http, kind)
         prompts = await asyncio.to_thread(to_prompts, model, request)
-        reply = shape(model, names[0], request, prompts)
-        pieces = _generated(http, scheduler, reply)
+        reply = shape(model, adapter.name if adapter else names[0], request, prompts)
+        pieces = _generated(http, scheduler, adapter, reply)
         if request.stream:
             return StreamingResponse(_events(reply, pieces), media_type="text/event-stream")
         async for _ in pieces:
@@ -136,14 +153,18 @@ def create_app(model: Model, flags: argparse.Namespace) -> FastAPI:
     async def client_left(*_: object) -> Response:
         return Response(status_code=499)
 
+    for path in flags.middleware:
+        add_middleware(app, path)
     return app
 
 
-async def _generated(http: Request, scheduler: Scheduler, reply: Reply) -> AsyncIterator[Piece]:
+async def _generated(
+    http: Request, scheduler: Scheduler, adapter: Adapter | None, reply: Reply
+) -> AsyncIterator[Piece]:
     """Yields pieces and adds them to `reply` while the client stays connected, then logs the outcome."""
     began, outcome = time.monotonic(), "cancelled"
     try:
-        async with aclosing(scheduler.run(reply.request, reply.prompts, http.is_disconnected)) as pieces:
+        async with aclosing(scheduler.run(adapter, reply.request, reply.prompts, http.is_disconnected)) as pieces:
             async for piece in pieces:
                 reply.add(piece)
                 yield piece
@@ -181,5 +202,6 @@ def _event(data: Json) -> bytes:
 
 def _error(refusal: Refusal) -> Json:
     phrase = HTTPStatus(refusal.status).phrase
-    kind = phrase if isinstance(refusal, Malformed) else ERROR_TYPES.get(refusal.status, phrase)
+    by_class: dict[type[Refusal], str] = {Malformed: phrase, InvalidInput: "InvalidUserInput"}
+    kind = by_class.get(type(refusal)) or ERROR_TYPES.get(refusal.status, phrase)
     return {"error": {"message": str(refusal), "type": kind, "param": refusal.param, "code": refusal.status}}
