@@ -15,7 +15,7 @@ from reconciler.cli.context import Context
 from reconciler.cli.demo import command as demo
 from reconciler.cli.inspecting import records as inspecting
 from reconciler.cli.inspecting import verify
-from reconciler.cli.jobs import check, evaluate, fetch, pack, profile, publish, score
+from reconciler.cli.jobs import check, evaluate, fetch, mirror, pack, profile, publish, score
 from reconciler.cli.running import doctor, gc
 from reconciler.cli.running import loop as running
 from reconciler.cli.serving import chat, gateway
@@ -31,7 +31,7 @@ app = typer.Typer(
 )
 for group in (
     *(authoring, validate, plan, comment, render, running, gateway, chat, inspecting, leaderboard, battles),
-    *(verify, gc, doctor, pack, fetch, publish, check, evaluate, profile, score, demo),
+    *(verify, gc, doctor, pack, fetch, mirror, publish, check, evaluate, profile, score, demo),
 ):
     app.add_typer(group.app)
 

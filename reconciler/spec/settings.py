@@ -74,6 +74,7 @@ class ServerSettings:
     memory_gib: int | None
     args: dict[str, bool | int | float | str] = field(default_factory=dict)
     shutdown_seconds: int = 0
+    adapter_disk_gib: int = 10
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from reconciler.core.types.artifact import MANIFEST_NAME, Manifest
 from reconciler.faults import CannotRun
-from reconciler.store import open_artifact
+from reconciler.store import Artifact, open_artifact
 from reconciler.store.folder import using_store
 from reconciler.stored.v1.manifest import decode_manifest
 
@@ -21,14 +21,21 @@ def fetch_artifact(url: str, folder: Path) -> Manifest:
     with using_store(folder):
         folder.mkdir(parents=True, exist_ok=True)
         (folder / _UNFINISHED).touch()
-    source = open_artifact(url).download(folder)
+    manifest = copy_artifact(open_artifact(url), folder)
+    with using_store(folder):
+        (folder / _UNFINISHED).unlink()
+    return manifest
+
+
+def copy_artifact(artifact: Artifact, folder: Path) -> Manifest:
+    """Like `Artifact.download`, but it also copies an artifact that is local already."""
+    source = artifact.download(folder)
     with using_store(folder):
         manifest = decode_manifest((source / MANIFEST_NAME).read_bytes())
         if not source.samefile(folder):
             for name in (*(file.path for file in manifest.files), MANIFEST_NAME):
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source / name, folder / name)
-        (folder / _UNFINISHED).unlink()
     return manifest
 
 

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from reconciler.backends.local import environment, files
+from reconciler.backends.local import environment, files, sidecar
 from reconciler.faults import Fault
 from reconciler.store import open_artifact
 
@@ -16,7 +16,9 @@ def main(uri: str, folder: str, report: str, *command: str) -> None:
     except Fault as fault:
         files.write(Path(report), fault.failure)
         sys.exit(str(fault))
-    os.execve(command[0], command, environment.for_server(os.environ))
+    # The mirror needs the store's credentials too. Its starter keeps them from the server.
+    mirrors = command[: len(sidecar.COMMAND)] == sidecar.COMMAND
+    os.execve(command[0], command, environment.for_server(os.environ, downloads=mirrors))
 
 
 if __name__ == "__main__":

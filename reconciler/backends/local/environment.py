@@ -20,7 +20,7 @@ def for_job(environment: Mapping[str, str], arguments: Sequence[str]) -> dict[st
 
 
 def for_server(environment: Mapping[str, str], *, downloads: bool = False) -> dict[str, str]:
-    """The environment for a server, or for the download from S3 that precedes it."""
+    """The environment for a server, or for the download from S3 that precedes it and the mirror beside it."""
     return _filtered(environment, hub=False, s3=downloads)
 
 

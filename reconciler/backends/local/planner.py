@@ -40,6 +40,8 @@ class LocalPlanner:
         gpus = submission.serving.gpu_count or 1
         flags = fit_flags(Fit(self.gpu_kind, gpus), pin.model.shape) if self.gpu_kind else {}
         spec = {"args": server_arguments(submission, {"tensor-parallel-size": gpus, **flags}), "env": SERVER_ENV}
+        if submission.serving.takes_adapters:
+            spec["adapters_of"] = self.uri(artifact)
         hash = workload_hash(artifact, store_redeploy(submission.redeploy, role), spec)
         name = workload_name(self.fleet, submission.id, hash)
         manifest = {"kind": "Server", "name": name, "model": submission.id, "artifact": artifact, **spec}

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+from reconciler.backends.local import sidecar
 from reconciler.core.types.plans import WorkloadPlan
 from reconciler.faults import Outage, Terminal
+from reconciler.store.mirror.guard import AdapterGuard
 
 MIB = 2**20
 MAX_SHARE = 0.9
@@ -76,11 +78,15 @@ def launch(
     arguments = [str(weights), "--host=127.0.0.1", f"--port={port}", f"--served-model-name={plan.owner}"]
     arguments += plan.manifest["args"]
     env: dict[str, str] = plan.manifest["env"]
+    python = [sys.executable]
+    if base := plan.manifest.get("adapters_of"):
+        python = [*sidecar.COMMAND, base, str(weights), *python]
+        arguments.append(f"--middleware={AdapterGuard.__module__}.{AdapterGuard.__name__}")
     if not gpus:
         if not all(map(find_spec, ("torch", "transformers", "compressed_tensors", "fastapi", "uvicorn"))):
             advice = 'Install reconciler again with the "local" extra, or with "vllm" on a machine with a GPU.'
             raise Outage("EngineMissing", f"nothing here can serve a model. {advice}")
-        return Launch([sys.executable, "-m", "reconciler.engine", *arguments], env, {})
+        return Launch([*python, "-m", "reconciler.engine", *arguments], env, {})
 
     def room(gpu: Gpu) -> int:
         return min(gpu.free, gpu.total - reserved.get(gpu.uuid, 0))
@@ -103,5 +109,5 @@ def launch(
             "free. Deactivate another submission and raise redeploy or, for an update, set serving.rollout: replace.",
         )
     env = env | {"CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid for gpu in chosen), "VLLM_HOST_IP": "127.0.0.1"}
-    command = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", *arguments]
+    command = [*python, "-m", "vllm.entrypoints.cli.main", "serve", *arguments]
     return Launch(command, env, {gpu.uuid: int(share * gpu.total) for gpu in chosen})

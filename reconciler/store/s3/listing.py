@@ -35,7 +35,7 @@ class Listing:
     def read(self) -> dict[str, Manifest | Failure | None]:
         known, files, trusted = self._finished, None, {}
         if sum(len(each.manifest.files) + 1 for _, each in known.values()) > WHOLE_FILES:
-            keys = self._keys()
+            keys = keys_under(self._root)
             trusted = {key: known[key] for key in [key for key in known if key in keys][RECHECKED:]}
             if len(due := keys - trusted.keys()) <= RECHECKED + MAX_SINGLY:
                 files = dict(in_parallel(lambda key: (key, (self._root / key).objects()), due))
@@ -71,18 +71,20 @@ class Listing:
         except Terminal as unreadable:
             return unreadable.failure
 
-    def _keys(self) -> set[str]:
-        bucket, path = self._root.bucket, self._root.path
-        paginator = bucket.client.get_paginator("list_objects_v2")
-        with ignoring("NoSuchBucket"):
-            pages = list(paginator.paginate(Bucket=bucket.name, Prefix=path, Delimiter="/"))
-            # boto3 reads any well-formed page, such as a proxy's, as a listing of nothing.
-            if not all("IsTruncated" in page for page in pages):
-                advice = "Check that AWS_ENDPOINT_URL names its S3 port."
-                raise Outage("StoreUnavailable", f"The answer for {bucket} is no S3 listing. {advice}")
-            folders = (item["Prefix"].removeprefix(path) for page in pages for item in page.get("CommonPrefixes", ()))
-            return set(filter(None, map(key_of, folders)))
-        return set()
+
+def keys_under(root: Prefix) -> set[str]:
+    """The key of every artifact, by one request for each thousand."""
+    bucket, path = root.bucket, root.path
+    paginator = bucket.client.get_paginator("list_objects_v2")
+    with ignoring("NoSuchBucket"):
+        pages = list(paginator.paginate(Bucket=bucket.name, Prefix=path, Delimiter="/"))
+        # boto3 reads any well-formed page, such as a proxy's, as a listing of nothing.
+        if not all("IsTruncated" in page for page in pages):
+            advice = "Check that AWS_ENDPOINT_URL names its S3 port."
+            raise Outage("StoreUnavailable", f"The answer for {bucket} is no S3 listing. {advice}")
+        folders = (item["Prefix"].removeprefix(path) for page in pages for item in page.get("CommonPrefixes", ()))
+        return set(filter(None, map(key_of, folders)))
+    return set()
 
 
 def key_of(name: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Why a server's container, or the one that downloads its weights, has ended."""
+"""Why a server's container, or one that downloads its weights or adapters, has ended."""
 
 import re
 
@@ -48,6 +48,15 @@ def download_failed(ending: Document, log: str) -> Failure:
         return Failure("outage", "DownloadFailed", with_log(message, log))
     message = "Its pod could not download the weights. Mend the cause and raise redeploy."
     return Failure("retry", "DownloadFailed", with_log(message, log))
+
+
+def mirror_failed(ending: Document, log: str) -> Failure:
+    """The mirror exits only before its first sync."""
+    if (own := reported(ending)) and own.kind == "outage":
+        message = f"Its container mirror cannot get the adapters, and keeps trying: {own.message}"
+        return Failure("outage", "MirrorFailed", message)
+    advice = "Check that kubernetes.images.fetch, or else job, has the controller's version, and raise redeploy."
+    return Failure("retry", "MirrorFailed", with_log(f"The mirror of its adapters {ended(ending)}. {advice}", log))
 
 
 def server_crashed(ending: Document, log: str) -> Failure:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from reconciler.backends.kubernetes.client.api import Api
 from reconciler.backends.kubernetes.diagnosis.pods import Container, containers_of
 from reconciler.backends.kubernetes.labels import dig, name_of
+from reconciler.backends.kubernetes.rendering.adapters import MIRROR
 from reconciler.backends.logs import clean_lines, last_lines
 from reconciler.core.types.plans import Document
 from reconciler.faults import Fault
@@ -39,7 +40,7 @@ class PodLogs:
 
     def progress(self, pod: Document) -> str:
         """One line that says what a pod is doing, usually the last line of its log."""
-        running = next((container for container in containers_of(pod) if container.runs), None)
+        running = next((each for each in containers_of(pod) if each.runs and each.name != MIRROR), None)
         if running is None:
             return "starting its pod"
         self._progress_reads += 1

@@ -7,12 +7,19 @@ from datetime import datetime
 
 from reconciler.backends.kubernetes.diagnosis import crashes
 from reconciler.backends.kubernetes.labels import dig, name_of
+from reconciler.backends.kubernetes.rendering.adapters import MIRROR, PREPARE
 from reconciler.backends.logs import with_log
 from reconciler.core.types.plans import Document
 from reconciler.faults import Failure, Kind
 
 KSERVE_DOWNLOADER = "storage-initializer"
 DOWNLOADERS = (KSERVE_DOWNLOADER, "fetch")
+MIRRORS = (MIRROR, PREPARE)
+_CAUSES = dict.fromkeys(DOWNLOADERS, crashes.download_failed) | dict.fromkeys(MIRRORS, crashes.mirror_failed)
+_MORE_MEMORY = {
+    KSERVE_DOWNLOADER: "Raise the storage initializer's memory limit in KServe's settings.",
+    **dict.fromkeys(MIRRORS, "Raise its memory limit with a patch of the server's template."),
+}
 _NO_IMAGE = re.compile(r"not found|manifest unknown|does not exist|name unknown", re.IGNORECASE)
 _NO_SECRET = re.compile(r"secrets? \"[^\"]+\" not found|couldn't find key \S+ in Secret", re.IGNORECASE)
 
@@ -83,6 +90,8 @@ def why_not_started(pod: Document) -> Failure | None:
         reason = dig(container.status, "state", "waiting", "reason")
         said = (dig(container.status, "state", "waiting", "message") or reason or "").rstrip(".")
         image = container.status.get("image")
+        if container.name in MIRRORS:
+            image = f"{image} for the container {container.name}"
         pulling = reason in ("ErrImagePull", "ImagePullBackOff")
         if reason in ("InvalidImageName", "ErrImageNeverPull") or (pulling and _NO_IMAGE.search(said)):
             advice = "Mend kubernetes.images in reconciler.yaml, or push the image and raise redeploy."
@@ -131,17 +140,15 @@ def why_turned_out(pod: Document) -> Failure | None:
 def why_server_fails(pod: Document, retries: int, log: LastLog) -> Failure | None:
     """The kubelet does the retrying. This tells when it has had its tries, or when more would be of no use."""
     for container in containers_of(pod):
-        ending, downloads = container.ending, container.name in DOWNLOADERS
+        ending, downloads = container.ending, container.name in _CAUSES
         if ending is None or container.status.get("ready") or (downloads and not ending["exitCode"]):
             continue
         if ending.get("reason") == "OOMKilled":
-            advice = "Set a higher kubernetes.server.memory_gib in reconciler.yaml."
-            if container.name == KSERVE_DOWNLOADER:
-                advice = "Raise the storage initializer's memory limit in KServe's settings."
+            advice = _MORE_MEMORY.get(container.name, "Set a higher kubernetes.server.memory_gib in reconciler.yaml.")
             message = f"The container {container.name} ran out of memory. {advice}"
             return Failure("terminal", "OutOfMemory", with_log(message, log(container)))
         deaths = container.restarts + (not container.runs)
-        failure = (crashes.download_failed if downloads else crashes.server_crashed)(ending, log(container))
+        failure = _CAUSES.get(container.name, crashes.server_crashed)(ending, log(container))
         if failure.kind == "terminal" or (failure.kind == "outage" and not container.runs):
             return failure
         if failure.kind == "retry" and deaths > retries and not container.runs:

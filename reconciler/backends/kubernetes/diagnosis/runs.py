@@ -72,7 +72,7 @@ def hindered(run: Run, failure: Failure) -> Run:
 def began(pod: Document) -> float:
     """When it got its node or, if later, began the work that counts: a download's earlier tries may be an outage."""
     times = [dig(condition(pod, "PodScheduled", "True"), "lastTransitionTime")]
-    first = next(diagnosis.containers_of(pod), None)
+    first = next((each for each in diagnosis.containers_of(pod) if each.name not in diagnosis.MIRRORS), None)
     if first and (first.name in diagnosis.DOWNLOADERS or not first.restarts):
         times.append(dig(first.status, "state", "running", "startedAt") or dig(first.ending, "startedAt"))
     return max(filter(None, map(seconds, times)), default=created(pod))

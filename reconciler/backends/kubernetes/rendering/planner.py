@@ -11,7 +11,7 @@ from reconciler.backends.kubernetes.client.slimming import shared
 from reconciler.backends.kubernetes.drivers import DRIVERS, driver_of
 from reconciler.backends.kubernetes.drivers.driver import service_name
 from reconciler.backends.kubernetes.labels import dig
-from reconciler.backends.kubernetes.rendering import manifests, templates
+from reconciler.backends.kubernetes.rendering import adapters, manifests, templates
 from reconciler.core import names
 from reconciler.core.commands import SERVER_ENV, pack_arguments, server_arguments
 from reconciler.core.digests import digest, workload_hash
@@ -45,7 +45,7 @@ class Gpus:
 
 
 class KubernetesPlanner:
-    """Renders a fleet's manifests. That is slow and a pass plans every submission, so the last plans of each are kept."""
+    """Renders a fleet's manifests. That is slow and a pass plans every submission, so each one's last plans are kept."""
 
     def __init__(self, settings: Settings, overrides: Mapping[str, File]) -> None:
         assert settings.name is not None
@@ -164,21 +164,28 @@ class KubernetesPlanner:
     def _server(self, submission: Submission, model: Model, artifact: str, gpu: Gpus, fit: Fit) -> Document:
         driver, flags = self.driver, {"gpu-memory-utilization": GPU_MEMORY_UTILIZATION, **self._cluster.server.args}
         flags |= fit_flags(fit, model.shape)
+        args = server_arguments(submission, {"tensor-parallel-size": gpu.count, **flags})
+        takes_adapters = submission.serving.takes_adapters
         document = self._render(
             driver.template,
             model,
             artifact,
             submission=submission,
-            args=server_arguments(submission, {"tensor-parallel-size": gpu.count, **flags}),
-            env=SERVER_ENV,
+            adapters=takes_adapters,
+            args=[*args, adapters.GUARD_FLAG] if takes_adapters else args,
+            env=_server_env(submission),
             gpu=gpu,
             resources=pods.of_server(model.shape, submission.quantization, gpu.count, self.settings),
             load_query=self._load_query(_UNNAMED),
         )
-        if driver.pod(document) is None:
+        if (pod := driver.pod(document)) is None:
             raise templates.TemplateError(
                 driver.template, None, f"the {driver.kind} has no {'.'.join(driver.pod_path)}"
             )
+        if takes_adapters and (missing := ", ".join(adapters.missing_from(pod))):
+            advice = "Copy them from the packaged template, or make yours a patch of it, which has no kind"
+            cause = f"a server of LoRA adapters needs parts that its pod lacks: {missing}. {advice}"
+            raise templates.TemplateError(driver.template, None, cause)
         return document
 
     def _load_query(self, workload: str) -> str:
@@ -224,6 +231,13 @@ class KubernetesPlanner:
             if written or values:
                 metadata[part] = written | values
         return metadata
+
+
+def _server_env(submission: Submission) -> dict[str, str]:
+    if submission.serving.takes_adapters:
+        return SERVER_ENV | adapters.ENV
+    # A client of a submission's own Service names the submission, which a shared server has never heard of.
+    return SERVER_ENV | ({"VLLM_SKIP_MODEL_NAME_VALIDATION": "1"} if names.is_shared(submission.id) else {})
 
 
 def _named(document: Document, name: str) -> Document:

@@ -34,8 +34,8 @@ OF_KIND = {
 }
 _KINDS = {name: kind for kind, name in OF_KIND.items()}
 NAMES = tuple(_KINDS)
-# A copy of a packaged template includes this too.
-_SERVER_POD = "_server_pod.yaml.j2"
+# A copy of a packaged template includes these too.
+_PARTS = ("_server_pod.yaml.j2", "_mirror.yaml.j2")
 # In these fields the kubelet would expand $(NAME) to a variable, which may hold a secret. It reads $$ as one dollar.
 _EXPANDED = ("command", "args", "env")
 _WORD = re.compile(r"text_0x((?:[0-9a-f]{2})*)_")
@@ -72,7 +72,7 @@ class Templates:
 
     def _own_source(self, name: str) -> tuple[str, str, None] | None:
         if (file := self._overrides.get(name)) is None:
-            return _packaged_source(name) if name == _SERVER_POD else None
+            return _packaged_source(name) if name in _PARTS else None
         if file.is_link:
             raise TemplateError(name, 1, "symbolic links are not followed")
         if len(file.data) > MAX_FILE_BYTES:
