@@ -12,6 +12,7 @@ import sys
 import types
 import typing
 import zipfile
+from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -72,6 +73,26 @@ class Wheel:
                         methods.setdefault(alias, 0.0)
         return methods
 
+    def without_lora(self) -> list[str]:
+        """The architectures that generate, and whose class descends from no `SupportsLoRA`."""
+        folder, bases = "model_executor/models/", defaultdict[str, set[str]](set)
+        for path in self.files.namelist():
+            if path.endswith(".py") and path.startswith((f"vllm/{folder}", "vllm/models/")):
+                for node in ast.walk(self.parse(path.removeprefix("vllm/"))):
+                    if isinstance(node, ast.ClassDef):
+                        bases[node.name] |= set(re.findall(r"\w+", " ".join(map(ast.unparse, node.bases))))
+
+        def has_lora(name: str, seen: frozenset[str]) -> bool:
+            return name == "SupportsLoRA" or any(has_lora(base, seen | {base}) for base in bases[name] - seen)
+
+        classes = {}
+        for node in self.parse(f"{folder}registry.py").body:
+            match node:
+                case ast.Assign([ast.Name("_TEXT_GENERATION_MODELS" | "_MULTIMODAL_MODELS")], table):
+                    classes |= {name: kind for name, (_, kind) in ast.literal_eval(table).items() if kind in bases}
+        assert classes, "registry.py no longer names the classes of models"
+        return sorted(name for name, kind in classes.items() if not has_lora(kind, frozenset()))
+
 
 def _members(value: ast.expr | None) -> list[str]:
     match value:
@@ -103,6 +124,7 @@ def of_vllm() -> dict[str, object]:
         "architectures": architectures,
         "model_types": wheel.names("transformers_utils/config.py", "_CONFIG_REGISTRY"),
         "without_float16": wheel.names("config/model.py", "_FLOAT16_NOT_SUPPORTED_MODELS"),
+        "without_lora": wheel.without_lora(),
         "quantization_methods": wheel.quantization_methods(),
         "tool_parsers": wheel.names("tool_parsers/__init__.py", "_TOOL_PARSERS_TO_REGISTER"),
         "reasoning_parsers": wheel.names("reasoning/__init__.py", "_REASONING_PARSERS_TO_REGISTER"),

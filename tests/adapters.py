@@ -42,4 +42,5 @@ def smol_folder():
     """A folder with SmolLM2's weights and tokenizer."""
     from tests.models import TOKENIZER_FILES, smol_file
 
-    return [smol_file(name) for name in ("config.json", "model.safetensors", *TOKENIZER_FILES)][0].parent
+    (folder,) = {smol_file(name).parent for name in ("config.json", "model.safetensors", *TOKENIZER_FILES)}
+    return folder

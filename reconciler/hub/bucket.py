@@ -2,13 +2,13 @@
 
 import hashlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from reconciler.faults import Terminal
-from reconciler.hub.checkpoint import Checkpoint, open_checkpoint
+from reconciler.hub.checkpoint import Checkpoint, Opener, open_checkpoint
 from reconciler.hub.source import DIGEST, measured
 from reconciler.lanes import Lanes, Window
 from reconciler.store.s3.objects import Objects
@@ -56,6 +56,9 @@ class BucketSource:
     def identity(self, name: str) -> str:
         return f"{self._objects.prefix}/{name} {self._objects.listed[name].etag}"
 
+    def stamp(self) -> Hashable:
+        return self._pinned, frozenset(map(self.identity, self.names))
+
     def version(self, names: Sequence[str]) -> str:
         listed = self._objects.listed
         lines = "".join(f"{listed[name].etag} {listed[name].size} {name}\n" for name in sorted(names))
@@ -78,10 +81,10 @@ class BucketSource:
             return self._folder.name
 
 
-def open_bucket(url: str, repo: str, revision: str | None) -> Checkpoint | None:
+def open_bucket(url: str, repo: str, revision: str | None, opener: Opener = open_checkpoint) -> Checkpoint | None:
     """Opens the model under the prefix `url`, or returns None if there is nothing under it."""
     if not (objects := Objects(Prefix.parse(url))).listed:
         objects.prefix.require_bucket()  # or a misspelt bucket would give the Hub's model of that name
         return None
     source = BucketSource(objects, repo, revision.lower() if revision and DIGEST.fullmatch(revision) else None)
-    return open_checkpoint(source, lambda contents: source.version(contents.files))
+    return opener(source, lambda contents: source.version(contents.files), None)

@@ -15,6 +15,7 @@ from reconciler.sizing.pooling import MODULES, Pooling, read_pooling
 
 CONFIG = "config.json"
 INDEX = "model.safetensors.index.json"
+ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 _SINGLE = "model.safetensors"
 _TOKENIZER_CONFIG = "tokenizer_config.json"
 # Mistral's own tokenizer has its template built in.
@@ -30,6 +31,7 @@ _COMPANION = re.compile(
 )
 _SHARD = re.compile(r"(\w[\w.-]*/)*\w[\w.-]*\.safetensors")
 
+_PICKLED = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
 _LICENCE = ("LICEN", "NOTICE")
 _NUMBERED_SHARD = re.compile(r"model-\d+-of-\d+\.safetensors")
 
@@ -47,11 +49,12 @@ class Contents:
     warnings: tuple[str, ...] = ()
     """What is odd about the model, but does not stop it from being packed."""
     pooling: Pooling | None = None
+    config_name: str = CONFIG
 
     @property
     def files(self) -> tuple[str, ...]:
         """Every file to ship. Weights come last, so a cache that holds them all holds the small files too."""
-        return (CONFIG, *self.companions, *([INDEX] if self.indexed else []), *self.shards)
+        return (self.config_name, *self.companions, *([INDEX] if self.indexed else []), *self.shards)
 
     @property
     def architecture(self) -> str | None:
@@ -61,6 +64,9 @@ class Contents:
 def examine(source: Source) -> Contents:
     """Selects the files to ship. Raises `Terminal` if the model is incomplete, pickled or needs its own code."""
     if INDEX not in source.names and _SINGLE not in source.names:
+        if ADAPTER_CONFIG in source.names and ADAPTER_WEIGHTS in source.names:
+            config = read_object(source, ADAPTER_CONFIG)
+            return Contents(config, (), (ADAPTER_WEIGHTS,), False, False, config_name=ADAPTER_CONFIG)
         raise _no_weights(source)
     if CONFIG not in source.names:
         raise Terminal("NoConfig", f"{source.repo} has no {CONFIG}. Save the model with save_pretrained().")
@@ -112,7 +118,7 @@ def _other_weights(source: Source, shards: tuple[str, ...]) -> Iterator[str]:
         )
     elif strays := sorted(name for name in source.names if _NUMBERED_SHARD.fullmatch(name) and name not in shards):
         yield f"{source.repo} has two sets of weights: {packed}, and not {strays[0]}. Delete the older set."
-    if "adapter_config.json" in source.names:
+    if ADAPTER_CONFIG in source.names:
         yield (
             f"{source.repo} has an adapter beside whole weights: {packed}, without the adapter. "
             "If it is not merged into them, merge it with merge_and_unload(); otherwise delete it."
@@ -123,19 +129,19 @@ def _no_weights(source: Source) -> Terminal:
     def has(*endings: str) -> bool:
         return any(name.endswith(endings) and name != "training_args.bin" for name in source.names)
 
-    if "adapter_config.json" in source.names:
+    if ADAPTER_WEIGHTS in source.names:
+        return Terminal("NoConfig", f"{source.repo} has no {ADAPTER_CONFIG}. Save the adapter with save_pretrained().")
+    if ADAPTER_CONFIG in source.names and not has(*_PICKLED):
         return Terminal(
-            "AdapterOnly",
-            f"{source.repo} holds an adapter, not a whole model. "
-            "Merge it into its base model with merge_and_unload(), and submit the result.",
+            "NoWeights", f"{source.repo} has no {ADAPTER_WEIGHTS}. Save the adapter with save_pretrained()."
         )
-    if has(".safetensors"):
+    if has(".safetensors") and ADAPTER_CONFIG not in source.names:
         return Terminal(
             "NoWeights",
             f"{source.repo} has safetensors files, but neither {_SINGLE} nor {INDEX} at its top. "
             "Save the model there with save_pretrained().",
         )
-    if has(".bin", ".pt", ".pth", ".ckpt", ".pkl"):
+    if has(*_PICKLED):
         return Terminal(
             "PickledWeights",
             f"{source.repo} has only pickled weights, which can run code when loaded. "

@@ -2,13 +2,13 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 from reconciler.faults import Outage, Retry, Terminal
-from reconciler.hub.checkpoint import Checkpoint, open_checkpoint
+from reconciler.hub.checkpoint import Checkpoint, Opener, open_checkpoint
 from reconciler.hub.source import DIGEST, cached_sha256, measured
 from reconciler.lanes import Window
 from reconciler.streams import Chunks, of_file
@@ -55,6 +55,11 @@ class FolderSource:
 
     def identity(self, name: str) -> str:
         return self.sha256(name)
+
+    def stamp(self) -> Hashable:
+        # A copy that keeps times can put other bytes under the same mtime, but not under the same ctime.
+        stamps = ((name, self._stamp(name), (self.root / name).stat().st_ctime_ns) for name in self.names)
+        return self.root, self._pinned, frozenset(stamps)
 
     def version(self, names: Sequence[str]) -> str:
         """The SHA-256 of what `sha256sum` prints for the files in order of name."""
@@ -108,7 +113,9 @@ def is_folder(path: Path) -> bool:
         return path.is_dir()
 
 
-def open_folder(folder: Path, repo: str, revision: str | None, *, hashed: bool = True) -> Checkpoint:
+def open_folder(
+    folder: Path, repo: str, revision: str | None, *, hashed: bool = True, opener: Opener = open_checkpoint
+) -> Checkpoint:
     """Opens the model in a folder, hashing its files to get its version.
 
     Without `hashed`, the model's commit is the pinned digest or empty, and the caller must ask the source for its
@@ -117,7 +124,7 @@ def open_folder(folder: Path, repo: str, revision: str | None, *, hashed: bool =
     pinned = revision.lower() if revision and DIGEST.fullmatch(revision) else None
     with _reading(folder):
         source = FolderSource(folder, repo, pinned)
-        return open_checkpoint(source, lambda contents: source.version(contents.files) if hashed else pinned or "")
+        return opener(source, lambda contents: source.version(contents.files) if hashed else pinned or "", None)
 
 
 def _walk(folder: Path, prefix: str = "") -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -10,8 +10,8 @@ from pathlib import Path
 from huggingface_hub import HfApi, ModelInfo, constants, hf_hub_download, try_to_load_from_cache
 
 from reconciler.faults import Fault, Outage, Retry, Terminal
-from reconciler.hub.checkpoint import Checkpoint, open_checkpoint
-from reconciler.hub.contents import CONFIG
+from reconciler.hub.checkpoint import Checkpoint, Opener, open_checkpoint
+from reconciler.hub.contents import ADAPTER_CONFIG, CONFIG
 from reconciler.hub.download import HubFile
 from reconciler.hub.errors import asking_hub, revision_not_found
 from reconciler.hub.folder import CachedSource
@@ -85,14 +85,18 @@ class HubSource:
     def identity(self, name: str) -> str:
         return f"{self.repo}/{self.commit}/{name}"
 
+    def stamp(self) -> Hashable:
+        return constants.ENDPOINT, self.commit
+
     def version(self, names: Sequence[str]) -> str:
         return self.commit
 
     def confirm(self) -> None:
         """Records the branch's commit in the cache, for offline use. A commit never changes, so nothing is checked."""
         if self._revision is None or not COMMIT.fullmatch(self._revision):
-            with suppress(Fault), asking_hub(self.repo, self._revision, CONFIG):
-                hf_hub_download(self.repo, CONFIG, revision=self._revision)
+            name = CONFIG if CONFIG in self.names else ADAPTER_CONFIG
+            with suppress(Fault), asking_hub(self.repo, self._revision, name):
+                hf_hub_download(self.repo, name, revision=self._revision)
 
     def _download(self, name: str, afresh: bool) -> Path:
         with asking_hub(self.repo, self.commit, name):
@@ -131,13 +135,13 @@ def pin(repo: str, revision: str | None) -> str:
         return _open_cached(repo, revision, outage).model.commit
 
 
-def open_repo(repo: str, revision: str | None) -> Checkpoint:
+def open_repo(repo: str, revision: str | None, opener: Opener = open_checkpoint) -> Checkpoint:
     """Opens a model on the Hub. In an outage, a full commit hash or offline mode falls back on the cache."""
     try:
         info = _model_info(repo, revision)
         source = HubSource(repo, revision, info)
         # Only the Hub's parameter count is right for weights that are packed several to a stored value.
-        return open_checkpoint(source, lambda _: source.commit, info.safetensors.total if info.safetensors else None)
+        return opener(source, lambda _: source.commit, info.safetensors.total if info.safetensors else None)
     except Outage as outage:
         return _open_cached(repo, revision, outage)
 
@@ -166,8 +170,8 @@ def _open_cached(repo: str, revision: str | None, outage: Outage) -> Checkpoint:
     """
     if not (constants.is_offline_mode() or COMMIT.fullmatch(revision or "")):
         raise outage
-    config = try_to_load_from_cache(repo, CONFIG, revision=revision)
-    if not isinstance(config, str):
+    configs = (try_to_load_from_cache(repo, name, revision=revision) for name in (CONFIG, ADAPTER_CONFIG))
+    if (config := next((path for path in configs if isinstance(path, str)), None)) is None:
         raise outage
     source = CachedSource(Path(config).parent, repo)
     try:

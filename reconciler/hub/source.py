@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Protocol
@@ -49,6 +49,9 @@ class Source(Protocol):
 
     def identity(self, name: str) -> str:
         """A string that is equal for two files only if their content is equal."""
+
+    def stamp(self) -> Hashable:
+        """A value that is equal for two sources only if their files and pins are. It reads no file."""
 
     def version(self, names: Sequence[str]) -> str:
         """The commit, or the digest of the files `names`. Raises if that is not the version that was asked for."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from reconciler.core.digests import key_of
+from reconciler.core.digests import adapter_key, key_of
 from reconciler.core.types.artifact import Manifest
 from reconciler.store import Artifact, fleets_in, open_artifact
 
@@ -14,9 +14,12 @@ def copies_of(wanted: Manifest, stores: Sequence[str]) -> Iterator[tuple[str, Ar
     raises, since packing anew might give other bytes.
     """
     origin = wanted.model.repo, wanted.model.commit, wanted.quantization, wanted.calibration
+    key = adapter_key(wanted.model, wanted.base) if wanted.base else key_of(*origin)
     for store in stores:
         for folder in (store.rstrip("/"), *fleets_in(store)):
-            artifact = open_artifact(url := f"{folder}/{key_of(*origin)}")
+            artifact = open_artifact(url := f"{folder}/{key}")
             found = artifact.finished()
-            if found and (found.model.repo, found.model.commit, found.quantization, found.calibration) == origin:
+            if not found or found.base != wanted.base:
+                continue
+            if (found.model.repo, found.model.commit, found.quantization, found.calibration) == origin:
                 yield url, artifact, found

@@ -44,12 +44,14 @@ def pack(
     calibration_sha256: str | None = None,
     reuse_from: str | None = None,
     copy_from: Sequence[str] = (),
+    adapter_of: str | None = None,
     memory_mib: int = DEFAULT_MEMORY_MIB,
     progress: Callable[[str], None],
     interval: float = 5.0,
 ) -> Manifest:
     """Packs `model`, a name or the path of a folder, into the artifact at `url` with the recipe `quantization`.
 
+    For a LoRA adapter, `adapter_of` is the key of its base's artifact. The base is not looked at.
     `interval` is the least number of seconds between two progress lines that report bytes.
     """
     artifact = open_artifact(url)
@@ -58,12 +60,15 @@ def pack(
     with ThreadPoolExecutor(1) as beside:
         looked = beside.submit(artifact.finished)
         checkpoint = _open_patiently(model, revision, folders, progress)
+    _check_kind(checkpoint.model, adapter_of, quantization)
     quantize = _needs_quantizing(checkpoint, quantization)
     forced = quantize and packer == "llmcompressor"
     text, text_sha256 = None, None
     if quantize and quantization == "int4-gptq":
         text, text_sha256 = _read_calibration(calibration, calibration_sha256)
-    job = _Job(checkpoint, quantization, text_sha256, artifact, progress, interval, Lanes.within(memory_mib))
+    job = _Job(
+        checkpoint, quantization, text_sha256, artifact, progress, interval, Lanes.within(memory_mib), adapter_of
+    )
 
     done = looked.result()
     if done and _made_alike(done, job.manifest(done.files, "llmcompressor" if forced else done.packer)):
@@ -99,20 +104,22 @@ class _Job:
     progress: Callable[[str], None]
     interval: float
     lanes: Lanes
+    base: str | None
 
     def model(self) -> Model:
         """The model with its version. For a folder, this hashes any files that have not been read yet."""
         return replace(self.checkpoint.model, commit=self.checkpoint.source.version(self.checkpoint.contents.files))
 
     def manifest(self, files: tuple[ArtifactFile, ...], packer: Packer) -> Manifest:
-        return Manifest(self.model(), self.quantization, files, packer, self.calibration)
+        return Manifest(self.model(), self.quantization, files, packer, self.calibration, self.base)
 
     def stream(self, conversion: "Conversion | None") -> Manifest:
         checkpoint = self.checkpoint
         files = _small_files(checkpoint)
-        rewritten = dict(conversion.rewritten) if conversion else {CONFIG: transfer.source_config(checkpoint)}
-        rewritten[CONFIG] = transfer.clean_config(rewritten[CONFIG])
-        files |= {name: transfer.from_bytes(name, data) for name, data in rewritten.items()}
+        if CONFIG in files:
+            rewritten = dict(conversion.rewritten) if conversion else {CONFIG: transfer.source_config(checkpoint)}
+            rewritten[CONFIG] = transfer.clean_config(rewritten[CONFIG])
+            files |= {name: transfer.from_bytes(name, data) for name, data in rewritten.items()}
         with ThreadPoolExecutor(cores()) as pool:
             for shard in checkpoint.contents.shards:
                 files[shard] = (
@@ -244,6 +251,17 @@ def _open(model: str, revision: str | None, folders: Sequence[hub.Folder]) -> hu
     if not path.is_dir():
         raise Terminal("ModelNotFound", f"There is no folder {model}. Give a model's folder, or its name on the Hub.")
     return hub.open_folder(path, "/".join(path.resolve().parts[1:][-2:]), revision, hashed=False)
+
+
+def _check_kind(model: Model, adapter_of: str | None, quantization: Quantization) -> None:
+    if model.rank and (not adapter_of or quantization != "none"):
+        raise Terminal(
+            "AdapterOnly",
+            f"{model.repo} holds an adapter, not a whole model. Give --adapter-of with the key of its base's artifact, "
+            "and no --quantization: that is the base's.",
+        )
+    if adapter_of and not model.rank:
+        raise Terminal("NotAnAdapter", f"{model.repo} is a whole model. Leave out --adapter-of.")
 
 
 def _needs_quantizing(checkpoint: hub.Checkpoint, wanted: Quantization) -> bool:

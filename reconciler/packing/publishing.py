@@ -68,6 +68,8 @@ def publish(url: str, owner: str, progress: Callable[[str], None]) -> Publicatio
     if not _OWNER.fullmatch(owner):
         raise Terminal("InvalidOwner", f"{owner!r} is no owner on the Hub. Give a user or an organization, as in acme.")
     manifest = stored_manifest(url)
+    if manifest.base:
+        raise Terminal("NothingToPublish", f"{url} is a LoRA adapter. Only quantized models are published.")
     if manifest.quantization == "none":
         raise Terminal("NothingToPublish", f"{url} is a plain copy of its source. Only quantized models are published.")
     provenance = Provenance.of(manifest)

@@ -39,7 +39,9 @@ class Change:
             settings and (settings.kubernetes.gpus, settings.limits, settings.models.folders)
             for settings in (self._before.settings, fleet.settings)
         )
-        return old != new or self._differs(fleet, id)
+        # Only a lookup tells an adapter's base, which a narrower `models.allow` may refuse.
+        was, now = (set(each.models.allow) if each else set() for each in (self._before.settings, fleet.settings))
+        return old != new or not was <= now or self._differs(fleet, id)
 
     def check(self, fleet: Fleet, chosen: Mapping[str, File]) -> Iterator[Finding]:
         """Finds what exceeds the base branch's limits or would stop the loop, and warns of edits to others' files."""

@@ -24,11 +24,15 @@ _USUAL = {
 
 @dataclass(frozen=True)
 class Prompting:
-    """What a model's chat template does. `turn_end` is the text that it puts after a reply, if that can be told."""
+    """What a model's chat template does. `turn_end` is the text that it puts after a reply, if that can be told.
+
+    `template` is its source, if it works.
+    """
 
     vocabulary: Vocabulary
     faults: tuple[tuple[Severity, str], ...] = ()
     turn_end: str | None = None
+    template: str = ""
 
     def violations(self, submission: Submission, model: Model) -> Iterator[Violation]:
         if submission.task != "generate" or (model.shape and model.shape.task not in (None, "generate")):
@@ -63,7 +67,7 @@ class Prompting:
 def read_prompting(checkpoint: Checkpoint, vocabulary: Vocabulary) -> Prompting:
     source, way_out = checkpoint.source, "mend it, or give this submission a formatter"
     try:
-        template = read_chat_template(source.names, lambda name: source.read(name, _MAX_FILE_BYTES))
+        template = _template_of(checkpoint)
     except ValueError as error:
         return Prompting(vocabulary, (("error", f"{error}; {way_out}"),))
     if template is None:
@@ -83,7 +87,21 @@ def read_prompting(checkpoint: Checkpoint, vocabulary: Vocabulary) -> Prompting:
     if refused:
         effect = "the gateway reshapes what it refuses, and cannot restore what it drops"
         faults.append(("warning", f"its chat template does not take {', '.join(refused)}; {effect}"))
-    return Prompting(vocabulary, tuple(faults), _turn_end(template))
+    return Prompting(vocabulary, tuple(faults), _turn_end(template), template.source.strip())
+
+
+def has_other_template(adapter: Checkpoint, base: Prompting) -> bool:
+    """Whether an adapter was saved with a chat template that is not its base's. A damaged one counts."""
+    try:
+        own = _template_of(adapter)
+        return own is not None and own.source.strip() != base.template
+    except ValueError:
+        return True
+
+
+def _template_of(checkpoint: Checkpoint) -> ChatTemplate | None:
+    source = checkpoint.source
+    return read_chat_template(source.names, lambda name: source.read(name, _MAX_FILE_BYTES))
 
 
 def _text(number: int) -> str:

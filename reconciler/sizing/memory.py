@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from reconciler.sizing.limits import falls_back_to_float32
+from reconciler.sizing.lora import slot_bytes
 from reconciler.sizing.shape import Details, ModelShape
 from reconciler.spec.settings import GpuKind
 from reconciler.spec.submission import Submission
@@ -60,10 +61,11 @@ class Memory:
     room: float
     capacity: Capacity
     flags: dict[str, int]
+    adapters: float = 0
 
     @property
     def spare(self) -> float:
-        return self.room - self.weights - self.cache - self.state - self.overhead
+        return self.room - self.weights - self.adapters - self.cache - self.state - self.overhead
 
     @property
     def is_tight(self) -> bool:
@@ -72,6 +74,7 @@ class Memory:
     def describe(self) -> str:
         parts = {
             "weights": self.weights,
+            "LoRA slots": self.adapters,
             "KV cache": self.cache,
             "recurrent state": self.state,
             "overhead": self.overhead,
@@ -149,8 +152,9 @@ def _memory(submission: Submission, shape: ModelShape, kind: GpuKind, count: int
     overhead += _ENCODER * shape.multimodal
     room = float(args.get("gpu-memory-utilization", GPU_MEMORY_UTILIZATION)) * total
     each = cache(submission.context, 0) + (details.state_bytes / count if details else 0)
-    requests = min(batch.sequences, int(max(room - weights - overhead, 0) // max(each, 1)))
-    return Memory(weights, least, state, overhead, room, Capacity(requests, submission.context), flags)
+    adapters = slot_bytes(submission.serving, shape, count, width)
+    requests = min(batch.sequences, int(max(room - weights - adapters - overhead, 0) // max(each, 1)))
+    return Memory(weights, least, state, overhead, room, Capacity(requests, submission.context), flags, adapters)
 
 
 def _overhead(submission: Submission, details: Details, count: int, batch: Batch, width: int) -> float:

@@ -31,6 +31,14 @@ def unsupported(architecture: str | None, shape: ModelShape, settings: Settings)
     return found and ("warning", f"{found[1]}. The fleet's image is of a vLLM that reconciler does not know")
 
 
+def lacks_lora(architecture: str | None, settings: Settings) -> str | None:
+    """Why the fleet's vLLM takes no adapter for an architecture, if that is known. An older one takes no more."""
+    vllm, release = catalog().vllm, vllm_release(settings.kubernetes.images.vllm)
+    if settings.uses_gpus and release and release <= vllm.releases[1] and architecture in vllm.without_lora:
+        return f"vLLM 0.{release} has no LoRA support for {architecture}"
+    return None
+
+
 def _lacking(architecture: str, details: Details, release: int) -> tuple[Severity, str] | None:
     known, name = catalog(), f"vLLM 0.{release}"
     if details.quant_method and details.quant_method not in known.vllm.quantization_methods:

@@ -64,7 +64,7 @@ def test_a_folder_is_resolved_without_the_hub_client_or_torch(tmp_path):
     [
         (NO_WEIGHTS | {"pytorch_model.bin": b"x"}, "PickledWeights"),
         (NO_WEIGHTS | {"m.Q4.gguf": b"x", "config.json": None}, "GgufWeights"),
-        (NO_WEIGHTS | {"adapter_config.json": {}, "adapter_model.safetensors": shard(1)}, "AdapterOnly"),
+        (NO_WEIGHTS | {"adapter_config.json": {}, "adapter_model.safetensors": shard(1)}, "InvalidModelFile"),
         (NO_WEIGHTS | {"training_args.bin": b"x"}, "NoWeights"),
         (NO_WEIGHTS | {"consolidated.safetensors": shard(1)}, "NoWeights"),
         ({"config.json": None}, "NoConfig"),

@@ -20,7 +20,7 @@ def suited_fields(model: Model, fields: Mapping[str, str], settings: Settings) -
 
     The limits keep to the model's context, the fleet's limits and defaults, and the GPUs that a short context needs.
     """
-    if (shape := model.shape) is None or shape.task in (None, "other"):
+    if (shape := model.whole.shape) is None or shape.task in (None, "other"):
         return {}, ""
     task = {"task": shape.task} if shape.task != settings.defaults.get("task", "generate") else {}
     context, limits, usual = shape.context or 2048, settings.limits, settings.defaults.get("generation_params", {})

@@ -82,6 +82,9 @@ def new(
     model_repo: Annotated[str, typer.Argument(metavar="MODEL_REPO", help="owner/name, or its address on the Hub.")],
     quantization: Annotated[str | None, typer.Option(metavar="Q", help="Such as fp8. Default: the fleet's.")] = None,
     revision: Annotated[str | None, typer.Option(metavar="R", help="A commit, branch or tag.")] = None,
+    base_repo: Annotated[
+        str | None, typer.Option(metavar="REPO", help="A LoRA adapter's base. Default: the one that it names.")
+    ] = None,
 ) -> None:
     """Write the next submission for a model, pinned, and print its path."""
     _require_git()
@@ -93,7 +96,7 @@ def new(
     from reconciler.spec.scaffolding.starters import submission_text
 
     root: Path = ctx.obj.directory
-    asked = _checked_fields(model_repo, revision, quantization)
+    asked = _checked_fields(model_repo, revision, base_repo, quantization)
     fleet = load_fleet(read_folder(root))
     if fleet.settings is None:
         faults = (str(finding) for finding in fleet.findings if "/" not in finding.path)
@@ -103,6 +106,7 @@ def new(
     fields = {
         "model_repo": repo,
         "revision": _pin(repo, asked.get("revision"), fleet.settings, root),
+        "base_repo": asked.get("base_repo"),
         "quantization": asked.get("quantization"),
     }
     taken = {*fleet.submissions, *fleet.broken, *recorded_ids(root, fleet.settings.git.status_branch)}
@@ -191,7 +195,9 @@ def _ensure_repository(root: Path) -> None:
         print(f"warning: it lies inside the repository {top}, whose commits do not reach this fleet", file=sys.stderr)
 
 
-def _checked_fields(model_repo: str, revision: str | None, quantization: str | None) -> dict[str, str]:
+def _checked_fields(
+    model_repo: str, revision: str | None, base_repo: str | None, quantization: str | None
+) -> dict[str, str]:
     """Validates and normalizes the command's arguments, as if they were the fields of a submission file."""
     from reconciler.spec.defaults import schema
     from reconciler.spec.loading.document import read_document
@@ -199,7 +205,7 @@ def _checked_fields(model_repo: str, revision: str | None, quantization: str | N
     from reconciler.spec.scaffolding.starters import fields_text
 
     repo, linked = split_address(model_repo.strip())
-    given = {"model_repo": repo, "revision": revision or linked, "quantization": quantization}
+    given = {"model_repo": repo, "revision": revision or linked, "base_repo": base_repo, "quantization": quantization}
     text = fields_text({name: value for name, value in given.items() if value is not None})
     document = read_document(text.encode(), schema("submission"))
     if document.faulty:
@@ -210,11 +216,13 @@ def _checked_fields(model_repo: str, revision: str | None, quantization: str | N
 def _suited(fields: dict[str, str], settings: Settings, root: Path) -> tuple[dict[str, object], str]:
     """The model's task and token limits. A model that cannot be looked at gets none, and `validate` says why."""
     from reconciler.cli.authoring.limits import suited_fields
-    from reconciler.hub import locate_folders, open_model
+    from reconciler.hub import locate_folders, open_served
 
     folders = locate_folders(root, settings.models.folders)
     try:
-        model = open_model(fields["model_repo"], fields.get("revision"), folders, hashed=False).model
+        model = open_served(
+            fields["model_repo"], fields.get("revision"), folders, fields.get("base_repo"), hashed=False
+        ).model
     except Fault:
         return {}, ""
     return suited_fields(model, fields, settings)

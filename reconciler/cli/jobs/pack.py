@@ -44,6 +44,9 @@ def pack(
         list[str] | None,
         typer.Option(metavar="URL", help="Another fleet's store, to copy the result from. May be repeated."),
     ] = None,
+    adapter_of: Annotated[
+        str | None, typer.Option(metavar="KEY", help="For a LoRA adapter: the key of its base's artifact.")
+    ] = None,
     memory_mib: Annotated[
         int, typer.Option(metavar="N", min=LEAST_MEMORY_MIB, help="The memory that streaming may use.")
     ] = DEFAULT_MEMORY_MIB,
@@ -58,7 +61,12 @@ def pack(
 
     from reconciler.hub import locate_folders
     from reconciler.packing import failures, job
+    from reconciler.store.protocol import KEY
 
+    if adapter_of is not None and not KEY.fullmatch(adapter_of):
+        raise CannotRun(
+            f"--adapter-of takes the key of an artifact, its folder's name in the store, not {adapter_of!r}"
+        )
     try:
         with live_progress() as progress:
             manifest = job.pack(
@@ -68,6 +76,7 @@ def pack(
                 revision=revision,
                 folders=locate_folders(Path(), folder or ()),
                 copy_from=copy_from or (),
+                adapter_of=adapter_of,
                 memory_mib=memory_mib,
                 packer=packer,
                 calibration=calibration,
@@ -83,5 +92,6 @@ def pack(
         if isinstance(error, CannotRun):
             raise
         raise fault from None
-    packed, made = manifest.model, f"{quantization}, {manifest.packer}, {manifest.size / 1e6:,.0f} MB"
+    how = f"an adapter of rank {manifest.model.rank}" if manifest.base else f"{quantization}, {manifest.packer}"
+    packed, made = manifest.model, f"{how}, {manifest.size / 1e6:,.0f} MB"
     print(f"{to} holds {packed.repo} at {packed.commit[:12]} ({made})")

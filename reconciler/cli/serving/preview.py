@@ -42,7 +42,8 @@ async def _prompt(submission: Submission, folders: list[hub.Folder], chat: Chat)
 
     @cache
     def model() -> hub.Checkpoint:
-        return hub.open_model(submission.model_repo, submission.revision, folders, hashed=False)
+        base = submission.base_repo, submission.base_revision
+        return hub.open_served(submission.model_repo, submission.revision, folders, *base, hashed=False).whole
 
     def read(name: str) -> bytes:
         return model().source.read(name, _MAX_FILE_BYTES) if name in model().source.names else b""

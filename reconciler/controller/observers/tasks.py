@@ -109,7 +109,7 @@ class ThreadTasks:
 
 def _work(worker: _Worker, plan: TaskPlan, folders: Sequence[Path | str]) -> tuple[object, Failure | None]:
     if isinstance(plan, ResolvePlan):
-        return hub.resolve(plan.repo, plan.revision, folders), None
+        return hub.resolve(plan.repo, plan.revision, folders, plan.base_repo, plan.base_revision), None
     verdict = plan.run(plan.candidate, worker.report, worker.cancel)
     # As the figures will read back from the status branch.
     return msgspec.json.decode(msgspec.json.encode(verdict.figures)), verdict.failure

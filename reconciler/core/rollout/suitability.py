@@ -7,9 +7,9 @@ from reconciler.sizing.fit import choose_gpus, what_would_fit
 from reconciler.sizing.limits import FP8_CAPABILITY, falls_back_to_float32
 from reconciler.sizing.memory import GIB
 from reconciler.sizing.shape import ModelShape
-from reconciler.sizing.support import unsupported
+from reconciler.sizing.support import lacks_lora, unsupported
 from reconciler.spec.fleet import printable
-from reconciler.spec.loading.rules import Violation
+from reconciler.spec.loading.rules import Violation, not_allowed
 from reconciler.spec.loading.wording import Field
 from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
@@ -19,6 +19,29 @@ _GPUS: tuple[Field, ...] = (("serving", "gpu_count"), ("serving", "gpu"), ("quan
 
 
 def objections(submission: Submission, model: Model, settings: Settings) -> Iterator[Violation]:
+    """An adapter is judged by its base, on a server with room for adapters of its rank."""
+    if model.base is None:
+        yield from _of_whole(submission, model, settings)
+    elif refusals := list(_of_base(submission, model.base, settings)):
+        yield from refusals
+    else:
+        yield from _of_whole(submission, model.base, settings)
+
+
+def _of_base(submission: Submission, base: Model, settings: Settings) -> Iterator[Violation]:
+    if message := not_allowed(base.repo, settings):
+        yield _error("InvalidSubmission", f"its base {message}", ("base_repo",))
+    merge = "merge the adapter into it with merge_and_unload(), and submit the result"
+    if base.shape and base.shape.task not in (None, "generate"):
+        message = f"only adapters of models that generate are served, and {base.repo} does not; {merge}"
+        yield _error("UnsupportedAdapter", message, ("model_repo",))
+    elif submission.task != "generate":
+        yield _error("WrongTask", f"an adapter cannot {submission.task}; set task: generate", ("task",))
+    elif lacking := lacks_lora(base.architecture, settings):
+        yield _error("UnsupportedAdapter", f"{base.repo}: {lacking}; {merge}", ("model_repo",))
+
+
+def _of_whole(submission: Submission, model: Model, settings: Settings) -> Iterator[Violation]:
     if (limit := settings.limits.max_parameters) and model.num_parameters > limit:
         message = f"{model.repo} has {model.num_parameters:,} parameters, over the fleet's limits.max_parameters"
         yield _error("ModelTooLarge", f"{message} of {limit:,}; submit a smaller model", ("model_repo",))

@@ -10,14 +10,19 @@ from reconciler.spec.fleet import Severity
 from reconciler.spec.gpus import specified
 from reconciler.spec.loading.wording import Field, quoted, suggestion
 from reconciler.spec.settings import Settings
-from reconciler.spec.submission import CALIBRATED, RESERVED_TEMPLATE_VARIABLES, Formatter, Submission
+from reconciler.spec.submission import CALIBRATED, RESERVED_TEMPLATE_VARIABLES, Formatter, Serving, Submission
 
 _S3_URL = re.compile(r"s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/.*)?")
 _PASSWORD = re.compile(r"^postgres\w*://[^/@]*:[^@]*@|[?&]password=")
+_LORA_FLAGS = (
+    *("enable-lora", "no-enable-lora", "max-lora-rank", "max-loras", "max-cpu-loras"),
+    *("lora-modules", "lora-target-modules"),
+)
 _OWN_FLAGS = dict.fromkeys(("model", "host", "port", "served-model-name", "runner"), "the loop sets it") | {
     "api-key": "the gates and the gateway send no key; use a NetworkPolicy",
     "tensor-parallel-size": "it follows serving.gpu_count",
     "shutdown-timeout": "use kubernetes.server.shutdown_seconds",
+    **dict.fromkeys(_LORA_FLAGS, "the loop sets up LoRA on the servers of adapters"),
 }
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}", re.ASCII)
 
@@ -79,6 +84,9 @@ def violations(submission: Submission) -> Iterator[Violation]:
     if serving.standby_seconds and serving.rollout == "replace":
         message = "rollout: replace stops the old service first, so standby_seconds keeps no old weights warm"
         yield Violation((("serving", "standby_seconds"), ("serving", "rollout")), message, "warning")
+    if serving.idle_seconds != Serving.idle_seconds and not serving.may_sleep:
+        message = "idle_seconds has no effect, since only a workload with replicas: 0 sleeps; set that, or remove it"
+        yield Violation((("serving", "idle_seconds"),), message, "warning")
     if submission.task != "generate":
         of_replies = {
             ("generation_params", "best_of"): sampling.best_of > 1,
@@ -128,11 +136,9 @@ def fleet_violations(submission: Submission, settings: Settings) -> Iterator[Vio
 
 def limit_violations(submission: Submission, settings: Settings) -> Iterator[Violation]:
     """Checks a submission against the fleet's `models.allow` and `limits`."""
-    repo, allowed = submission.model_repo, settings.models.allow
-    if repo and not any(fnmatchcase(repo.lower(), pattern.lower()) for pattern in allowed):
-        listed = ", ".join(map(quoted, allowed[:10])) + ", ..." * (len(allowed) > 10) or "nothing"
-        message = f"{repo} is not among the fleet's models.allow ({listed}); choose another, or ask the fleet's owners"
-        yield Violation((("model_repo",),), message)
+    for field, repo in (("model_repo", submission.model_repo), ("base_repo", submission.base_repo)):
+        if repo and (message := not_allowed(repo, settings)):
+            yield Violation(((field,),), message)
     sampling, serving, limits = submission.generation_params, submission.serving, settings.limits
     replicas: tuple[Field, ...] = (("serving", "max_replicas"), ("serving", "replicas"))
     asked: dict[str, tuple[int, tuple[Field, ...]]] = {
@@ -147,6 +153,15 @@ def limit_violations(submission: Submission, settings: Settings) -> Iterator[Vio
             what = "gpu_count times max_replicas" if name == "gpus" else fields[0][-1]
             message = f"{what} is {value}, over the fleet's limits.max_{name} of {limit}; set it to {limit} or less"
             yield Violation(fields, message)
+
+
+def not_allowed(repo: str, settings: Settings) -> str | None:
+    """Why the fleet's `models.allow` refuses a model, if it does."""
+    allowed = settings.models.allow
+    if any(fnmatchcase(repo.lower(), pattern.lower()) for pattern in allowed):
+        return None
+    listed = ", ".join(map(quoted, allowed[:10])) + ", ..." * (len(allowed) > 10) or "nothing"
+    return f"{repo} is not among the fleet's models.allow ({listed}); choose another, or ask the fleet's owners"
 
 
 def settings_violations(settings: Settings) -> Iterator[Violation]:
