@@ -33,7 +33,7 @@ class LoraCache:
 
     def activate(self, adapter: Adapter | None) -> None:
         """Makes forward passes use an adapter, or the base. One that is not in memory is read from its path."""
-        if adapter in self._loaded:
+        if adapter and adapter in self._loaded:
             self._loaded.move_to_end(adapter)
         elif adapter:
             self._load(adapter)
@@ -77,7 +77,7 @@ class LoraCache:
         # With `low_cpu_mem_usage` no random weights are made first, and the tensors are taken as they are.
         inject_adapter_in_model(lora, self._network, key, low_cpu_mem_usage=True)
         weights = {name: each.to(self._network.dtype, copy=True) for name, each in tensors.items()}
-        report = set_peft_model_state_dict(self._network, weights, key, low_cpu_mem_usage=True)
+        report: Any = set_peft_model_state_dict(self._network, weights, key, low_cpu_mem_usage=True)
         if missing := [name for name in report.missing_keys if key in name.split(".")]:
             raise ValueError(f"it lacks {missing[0].replace(f'.{key}', '')}")
 

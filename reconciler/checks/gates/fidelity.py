@@ -6,14 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from statistics import fmean
-from typing import Annotated
 
-from msgspec import Meta
-
-from reconciler.checks.client.completions import prompt_logprobs_request
 from reconciler.checks.client.load import LoadGenerator
-from reconciler.checks.client.messages import RequestError
-from reconciler.checks.client.tokens import RequestFailed, query, special_tokens, tokenize
+from reconciler.checks.client.logprobs import MAX_NATS, prompt_nats
+from reconciler.checks.client.tokens import RequestFailed, special_tokens, tokenize
 from reconciler.checks.gates.stress.judging import diagnose
 from reconciler.core.digests import pick
 from reconciler.core.gates import Check
@@ -21,8 +17,6 @@ from reconciler.core.types.plans import Candidate, CheckResult
 from reconciler.faults import Failure
 from reconciler.spec.submission import Submission
 
-# Keeps the perplexity of broken weights a number that JSON and YAML can hold.
-_MAX_NATS = 50
 _DAMAGED = "The weights are probably damaged or badly quantized: try another `quantization` or revision"
 
 
@@ -54,21 +48,6 @@ class FidelityCheck(Check):
 
     def run(self, candidate: Candidate, progress: Callable[[str], None], cancel: threading.Event) -> CheckResult:
         return CheckResult(*run_fidelity(candidate, progress=progress, cancel=cancel))
-
-
-@dataclass(frozen=True)
-class _Score:
-    logprob: float | None
-
-
-@dataclass(frozen=True)
-class _Choice:
-    prompt_logprobs: list[dict[int, _Score] | None]
-
-
-@dataclass(frozen=True)
-class _Body:
-    choices: Annotated[list[_Choice], Meta(min_length=1)]
 
 
 @dataclass(frozen=True)
@@ -159,24 +138,5 @@ def _text(load: LoadGenerator, model: str) -> _Text:
 
 
 def _measure(load: LoadGenerator, model: str, pieces: list[list[int]]) -> Fidelity:
-    requests = [prompt_logprobs_request(model, piece) for piece in pieces]
-    replies = query(load, requests, _Body)
-    nats = []
-    for piece, reply in zip(pieces, replies, strict=True):
-        positions = reply.choices[0].prompt_logprobs
-        if len(positions) != len(piece):
-            raise RequestFailed(RequestError("malformed", f"{len(positions)} prompt_logprobs for {len(piece)} tokens"))
-        # Nothing predicts the first token.
-        for token, scores in zip(piece[1:], positions[1:], strict=True):
-            if not scores or token not in scores:
-                raise RequestFailed(RequestError("malformed", f"prompt_logprobs lacks the prompt's own token {token}"))
-            logprob = scores[token].logprob
-            if logprob is not None and logprob > 1e-3:
-                raise RequestFailed(
-                    RequestError("malformed", f"prompt_logprobs holds {logprob:g}, which is no log-probability")
-                )
-            # Some servers write null for NaN.
-            nats.append(math.inf if logprob is None else -logprob)
-    if not nats:
-        raise RequestFailed(RequestError("malformed", "/tokenize gives no tokens for a text"))
-    return Fidelity(math.exp(min(fmean(nats), _MAX_NATS)), len(nats))
+    nats = [each for piece in prompt_nats(load, model, pieces) for each in piece]
+    return Fidelity(math.exp(min(fmean(nats), MAX_NATS)), len(nats))

@@ -14,7 +14,7 @@ def add_middleware(app: FastAPI, path: str) -> None:
     except (ImportError, AttributeError, ValueError) as error:
         raise Terminal("ModelDoesNotLoad", f"cannot import --middleware {path}: {error}; check PYTHONPATH") from error
     if inspect.isclass(imported):
-        app.add_middleware(imported)
+        app.add_middleware(imported)  # type: ignore[arg-type]
     elif inspect.iscoroutinefunction(imported):
         app.middleware("http")(imported)
     else:
