@@ -20,7 +20,7 @@ class Vllm(msgspec.Struct, frozen=True):
     """The compute capability that each `quant_method` needs."""
     tool_parsers: tuple[str, ...]
     reasoning_parsers: tuple[str, ...]
-    without_lora: frozenset[str] = frozenset()
+    without_lora: frozenset[str]
 
 
 class ConfigField(msgspec.Struct, frozen=True):

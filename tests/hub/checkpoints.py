@@ -76,3 +76,25 @@ def write_checkpoint(folder, tensors=None, template=CHATML, files=None, config=N
             (folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
     write_shard(folder / "model.safetensors", tensors or llama_tensors(**changes))
     return folder
+
+
+def lora_tensors(rank=4, modules=None, prefix="base_model.model.", **changes):
+    """An adapter's tensors for `modules`, which maps names to shapes. The default is the tiny Llama's projections."""
+    own = {name.removesuffix(".weight"): shape for name, (_, shape) in llama_tensors(**changes).items()}
+    tensors = {}
+    for name, (rows, columns) in (modules or {name: own[name] for name in own if "_proj" in name}).items():
+        tensors[f"{prefix}{name}.lora_A.weight"] = ("F32", (rank, columns))
+        tensors[f"{prefix}{name}.lora_B.weight"] = ("F32", (rows, rank))
+    return tensors
+
+
+def write_adapter(folder, tensors=None, files=None, **changes):
+    """An adapter of the tiny Llama as acme/base. `files` maps names to text, or to None for no file."""
+    folder.mkdir(parents=True)
+    config = {"peft_type": "LORA", "r": 4, "lora_alpha": 8, "target_modules": "all-linear", "bias": "none"}
+    config |= {"task_type": "CAUSAL_LM", "base_model_name_or_path": "acme/base"}
+    (folder / "adapter_config.json").write_text(json.dumps(config | changes))
+    write_shard(folder / "adapter_model.safetensors", lora_tensors() if tensors is None else tensors)
+    for name, content in (files or {}).items():
+        (folder / name).unlink() if content is None else (folder / name).write_text(content)
+    return folder

@@ -29,6 +29,8 @@ _UNSERVED = {
     ),
     r"\.experts\.": "changes the experts of a mixture, which is not supported",
 }
+# An old checkpoint lacks this name, which its loader adds.
+_OUTERMOST = re.compile(r"^(model|transformer)\.(?!model\.|transformer\.)")
 _OTHER_BASE = "If it was trained on another model, name that one in base_repo."
 
 
@@ -74,11 +76,10 @@ def linear_shapes(config: dict[str, Any], architecture: str | None, tensors: Ten
 
 def check_against_base(repo: str, adapted: Shapes, base_repo: str, linear: Shapes, *, transposed: bool) -> None:
     """Raises `Terminal` unless the base has each adapted layer, in that shape. GPT-2's are `transposed`."""
-    # An old checkpoint lacks the outermost name that its loader adds, such as `model` or `transformer`.
-    found = {name: linear.get(_canonical(name)) or linear.get(name.partition(".")[2]) for name in adapted}
+    found = {name: linear.get(_canonical(name)) or linear.get(_OUTERMOST.sub("", name)) for name in adapted}
     if strays := [name for name, shape in found.items() if shape is None]:
         ending = strays[0].split(".")[-4:]
-        alike = next((name for name in linear if name.split(".")[-4:] == ending), None)
+        alike = next((name for name in linear if name.split(".")[-4:] == ending), "")
         advice = f"The base calls it {alike[:200]}: rename the tensors, or train with the base's own class."
         raise _mismatch(
             repo,

@@ -10,7 +10,7 @@ from reconciler.spec.fleet import Severity
 from reconciler.spec.gpus import specified
 from reconciler.spec.loading.wording import Field, quoted, suggestion
 from reconciler.spec.settings import Settings
-from reconciler.spec.submission import CALIBRATED, RESERVED_TEMPLATE_VARIABLES, Formatter, Serving, Submission
+from reconciler.spec.submission import CALIBRATED, RESERVED_TEMPLATE_VARIABLES, Formatter, Submission
 
 _S3_URL = re.compile(r"s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/.*)?")
 _PASSWORD = re.compile(r"^postgres\w*://[^/@]*:[^@]*@|[?&]password=")
@@ -84,7 +84,8 @@ def violations(submission: Submission) -> Iterator[Violation]:
     if serving.standby_seconds and serving.rollout == "replace":
         message = "rollout: replace stops the old service first, so standby_seconds keeps no old weights warm"
         yield Violation((("serving", "standby_seconds"), ("serving", "rollout")), message, "warning")
-    if serving.idle_seconds != Serving.idle_seconds and not serving.may_sleep:
+    # Reported only where the field is written. The defaults, which have no id, may set it for the files that sleep.
+    if submission.id and not serving.may_sleep:
         message = "idle_seconds has no effect, since only a workload with replicas: 0 sleeps; set that, or remove it"
         yield Violation((("serving", "idle_seconds"),), message, "warning")
     if submission.task != "generate":

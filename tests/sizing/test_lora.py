@@ -1,0 +1,45 @@
+"""LoRA slots, against a count of what vLLM's `create_lora_weights` allocates for each layer."""
+
+import math
+from dataclasses import replace
+
+import pytest
+
+from reconciler.hub import open_folder
+from reconciler.sizing.layers import is_linear
+from reconciler.sizing.lora import slot_bytes
+from reconciler.spec.defaults import build_submission
+from tests.sizing.published import MODELS, write_published
+
+PLAIN = build_submission("a", {"model_repo": "acme/m"}).serving
+SERVER = replace(PLAIN, args={"enable-lora": True, "max-loras": 8, "max-lora-rank": 64})
+
+
+def opened(folder, published):
+    write_published(folder, published)
+    return open_folder(folder, "acme/m", None, hashed=False)
+
+
+@pytest.mark.parametrize("count", [1, 4])
+@pytest.mark.parametrize(
+    ("name", "error"),
+    [
+        ("Llama-3.1-8B", 0.001),
+        ("Qwen3-32B", 0.05),
+        ("Mixtral-8x7B", 0.1),
+        ("Qwen3-30B-A3B", 0.05),
+        ("Qwen2.5-32B-AWQ", 0.2),
+    ],
+)
+def test_the_estimate_is_near_what_vllm_allocates(tmp_path, name, error, count):
+    shape = opened(tmp_path / "as-published", MODELS[name]).model.shape
+    widths = 0
+    for key, tensor in opened(tmp_path / "plain", replace(MODELS[name], quantization=None)).tensors.items():
+        if is_linear(key, tensor):
+            *experts, rows, columns = tensor.shape
+            # Each part of a fused layer has a matrix of its own for the input.
+            inputs = columns * (2 if "gate_up_proj" in key else 1)
+            is_row_parallel = "o_proj" in key or "down_proj" in key
+            widths += math.prod(experts) * (rows + inputs / count if is_row_parallel else inputs + rows / count)
+    assert slot_bytes(SERVER, shape, count, 2) == pytest.approx(8 * 64 * widths * 2, rel=error)
+    assert slot_bytes(PLAIN, shape, count, 2) == 0
