@@ -2,13 +2,13 @@
 
 import re
 import secrets
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 import msgspec
 
+from reconciler.gateway.clock import RequestClock
 from reconciler.gateway.key_file import Key
 from reconciler.gateway.keys import ANYONE
 from reconciler.gateway.routing.counters import Trial
@@ -36,7 +36,7 @@ class Access:
     truncated_tokens: int = 0
     ignored_fields: Sequence[str] = ()
     first_token_seconds: float | None = None
-    began: float = field(default_factory=time.perf_counter)
+    clock: RequestClock = field(default_factory=RequestClock)
 
     @staticmethod
     def begin(sent_id: str) -> "Access":
@@ -45,7 +45,7 @@ class Access:
 
     @property
     def seconds(self) -> float:
-        return time.perf_counter() - self.began
+        return self.clock.seconds
 
     def headers(self) -> list[tuple[bytes, bytes]]:
         values = {
@@ -73,6 +73,7 @@ class Access:
             "completion_tokens": self.completion_tokens,
             "truncated_tokens": self.truncated_tokens,
             "first_token_seconds": self.first_token_seconds and round(self.first_token_seconds, 4),
+            "held_seconds": round(self.clock.held_seconds, 4),
             "seconds": round(self.seconds, 4),
         }
         return msgspec.json.encode(entry) + b"\n"

@@ -21,7 +21,11 @@ from reconciler.gateway.key_file import KeyFile
 from reconciler.gateway.keys import Keys
 from reconciler.gateway.metrics import Metrics
 from reconciler.gateway.routing.counters import CanaryCounters, serving_counters
+from reconciler.gateway.routing.dispatch import Dispatcher
+from reconciler.gateway.routing.holding import Holder
 from reconciler.gateway.routing.table import RouteTable
+from reconciler.gateway.routing.upstream import Upstream
+from reconciler.gateway.routing.usage import UsageCounters
 
 # Longer than the 60 s for which load balancers keep an idle connection, so that they never send on one that is closing.
 IDLE_SECONDS = 75
@@ -35,12 +39,18 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        app.state.replier = replier = Replier(table, app.state.metrics, limits.max_per_model)
+        metrics, usage = app.state.metrics, UsageCounters(lambda: {each.workload for each in table.targets.values()})
+        upstream = Upstream(usage)
+        app.state.holder = holder = Holder(table, upstream, metrics, limits.wake_seconds, limits.max_waiting)
+        app.state.replier = Replier(table, upstream, Dispatcher(table, holder, metrics, limits.max_per_model), metrics)
         app.state.counters = CanaryCounters()
         listener = counters or socket.create_server(("127.0.0.1", 0))
-        with serving_counters(app.state.counters, listener), announced(table.state_path, listener.getsockname()[1]):
+        with (
+            serving_counters(app.state.counters, usage, listener),
+            announced(table.state_path, listener.getsockname()[1]),
+        ):
             yield
-        await replier.upstream.close()
+        await upstream.close()
 
     app = FastAPI(openapi_url=None, lifespan=lifespan)
     keys = Keys(limits.keys, file=KeyFile(limits.keys_file) if limits.keys_file else None)
@@ -69,8 +79,15 @@ def create_server(
     table: RouteTable, limits: Limits, access_log: AccessLog | None = None, counters: socket.socket | None = None
 ) -> uvicorn.Server:
     """Builds the gateway's server, which on SIGTERM or SIGINT stops accepting requests and finishes the rest."""
+    app = create_app(table, limits, access_log, counters)
+
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            app.state.holder.close()
+            await super().shutdown(sockets)
+
     config = uvicorn.Config(
-        create_app(table, limits, access_log, counters),
+        app,
         http=guarded_protocol(),
         proxy_headers=False,
         log_config=None,
@@ -80,7 +97,7 @@ def create_server(
         timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=math.ceil(limits.timeout_seconds),
     )
-    return uvicorn.Server(config)
+    return Server(config)
 
 
 @contextmanager

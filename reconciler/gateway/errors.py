@@ -34,6 +34,17 @@ class Unreachable(Refusal):
         super().__init__(503, "model_unavailable", f'The server of "{id}" does not answer ({cause}). {advice}')
 
 
+class AdapterMissing(Unreachable):
+    """The workload answers, but has not had the submission's adapter for as long as a replica may take to copy it."""
+
+
+class Asleep(Refusal):
+    """The workload sleeps or is waking, and the request cannot wait for it."""
+
+    def __init__(self, code: str, message: str, retry_after: int) -> None:
+        super().__init__(503, code, message, retry_after=retry_after)
+
+
 def event(data: object) -> bytes:
     """Encodes `data` as one server-sent event."""
     return b"data: " + msgspec.json.encode(data) + b"\n\n"

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from starlette.datastructures import Headers
@@ -32,6 +34,8 @@ class Limits:
     max_requests: int = 1024
     max_per_model: int = 256
     keys_file: Path | None = None
+    wake_seconds: float = 540
+    max_waiting: int = 512
 
 
 class Guard:
@@ -84,7 +88,8 @@ class Guard:
         # A request that was refused before it reached its target says nothing about the target.
         if access.trial and (access.revision or status == 429 or status >= 500):
             abandoned = status == CLIENT_LEFT
-            access.trial.end(failed=status >= 400 and not abandoned, abandoned=abandoned, seconds=access.seconds)
+            seconds = access.clock.running_seconds
+            access.trial.end(failed=status >= 400 and not abandoned, abandoned=abandoned, seconds=seconds)
         if access.model:
             self._metrics.route_requests.labels(access.submission, access.model, status).inc()
         if scope["method"] == "POST" or refusal:
@@ -103,7 +108,8 @@ class Guard:
         self._in_flight += 1
         body = None
         try:
-            async with asyncio.timeout(limits.timeout_seconds):
+            async with asyncio.timeout(limits.timeout_seconds) as timeout:
+                scope["access"].clock.while_held = partial(self._set_aside, timeout)
                 if (body := await self._body(receive)) is not None:
                     await self._while_client_stays(scope, body, receive, send)
         except TimeoutError:
@@ -111,6 +117,19 @@ class Guard:
             raise Refusal(status, "timeout", f"{what} within {limits.timeout_seconds:g} s.") from None
         finally:
             self._in_flight -= 1
+
+    @contextmanager
+    def _set_aside(self, timeout: asyncio.Timeout) -> Iterator[None]:
+        """A request that is held uses up neither its time nor a place among `max_requests`."""
+        now = asyncio.get_running_loop().time
+        left = (timeout.when() or 0) - now()
+        _reschedule(timeout, None)
+        self._in_flight -= 1
+        try:
+            yield
+        finally:
+            self._in_flight += 1
+            _reschedule(timeout, now() + left)
 
     async def _body(self, receive: Receive) -> bytes | None:
         body, most = bytearray(), self._limits.max_body_bytes
@@ -143,6 +162,12 @@ class Guard:
         except TimeoutError:
             if not presence.expired():
                 raise
+
+
+def _reschedule(timeout: asyncio.Timeout, when: float | None) -> None:
+    # The request may be over already, while the tasks that it cancelled are still ending.
+    with suppress(RuntimeError):
+        timeout.reschedule(when)
 
 
 def _answer(refusal: Refusal, scope: Scope) -> ASGIApp:

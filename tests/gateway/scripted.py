@@ -11,13 +11,14 @@ class Scripted(ThreadingHTTPServer):
     """Candidate n says `<word> n`. A classifier scores a text by its last digit. A token is a word.
 
     A list of choices in `script` is the next reply instead, each choice a chunk if it is streamed. The chat template
-    `refuses` some lists of roles.
+    `refuses` some lists of roles. The next `missing` requests get vLLM's 404 for an unknown model.
     """
 
     def __init__(self, word="reply"):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.word, self.url = word, f"http://127.0.0.1:{self.server_port}"
         self.status, self.holds, self.breaks = 200, False, False
+        self.missing, self.is_ready, self.complaint = 0, False, "out of memory"
         self.script, self.counted, self.refuses = [], [], lambda roles: False
         self.asked, self.holding, self.abandoned = [], threading.Event(), threading.Event()
 
@@ -34,8 +35,14 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def do_GET(self):
+        self._send(None, 200 if self.path == "/health" and self.server.is_ready else 503)
+
     def do_POST(self):
         server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if server.missing:
+            server.missing -= 1
+            return self._send({"error": {"message": f"The model `{body['model']}` does not exist."}}, 404)
         if "messages" in body and server.refuses([message["role"] for message in body["messages"]]):
             return self._send({"error": {"message": "roles must alternate"}}, 400)
         if self.path == "/tokenize":
@@ -43,7 +50,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send({"count": len(body.get("prompt", str(body.get("messages"))).split())})
         server.asked.append(body)
         if server.status != 200:
-            return self._send({"error": {"message": "out of memory"}}, server.status)
+            return self._send({"error": {"message": server.complaint}}, server.status)
         if self.path == "/classify":
             scores = [int(text.strip()[-1]) for text in body["input"]]
             return self._send({"data": [{"index": i, "probs": [-score, score]} for i, score in enumerate(scores)]})

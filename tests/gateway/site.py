@@ -2,6 +2,7 @@
 
 import subprocess
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 import httpx
@@ -14,6 +15,7 @@ from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.digests import digest
 from reconciler.core.types.artifact import Model
 from reconciler.core.types.plans import Pin, WorkloadPlan
+from reconciler.core.types.sleep import Sleep
 from reconciler.core.types.world import Promotion
 from reconciler.gateway.app import serving_in_thread
 from reconciler.gateway.guard import Limits
@@ -22,6 +24,7 @@ from reconciler.git.plumbing.remote import Remote
 from reconciler.spec.defaults import build_submission
 from reconciler.stored.v1.promotion import store_promotion
 from reconciler.stored.v1.routes import store_split
+from reconciler.stored.v1.sleep import store_sleep
 
 FORMATTED = {"formatter": {"truncate_by_message": False}}
 
@@ -56,15 +59,23 @@ class Site:
         self._git("add", "--all")
         self._git("-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "--no-gpg-sign", "-qm", "Change")
 
-    def promote(self, id, url, tokenizer=None, **fields):
+    def promote(self, id, url, tokenizer=None, plan=None, **fields):
+        """`plan` has fields of the workload's plan. Returns the workload's name."""
         port = urlsplit(url).port
         promotion = promotion_of(id, f"{id}-{port}", **fields)
+        promotion = replace(promotion, plan=replace(promotion.plan, **plan or {}))
         if tokenizer:
-            artifact = self.home.path / "store/test" / promotion.plan.artifact
+            artifact = self.home.path / "store/test" / promotion.plan.weights
             artifact.mkdir(parents=True, exist_ok=True)
             (artifact / "tokenizer.json").write_bytes(tokenizer.read_bytes())
         files.write(self.home.live / "services" / promotion.plan.name / "spec.json", {"port": port})
         files.write(self.home.live / "addresses" / f"{id}.json", store_promotion(promotion))
+        return promotion.plan.name
+
+    def note(self, workload, state, message=""):
+        """Writes a workload's sleep note, or with no state deletes it."""
+        path = self.home.live / "sleeps" / f"{workload}.json"
+        files.write(path, store_sleep(Sleep(workload, state, 1, message))) if state else path.unlink()
 
     def split(self, split):
         files.write(self.home.live / "routes" / f"{split.name}.json", store_split(split))

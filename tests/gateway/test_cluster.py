@@ -11,11 +11,15 @@ import yaml
 from reconciler.backends.kubernetes import labels
 from reconciler.backends.kubernetes.addresses import ClusterAddresses
 from reconciler.backends.kubernetes.client.api import Api
+from reconciler.backends.kubernetes.sleeps import sleep_manifest
+from reconciler.backends.registry import provider_for
 from reconciler.core.names import address_name
+from reconciler.core.types.sleep import Sleep
 from reconciler.faults import Outage
 from reconciler.store.reading import read_file
 from reconciler.store.s3.prefix import Prefix
 from reconciler.stored.v1.promotion import store_promotion
+from reconciler.stored.v1.sleep import store_sleep
 from tests.cli.user import until
 from tests.gateway.site import Site, promotion_of
 
@@ -49,6 +53,11 @@ def test_routes_follow_the_fleets_services(cluster, namespace, apply, tmp_path):
         assert [model.id for model in front.openai.models.list()] == ["a"]
         apply(address("a", "a-2"))
         until(lambda: front.table.target("a").url == f"http://a-2-predictor.{namespace}.svc.cluster.local")
+        sleep, note = Sleep("a-2", "asleep", 1), sleep_manifest("test", namespace, "a-2")
+        for written, read in ((store_sleep(sleep), sleep), ("{", Sleep("a-2", "waking", 0))):
+            apply(json.dumps(labels.annotated(note, {labels.SLEEP: written})))
+            until(lambda read=read: front.table.sleeps == {"a-2": read})
+            assert provider_for("kubernetes").sleeps(site.home, front.table.settings) == {"a-2": read}
         cluster.delete("Service", namespace, address_name("test", "a"))
         until(lambda: not front.table.targets)
 

@@ -66,7 +66,7 @@ class LocalAddresses:
 
 def _url(workload: str, spec: bytes) -> str | None:
     server = files.decoded(spec, _Listening)
-    return server and f"http://127.0.0.1:{server.port}"
+    return f"http://127.0.0.1:{server.port}" if server else None
 
 
 def _unless_newer(read: Callable[[str, bytes], T], name: str, data: bytes) -> T | None:

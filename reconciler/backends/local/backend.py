@@ -94,11 +94,11 @@ class LocalBackend:
         kept = self._sleepers_ports.read()
         former = kept.pop(plan.name, None)
         port = _free_port(plan.name, {*(spec.port for spec in others), *filter(None, kept.values())}, former)
-        uri, download, size = self.planner.uri(plan.artifact), [], None
+        uri, download, size = self.planner.uri(plan.weights), [], None
         weights = process.folder / "weights" if "://" in uri else Path(uri)
         if "://" in uri:
             download = [sys.executable, "-m", "reconciler.backends.local.download", uri, str(weights), _REPORT]
-            size = self._size_of(plan.artifact)
+            size = self._size_of(plan.weights)
         launch = servers.launch(plan, weights, port, servers.usable_gpus(), reserved, size)
         spec = ServerSpec(store_plan(plan), _starting(attempt, log), port, launch.reserved)
         if process.renew(_SPEC, spec, self._root / _STAGING):
@@ -170,7 +170,7 @@ class LocalBackend:
             run = replace(run, failure=_cause(process, died))
         elif run.phase == "running" and (process.marked("ready") or self._answers(process, spec.port)):
             run = replace(run, phase="done", ended=process.mark("ready"))
-        return Workload(run, plan.owner, plan.artifact, plan.pin, url, plan.manifest, plan.gpus, role=plan.role)
+        return Workload(run, plan.owner, plan.weights, plan.pin, url, plan.manifest, plan.gpus, role=plan.role)
 
     def _answers(self, process: Process, port: int) -> bool:
         with suppress(OSError, HTTPException), closing(HTTPConnection("127.0.0.1", port, timeout=1)) as server:

@@ -71,9 +71,14 @@ def chat(
         try:
             headers = {b"Authorization": f"Bearer {key}".encode()} if key else {}
             base = url.rstrip("/").removesuffix("/v1")
-            client = httpx2.Client(base_url=base, headers=headers, timeout=130, trust_env=is_remote)
+            # The gateway limits how long a request takes, and may hold one for minutes while its model wakes.
+            timeout = httpx2.Timeout(130, read=None)
+            client = httpx2.Client(base_url=base, headers=headers, timeout=timeout, trust_env=is_remote)
             stack.enter_context(client)
-            _check(client.get("/v1/models/" + _quoted(id)))
+            _check(card := client.get("/v1/models/" + _quoted(id), timeout=130))
+            with suppress(ValueError, AttributeError):
+                if card.json().get("asleep"):
+                    print(f"{id} is asleep. The first message wakes it, which may take minutes.", file=sys.stderr)
             for line in _lines(history.user_name or "You"):
                 history.messages.append(ChatMessage("user", line))
                 history.messages.append(ChatMessage("assistant", _print_reply(client, id, history)))

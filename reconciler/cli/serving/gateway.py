@@ -30,12 +30,16 @@ def gateway(
     timeout: Annotated[float, typer.Option(metavar="S", min=0.001, max=86400, help="The longest request.")] = 120,
     max_requests: Annotated[int, typer.Option(metavar="N", min=1, help="Requests at once.")] = 1024,
     max_per_model: Annotated[int, typer.Option(metavar="N", min=1, help="Requests at once for one model.")] = 256,
+    wake_seconds: Annotated[
+        float, typer.Option(metavar="S", min=1, max=86400, help="How long a request is held for a model to wake.")
+    ] = 540,
+    max_waiting: Annotated[int, typer.Option(metavar="N", min=1, help="Requests held at once.")] = 512,
     keys_file: Annotated[
         Path | None, typer.Option(metavar="FILE", envvar=KEYS_FILE, help="Named keys, read again when it changes.")
     ] = None,
     access_log: Annotated[bool, typer.Option(help="Print a line of JSON for each request.")] = True,
     counters_listen: Annotated[
-        str | None, typer.Option(metavar="[HOST]:PORT", help="Where a loop on Kubernetes reads canaries' counters.")
+        str | None, typer.Option(metavar="[HOST]:PORT", help="Where a loop on Kubernetes reads the counters.")
     ] = None,
 ) -> None:
     """Serve every deployed submission through one OpenAI-compatible API, and the dashboard."""
@@ -64,7 +68,7 @@ def gateway(
     # A shell's usual limit of 256 or 1,024 files is too few for --max-requests, at two connections each.
     with suppress(ValueError, OSError):
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = max(soft, 4 * max_requests)
+        wanted = max(soft, 4 * (max_requests + max_waiting))
         resource.setrlimit(
             resource.RLIMIT_NOFILE, (wanted if hard == resource.RLIM_INFINITY else min(wanted, hard), hard)
         )
@@ -81,7 +85,9 @@ def gateway(
                     log.warning(
                         "Votes go to %s, which pods do not see. For their database, set %s.", place, DATABASE_URL
                     )
-        limits = Limits(keys, max_body_bytes, timeout, max_requests, max_per_model, keys_file)
+        limits = Limits(
+            keys, max_body_bytes, timeout, max_requests, max_per_model, keys_file, wake_seconds, max_waiting
+        )
         create_server(table, limits, _print_line if access_log else None, counters).run([listener])
 
 

@@ -24,7 +24,7 @@ from reconciler.gateway.access import Access
 from reconciler.gateway.api.bodies import json_response, read_chat, read_object
 from reconciler.gateway.api.options import read_options
 from reconciler.gateway.api.replying import Question, Replier
-from reconciler.gateway.errors import Refusal
+from reconciler.gateway.errors import Asleep, Refusal
 from reconciler.prompts.body import Chat
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 PAIRS_TRIED = 3
 RATINGS_SECONDS = 30
+_DELAYS = {"waking": 1, "asleep": 2, "no room": 3}
 T = TypeVar("T")
 _Reply = tuple[Contender, str]
 log = logging.getLogger(__name__)
@@ -56,7 +57,6 @@ class BattleRunner:
         A model that gives no reply has not lost: another model takes its place.
         """
         fighters = {id: revision for id, revision in self._fighters().items() if access.key.may_call(id)}
-        end = time.monotonic() + self._timeout_seconds
         if len(fighters) < 2:
             message = f"A battle takes two models that generate text, and {'one' if fighters else 'none'} is serving."
             raise Refusal(503, "not_enough_models", message)
@@ -64,8 +64,8 @@ class BattleRunner:
         self._rate()
         refusals: list[Refusal] = []
         for _ in range(PAIRS_TRIED):
-            pair = choose_pair(fighters, self._standings, SystemRandom())
-            a, b = await self._replies(pair, Question(chat, access), end, 0.5 if len(fighters) > 2 else 0.9)
+            pair = choose_pair(self._readiest(fighters), self._standings, SystemRandom())
+            a, b = await self._replies(pair, Question(chat, access), 0.5 if len(fighters) > 2 else 0.9)
             if not isinstance(a, Refusal) and not isinstance(b, Refusal):
                 return await self._open(chat, a, b)
             for id, result in zip(pair, (a, b), strict=True):
@@ -78,6 +78,8 @@ class BattleRunner:
         # The models' own error messages are withheld, since they would reveal which models fought.
         if all(refusal.status == 429 for refusal in refusals):
             raise Refusal(429, "too_many_requests", "The models are busy. Try again.")
+        if asleep := [refusal for refusal in refusals if isinstance(refusal, Asleep)]:
+            raise Asleep(asleep[0].code, "No two models are awake. Try again.", asleep[0].retry_after)
         raise Refusal(502, "battle_failed", "No two models replied. The gateway's log has the cause.")
 
     async def stored(self, work: Callable[["Database"], T]) -> T:
@@ -109,22 +111,41 @@ class BattleRunner:
             if target.submission.task == "generate" and (target.submission.reward_model or id) in targets
         }
 
+    def _readiest(self, fighters: dict[str, str]) -> dict[str, str]:
+        """The fighters that are awake, and only as many sleepers as make a pair, since a person is waiting.
+
+        Sleepers for which there was no room come last. Among equals, chance decides.
+        """
+        targets, sleep_of = self._table.targets, self._replier.dispatcher.holder.sleep_of
+
+        def delay(id: str) -> int:
+            target = targets.get(id)
+            needed = filter(None, (target, target and targets.get(target.submission.reward_model or "")))
+            return max((_DELAYS[sleep.state] for each in needed if (sleep := sleep_of(each.workload))), default=0)
+
+        delays = {id: delay(id) for id in fighters}
+        chosen = [id for id in fighters if not delays[id]]
+        if len(chosen) < 2:
+            chosen = sorted(SystemRandom().sample(list(fighters), len(fighters)), key=delays.__getitem__)[:2]
+        return {id: fighters[id] for id in chosen}
+
     def _revision(self, target: Target) -> str:
         reward = self._table.targets.get(target.submission.reward_model or "")
         return revision_of(target.promotion, reward.promotion if reward else None)
 
-    async def _replies(
-        self, pair: Sequence[str], question: Question, end: float, share: float
-    ) -> list[_Reply | Refusal]:
+    async def _replies(self, pair: Sequence[str], question: Question, share: float) -> list[_Reply | Refusal]:
         """Asks both models at once.
 
-        After the first has answered, the other gets a `share` of the time left until `end`. The rest of the time is
-        kept for another pair.
+        After the first has answered, the other gets a `share` of the request's time left, which does not run
+        while it is held. The rest of the time is kept for another pair.
         """
+        clock = question.access.clock
         tasks = [asyncio.ensure_future(self._reply(id, question)) for id in pair]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            await asyncio.wait(tasks, timeout=share * (end - time.monotonic()))
+            end = clock.running_seconds + share * (self._timeout_seconds - clock.running_seconds)
+            while not all(task.done() for task in tasks) and (left := end - clock.running_seconds) > 0:
+                await asyncio.wait(tasks, timeout=max(left, 0.01))
             return [task.result() if task.done() else Refusal(504, "timeout", "It took too long.") for task in tasks]
         finally:
             for task in tasks:
@@ -132,7 +153,7 @@ class BattleRunner:
 
     async def _reply(self, id: str, question: Question) -> _Reply | Refusal:
         # The battle's own headers must not tell which models fought.
-        own = Access(key=question.access.key, submission=id)
+        own = Access(key=question.access.key, submission=id, clock=question.access.clock)
 
         async def reply(target: Target) -> _Reply:
             contender = id, self._revision(target)
@@ -140,7 +161,7 @@ class BattleRunner:
             return contender, (await self._replier.reply(target, replace(question, access=own))).choices[0].said.strip()
 
         try:
-            with self._replier.admitted(id):
+            with self._replier.dispatcher.admitted(id):
                 return await self._replier.routed(id, own, reply)
         except Refusal as refusal:
             return refusal

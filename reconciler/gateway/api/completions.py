@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Container, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
@@ -47,7 +47,7 @@ async def completions(request: Request) -> Response:
 @router.get("/models")
 async def models(request: Request) -> Response:
     table, key = request.app.state.table, request.scope["access"].key
-    cards = {id: _card(target) for id, target in table.targets.items()}
+    cards = {id: _card(target, table.sleeps) for id, target in table.targets.items()}
     cards |= {name: _route_card(split, table.targets) for name, split in table.splits.items()}
     return json_response({"object": "list", "data": [cards[id] for id in sorted(cards) if key.may_call(id)]})
 
@@ -57,7 +57,7 @@ async def model(request: Request, id: str) -> Response:
     table = request.app.state.table
     require_model(request.scope["access"], id)
     split = table.splits.get(id)
-    return json_response(_route_card(split, table.targets) if split else _card(await table.serving(id)))
+    return json_response(_route_card(split, table.targets) if split else _card(await table.serving(id), table.sleeps))
 
 
 @dataclass
@@ -104,7 +104,7 @@ async def _answer(
             for task in tasks:
                 task.cancel()
 
-    with replier.admitted(id):
+    with replier.dispatcher.admitted(id):
         reply = await replier.routed(id, access, ask)
     return json_response(head | {"choices": list(map(form.choice, reply.choices)), "usage": reply.usage})
 
@@ -133,7 +133,7 @@ async def _events(
     # Every event starts alike, so that part is encoded once.
     opening, usage = event(form.head).removesuffix(b"}\n\n") + b',"choices":[', None
     batch: list[Completion] | None
-    with replier.admitted(question.access.submission):
+    with replier.dispatcher.admitted(question.access.submission):
         batch, batches = await replier.routed(question.access.submission, question.access, begin)
         question.access.first_token_seconds = question.access.seconds
         async with aclosing(batches):
@@ -172,11 +172,11 @@ class _Events(Response):
         await send({"type": "http.response.body"})
 
 
-def _card(target: Target) -> Json:
+def _card(target: Target, sleeps: Container[str]) -> Json:
     submission = target.submission
     card = {"id": target.id, "object": "model", "created": 0, "owned_by": submission.developer_uid or "reconciler"}
     card |= {"name": submission.model_name, "task": submission.task, "revision": target.promotion.gate_revision}
-    return card | {"max_model_len": submission.tokens}
+    return card | {"max_model_len": submission.tokens, "asleep": target.workload in sleeps}
 
 
 def _route_card(split: Split, targets: Mapping[str, Target]) -> Json:

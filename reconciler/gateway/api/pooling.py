@@ -92,7 +92,7 @@ async def embeddings(request: Request) -> Response:
 async def _answer(
     replier: Replier, model: str, access: Access, ask: Callable[[Target], Awaitable[_Result]]
 ) -> Response:
-    with replier.admitted(access.submission):
+    with replier.dispatcher.admitted(access.submission):
         result = await replier.routed(access.submission, access, ask)
     replier.count(access, result.usage)
     return json_response(msgspec.structs.replace(result, model=model))

@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-from collections import Counter
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
-from contextlib import aclosing, contextmanager
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -19,16 +18,16 @@ from reconciler.gateway.api.options import TEMPLATE_FIELDS, Options
 from reconciler.gateway.api.rewards import rewards
 from reconciler.gateway.api.sampling import Sampling
 from reconciler.gateway.api.window import Window
-from reconciler.gateway.errors import Refusal, Unreachable
+from reconciler.gateway.errors import Refusal
 from reconciler.gateway.metrics import Metrics
 from reconciler.gateway.routing.counting import Counting
+from reconciler.gateway.routing.dispatch import Dispatcher
 from reconciler.gateway.routing.table import RouteTable
 from reconciler.gateway.routing.upstream import Upstream, server_failed
 from reconciler.prompts import starts_with_bos
 from reconciler.prompts.body import Chat
 from reconciler.prompts.truncation import DoesNotFit
 
-PAUSE_SECONDS = (0, 0.1, 0.4, 1)
 REWARD_SECONDS = 10
 _CHAT, _TEXT = "/v1/chat/completions", "/v1/completions"
 T = TypeVar("T")
@@ -49,51 +48,24 @@ class Question:
 class Replier:
     """Sends requests to the workload of a submission. Every failure is raised as a `Refusal`."""
 
-    def __init__(self, table: RouteTable, metrics: Metrics, max_per_model: int) -> None:
-        self.table, self.upstream = table, Upstream()
+    def __init__(self, table: RouteTable, upstream: Upstream, dispatcher: Dispatcher, metrics: Metrics) -> None:
+        self.table, self.upstream, self.dispatcher, self._metrics = table, upstream, dispatcher, metrics
         self.counting = Counting(
-            self.upstream,
-            table.artifact_uri,
-            lambda: {target.promotion.plan.artifact for target in table.targets.values()},
+            upstream, table.artifact_uri, lambda: {target.promotion.plan.weights for target in table.targets.values()}
         )
-        self._metrics, self._max_per_model = metrics, max_per_model
-        self._in_flight: Counter[str] = Counter()
         self._unjudged: set[str] = set()
 
-    @contextmanager
-    def admitted(self, id: str) -> Iterator[None]:
-        """Takes one of a model's request slots, or refuses with 429, so that a slow model cannot starve the others."""
-        if self._in_flight[id] >= self._max_per_model:
-            raise Refusal(429, "too_many_requests", f'"{id}" has {self._max_per_model} requests already. Try again.')
-        self._in_flight[id] += 1
-        try:
-            with self._metrics.in_flight.labels(id).track_inprogress():
-                yield
-        finally:
-            self._in_flight[id] -= 1
-
     async def routed(self, id: str, access: Access, work: Callable[[Target], Awaitable[T]]) -> T:
-        """Runs `work` on the submission's target, and retries on a refreshed target if the workload is unreachable.
+        """Has the dispatcher run `work`, and notes in `access` which revision it ran on last."""
 
-        All of `work` is repeated, since a newly promoted revision may format the prompt differently.
-        """
-
-        async def attempt() -> T:
-            target = await self.table.serving(id)
+        async def attempt(target: Target) -> T:
             access.revision, access.truncated_tokens = target.promotion.gate_revision, 0
             try:
                 return await work(target)
             except DoesNotFit as error:
                 raise Refusal(400, "context_length_exceeded", f'For "{id}", {error}.') from None
 
-        for pause in PAUSE_SECONDS:
-            try:
-                return await attempt()
-            except Unreachable:
-                self._metrics.retries.labels(id).inc()
-            await asyncio.sleep(pause)
-            await asyncio.to_thread(self.table.refresh, id)
-        return await attempt()
+        return await self.dispatcher.run(id, access.clock, attempt)
 
     async def reply(self, target: Target, question: Question) -> Completion:
         """Generates a whole response. With best-of, it holds only the best candidates, best first."""
@@ -107,7 +79,7 @@ class Replier:
         if len(choices := completion.choices) != body["n"]:
             raise server_failed(target, f"it gave {len(choices)} replies where {body['n']} were asked for")
         if choosing:
-            scores = await self._scores(target, question.prompt, choices)
+            scores = await self._scores(target, question, choices)
             choices = [choices[i] for i in sorted(range(len(choices)), key=lambda i: -scores[i])]
         best = [
             structs.replace(each, index=index, logprobs=each.logprobs if wants_logprobs else None)
@@ -165,13 +137,18 @@ class Replier:
         body.setdefault("add_special_tokens", not (isinstance(body["prompt"], str) and starts_with_bos(body["prompt"])))
         return _TEXT, body
 
-    async def _scores(self, target: Target, asked: Prompt, choices: list[Choice]) -> list[float]:
+    async def _scores(self, target: Target, question: Question, choices: list[Choice]) -> list[float]:
+        asked = question.prompt
         if (name := target.submission.reward_model) is not None and not isinstance(asked, list):
             texts = [choice.said for choice in choices]
-            try:
+
+            async def score(judge: Target) -> list[float]:
                 async with asyncio.timeout(REWARD_SECONDS):
-                    judge = self.table.target(name)
-                    scores = await rewards(self.upstream, self.counting, judge, target.submission, asked, texts)
+                    return await rewards(self.upstream, self.counting, judge, target.submission, asked, texts)
+
+            try:
+                # One more try finds the note of a reward model that has just gone to sleep.
+                scores = await self.dispatcher.run(name, question.access.clock, score, pauses=(0,))
             except (Refusal, DoesNotFit, TimeoutError) as error:
                 self._metrics.reward_failures.labels(target.id).inc()
                 if target.id not in self._unjudged:

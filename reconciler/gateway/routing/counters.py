@@ -1,4 +1,4 @@
-"""Counts what becomes of the requests on each side of a canary, and serves the counts to the loop."""
+"""Counts what becomes of the requests on each side of a canary, and serves all counters to the loop."""
 
 import secrets
 import socket
@@ -12,6 +12,7 @@ import msgspec
 
 from reconciler.backends.gateways import COUNTERS_PATH, Counters, Sessions, StepCounters
 from reconciler.core.types.routes import Canary
+from reconciler.gateway.routing.usage import UsageCounters
 
 # For each step and signal. Further sessions are only counted, and two replicas may then count one twice.
 MAX_REPORTED_SESSIONS = 2000
@@ -31,7 +32,6 @@ class CanaryCounters:
     """The counts of each route's latest canary."""
 
     def __init__(self) -> None:
-        self._instance = secrets.token_hex(8)
         self._by_route: dict[str, _CanaryCounts] = {}
 
     def begin(self, route: str, canary: Canary, *, on_canary: bool, session: int | None) -> "Trial":
@@ -41,9 +41,8 @@ class CanaryCounters:
             step = counts.steps[canary.step_id] = StepCounters(canary.percent)
         return Trial(step, counts.counted, on_canary, session, canary.max_seconds)
 
-    def encoded(self) -> bytes:
-        steps = {id: step for counts in list(self._by_route.values()) for id, step in counts.steps.copy().items()}
-        return msgspec.json.encode(Counters(self._instance, steps))
+    def by_step(self) -> dict[str, StepCounters]:
+        return {id: step for counts in list(self._by_route.values()) for id, step in counts.steps.copy().items()}
 
 
 @dataclass(slots=True)
@@ -82,8 +81,12 @@ class Trial:
 
 
 @contextmanager
-def serving_counters(counters: CanaryCounters, listener: socket.socket) -> Iterator[None]:
+def serving_counters(canaries: CanaryCounters, usage: UsageCounters, listener: socket.socket) -> Iterator[None]:
     """Serves the counters on a port of their own, which needs no key and which no Ingress leads to."""
+    instance = secrets.token_hex(8)
+
+    def encoded() -> bytes:
+        return msgspec.json.encode(Counters(instance, canaries.by_step(), usage.age, usage.by_workload))
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 5
@@ -92,7 +95,7 @@ def serving_counters(counters: CanaryCounters, listener: socket.socket) -> Itera
             self.send_response(200 if self.path == COUNTERS_PATH else 404)
             self.send_header("Content-Type", "application/json")
             self.end_headers()
-            self.wfile.write(counters.encoded() if self.path == COUNTERS_PATH else b"{}")
+            self.wfile.write(encoded() if self.path == COUNTERS_PATH else b"{}")
 
         def log_message(self, *_: object) -> None:
             pass

@@ -19,6 +19,7 @@ from reconciler.prompts.tokenizer import TOKENIZER_FILE, Tokenizer
 from reconciler.store.reading import read_file
 
 RETRY_SECONDS = 30
+LOAD_SECONDS = 0.5
 log = logging.getLogger(__name__)
 
 
@@ -39,14 +40,18 @@ class Counting:
     async def text(self, target: Target, text: str) -> int:
         """Counts a text's tokens.
 
-        The server counts until the tokenizer has loaded, so no request waits for the store.
+        The server counts until the tokenizer has loaded, so no request waits for the store. While there is no server,
+        it waits a moment, so that a prompt that is too long is refused before it wakes one.
         """
-        key = target.promotion.plan.artifact
+        key = target.promotion.plan.weights
         if key not in self._loading:
             in_use = self._in_use()
             self._loading = {other: task for other, task in self._loading.items() if other in in_use}
             self._loading[key] = asyncio.create_task(self._load(key))
-        if self._loading[key].done() and (tokenizer := self._loading[key].result()):
+        loading = self._loading[key]
+        if target.url is None and not loading.done():
+            await asyncio.wait([loading], timeout=LOAD_SECONDS)
+        if loading.done() and (tokenizer := loading.result()):
             return await tokenizer.count(text)
         body = {"prompt": text, "add_special_tokens": not starts_with_bos(text)}
         return (await self._upstream.post(target, "/tokenize", body, _Counted)).count

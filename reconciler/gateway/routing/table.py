@@ -1,4 +1,4 @@
-"""The gateway's route table: the fleet and its records from git, and targets and splits from the backend."""
+"""The gateway's route table: the fleet and its records from git, and targets, splits and sleeps from the backend."""
 
 import asyncio
 import logging
@@ -19,6 +19,7 @@ from reconciler.core.arena.retirement import BY_AGE, BY_BATTLES
 from reconciler.core.digests import digest
 from reconciler.core.placement import Placement
 from reconciler.core.types.routes import RouteRecord, Split
+from reconciler.core.types.sleep import Sleep
 from reconciler.core.types.state import StoredStatus
 from reconciler.faults import CannotRun, Fault, Outage
 from reconciler.gateway.errors import Refusal
@@ -94,6 +95,10 @@ class RouteTable:
     @property
     def splits(self) -> Mapping[str, Split]:
         return self._addresses.splits
+
+    @property
+    def sleeps(self) -> Mapping[str, Sleep]:
+        return self._addresses.sleeps
 
     def knows(self, id: str) -> bool:
         return id in self.targets or (

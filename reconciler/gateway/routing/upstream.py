@@ -1,7 +1,9 @@
 """Requests to the models' servers. Leaving a call early closes its connection, which makes the server stop."""
 
+import asyncio
+import time
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -12,26 +14,38 @@ import msgspec
 
 from reconciler.backends.addresses import Target
 from reconciler.checks.client.sse import DONE, EventParser
-from reconciler.gateway.errors import Refusal, Unreachable
+from reconciler.gateway.errors import AdapterMissing, Refusal, Unreachable
+from reconciler.gateway.routing.usage import UsageCounters
 
 CONNECT_SECONDS = 2
 # Below the 5 s after which uvicorn, and so vLLM, closes an idle connection.
 IDLE_SECONDS = 4
+# How long a replica may lack an adapter that another has, and the pause between tries.
+ADAPTER_SECONDS = 5
+ADAPTER_PAUSE_SECONDS = 0.1
 MAX_EVENT_BYTES = 2**19
 T = TypeVar("T")
 
 
 class Upstream:
-    def __init__(self) -> None:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS),
-            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"Content-Type": "application/json"},
-        )
+    """Sends requests under the name that the server knows the model by, and counts each as `usage` of its workload."""
+
+    def __init__(self, usage: UsageCounters) -> None:
+        self.usage = usage
+        self._session = _session(aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS))
+        self._fresh = _session(aiohttp.TCPConnector(limit=0, force_close=True))
 
     async def close(self) -> None:
         await self._session.close()
+        await self._fresh.close()
+
+    async def is_ready(self, target: Target) -> bool:
+        if target.url is not None:
+            with suppress(aiohttp.ClientError, TimeoutError):
+                asking = self._fresh.get(f"{target.url}/health", proxy=_proxy(target.url), allow_redirects=False)
+                async with asyncio.timeout(CONNECT_SECONDS), asking as response:
+                    return response.status == 200
+        return False
 
     async def post(self, target: Target, path: str, body: dict[str, Any], shape: type[T]) -> T:
         async with self._response(target, path, body) as response:
@@ -67,20 +81,43 @@ class Upstream:
     async def _response(self, target: Target, path: str, body: dict[str, Any]) -> AsyncIterator[aiohttp.ClientResponse]:
         if target.url is None:
             raise Unreachable(target.id, "it is not running")
-        data, proxy = msgspec.json.encode(body | {"model": target.id}), _proxy(target.url)
+        data = msgspec.json.encode(body | {"model": target.promotion.plan.model})
         try:
-            async with self._session.post(target.url + path, data=data, proxy=proxy, allow_redirects=False) as response:
-                # 404: the port has gone to another model.
-                if response.status in (404, 502, 503):
-                    raise Unreachable(target.id, f"HTTP {response.status}")
-                if response.status != 200:
-                    said = _complaint(await response.read())
-                    if response.status in (400, 422):
-                        raise Refusal(400, "invalid_request", f'The server of "{target.id}" refuses: {said}')
-                    raise server_failed(target, f"HTTP {response.status}: {said}")
-                yield response
+            with self.usage.counting(target.workload, open=1):
+                async with await self._send(target, target.url, path, data) as response:
+                    # 404: the port has gone to another model.
+                    if response.status in (404, 502, 503):
+                        raise Unreachable(target.id, f"HTTP {response.status}")
+                    if response.status != 200:
+                        said = _complaint(target, await response.read())
+                        if response.status in (400, 422):
+                            raise Refusal(400, "invalid_request", f'The server of "{target.id}" refuses: {said}')
+                        raise server_failed(target, f"HTTP {response.status}: {said}")
+                    yield response
         except aiohttp.ClientError as error:
             raise Unreachable(target.id, type(error).__name__) from None
+
+    async def _send(self, target: Target, url: str, path: str, data: bytes) -> aiohttp.ClientResponse:
+        """A replica that has yet to copy an adapter answers 404. A new connection may reach one that has it."""
+        session, deadline = self._session, time.monotonic() + ADAPTER_SECONDS
+        while True:
+            response = await session.post(url + path, data=data, proxy=_proxy(url), allow_redirects=False)
+            if response.status != 404 or target.promotion.plan.base_artifact is None:
+                return response
+            response.close()
+            if time.monotonic() > deadline:
+                raise AdapterMissing(target.id, "it does not have the adapter")
+            await asyncio.sleep(ADAPTER_PAUSE_SECONDS * (session is self._fresh))
+            session = self._fresh
+
+
+def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=connector,
+        timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        headers={"Content-Type": "application/json"},
+    )
 
 
 def server_failed(target: Target, cause: str) -> Refusal:
@@ -93,14 +130,17 @@ def _decoded(target: Target, data: bytes, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(data, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError):
-        raise server_failed(target, f"it answered: {_complaint(data)}") from None
+        raise server_failed(target, f"it answered: {_complaint(target, data)}") from None
 
 
-def _complaint(data: bytes) -> str:
+def _complaint(target: Target, data: bytes) -> str:
+    """What a server has said, with the submission's id in place of the server's own names for the model."""
     try:
-        return str(msgspec.json.decode(data)["error"]["message"])[:500]
+        said, most = str(msgspec.json.decode(data)["error"]["message"]), 500
     except (msgspec.DecodeError, UnicodeDecodeError, KeyError, TypeError):
-        return data[:200].decode(errors="replace")
+        said, most = data[:1000].decode(errors="replace"), 200
+    plan = target.promotion.plan
+    return said.replace(plan.model, target.id).replace(plan.owner, target.id)[:most]
 
 
 @lru_cache(maxsize=4096)

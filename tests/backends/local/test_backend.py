@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 from contextlib import closing
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psutil
@@ -12,6 +13,7 @@ import pytest
 from reconciler.backends.local import files, servers
 from reconciler.backends.local.backend import LocalBackend, clear_leftovers, is_running, stop_all
 from reconciler.backends.local.planner import LocalPlanner
+from reconciler.core.types.sleep import Sleep
 from reconciler.core.types.world import Attempt
 from reconciler.faults import Outage
 from tests.backends.local.plans import service_plan
@@ -39,13 +41,13 @@ def backend(tmp_path):
 def serve(backend, monkeypatch, tmp_path):
     """Starts a shell script as the service, and returns its folder."""
 
-    def start(script, retries=0):
+    def start(script, retries=0, plan=PLAN):
         def launch(plan, weights, port, gpus, reserved, size):
             return servers.Launch(["sh", "-c", script, sys.executable, str(port)], {}, {})
 
         monkeypatch.setattr(servers, "launch", launch)
-        backend.start_workload(PLAN, Attempt(retries))
-        return tmp_path / "services" / PLAN.name
+        backend.start_workload(plan, Attempt(retries))
+        return tmp_path / "services" / plan.name
 
     return start
 
@@ -127,6 +129,53 @@ def test_a_reboot_uses_up_no_try(backend, serve, tmp_path, monkeypatch):
     monkeypatch.setattr(psutil, "boot_time", time.time)
     clear_leftovers(tmp_path)
     assert backend.observe().workloads == {}
+
+
+def test_a_sleeper_keeps_its_port_from_others_and_gets_it_back(backend, serve, monkeypatch):
+    def started(name):
+        serve("exec sleep 600", plan=replace(PLAN, name=name))
+        return backend.observe().workloads[name].url
+
+    def delete(name):
+        until(lambda: backend.delete_workload(name) or name not in backend.observe().workloads)
+
+    monkeypatch.setattr("reconciler.backends.local.backend.digest", lambda name: "abc")  # all want the same port
+    first, sleeper = started("first"), started("sleeper")
+    backend.note_sleep(Sleep("sleeper", "asleep", 1))
+    delete("sleeper")
+    assert started("later") not in (first, sleeper)
+    delete("first")
+    backend.note_sleep(Sleep("sleeper", "waking", 2))
+    assert started("sleeper") == sleeper
+
+
+@pytest.mark.parametrize("text", ["", "{}", '{"workload": "b-1", "state": "asleep", "since": 1, "message": ""}'])
+def test_a_damaged_sleep_note_says_waking(backend, tmp_path, text):
+    backend.note_sleep(Sleep("a-1", "asleep", 1))
+    assert backend.observe().sleeps["a-1"].state == "asleep"
+    (tmp_path / "sleeps/a-1.json").write_text(text)
+    assert backend.observe().sleeps == {"a-1": Sleep("a-1", "waking", 0)}
+
+
+def test_a_shared_workloads_log_is_found_by_its_owner(backend, serve):
+    serve("echo hello", plan=replace(PLAN, owner="shared:llama-3.1"))
+    until(lambda: service(backend).run.failure)
+    assert backend.logs("shared:llama-3.1", None, 10) == {"service a-1": "hello"}
+
+
+def test_a_file_is_decoded_again_only_once_it_has_changed(tmp_path):
+    def write(name, text):
+        (tmp_path / name).write_text(text)
+        os.utime(tmp_path / name, (len(decoded), len(decoded)))
+
+    decoded = []
+    folder = files.CachedFolder(tmp_path, lambda name, data: decoded.append(name) or int(data))
+    for name in ("a.json", "b.json", "c.new"):
+        write(name, "1")
+    assert folder.read() == folder.read() == {"a": 1, "b": 1}
+    write("b.json", "2")
+    (tmp_path / "a.json").unlink()
+    assert (folder.read(), decoded) == ({"b": 2}, ["a", "b", "b"])
 
 
 def test_only_the_newest_logs_of_what_is_gone_are_kept(tmp_path, monkeypatch):
