@@ -46,7 +46,8 @@ class Launch:
         self._cluster, self._pod, self._spec, self._folder = cluster, pod, spec, folder
         self.termination_log = folder / f"{spec['name']}.termination"
         self._mounts = {spec["terminationMessagePath"]: self.termination_log}
-        for mount in spec.get("volumeMounts", []):
+        # A container may tell another of a path in that one's mounts, so a path means the same in the whole pod.
+        for mount in (mount for each in (*pod["spec"]["containers"], spec) for mount in each.get("volumeMounts", [])):
             self._mounts[mount["mountPath"].rstrip("/")] = self._volume(mount["name"]) / mount.get("subPath", "")
         self._env = self._pod_env()
         self.ports = {}

@@ -30,6 +30,9 @@ def children(inference, scale):
     pod = deepcopy({field: value for field, value in predictor.items() if field not in NOT_OF_THE_POD})
     server = pod["containers"][0]
     port = _add_defaults(server)
+    # Further containers get this variable, and neither default resources, a probe, the weights nor credentials.
+    for container in pod["containers"]:
+        container.setdefault("env", []).append({"name": "INFERENCE_SERVICE_NAME", "value": meta["name"]})
 
     selector = {"app": f"isvc.{name}"}
     labels = meta.get("labels", {}) | predictor.get("labels", {}) | {LABEL: meta["name"], "component": "predictor"}

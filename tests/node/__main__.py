@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+from tests.adapters import make_adapter
 from tests.models import make_tiny_llama
 from tests.node import guest, images
 from tests.tools import tool
@@ -19,10 +20,12 @@ def main():
         f"The controller's image has {images.megabytes(controller)} MB, on a base of {images.megabytes(images.BASE)}."
     )
     server = images.with_program("vllm-stand-in", ["tests/node/model_server.py", "tests/checks/server.py"])
+    model = images.once("model", make_tiny_llama)
     env = {
         "NODE_CONTROLLER_IMAGE": controller,
         "NODE_SERVER_IMAGE": server,
-        "NODE_MODEL": str(images.once("model", make_tiny_llama)),
+        "NODE_MODEL": str(model),
+        "NODE_ADAPTER": str(images.once("adapter", lambda out: make_adapter(model, out, base_repo="acme/tiny"))),
         "NODE_ROOT": str(guest.node_files([controller, server])),
     }
     pytest = [sys.executable, "-m", "pytest", "--verbose", "--timeout=2400", "tests/node/story.py", *sys.argv[1:]]

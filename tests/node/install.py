@@ -95,6 +95,8 @@ def installed(folder):
         git = stack.enter_context(git_http(folder, "bot", "token"))
         stack.enter_context(_empty_registry())
         hub.publish("acme/tiny", Path(os.environ["NODE_MODEL"]))
+        for name in ("red", "blue"):
+            hub.publish(f"acme/{name}", Path(os.environ["NODE_ADAPTER"]))
         cluster = stack.enter_context(NodeCluster(folder / "cluster", Path(os.environ["NODE_ROOT"])))
         install, endpoint = Install(folder, cluster, minio), {"name": "HF_ENDPOINT", "value": from_guest(hub.url)}
         job = {"spec": {"template": {"spec": {"containers": [{"name": "pack", "env": [endpoint]}]}}}}

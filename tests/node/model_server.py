@@ -1,11 +1,15 @@
 """Stands in for vLLM on the node, where torch would take too long. It takes vLLM's flags, and stops as vLLM does.
 
+It finds adapters as vLLM's filesystem resolver does, and asks the middleware before each request.
 A submission's id can ask for a fault: `oom`, `crash` or `evicted`.
 """
 
 import argparse
+import asyncio
+import hashlib
 import json
 import os
+import pkgutil
 import signal
 import sys
 import threading
@@ -19,9 +23,10 @@ REPLY_SECONDS = 0.3
 
 class ModelServer(Server):
     def __init__(self, flags):
-        self._port, self.in_flight = flags.port, []
-        reply = f"Hello from {os.uname().nodename}."
-        super().__init__(lambda call: time.sleep(REPLY_SECONDS) or reply, models=(flags.served_model_name,))
+        self._flags, self._port, self.in_flight = flags, flags.port, []
+        self._middleware = flags.middleware and pkgutil.resolve_name(flags.middleware)
+        self._adapters = {}
+        super().__init__(self._reply, models=(flags.served_model_name,))
 
     def server_bind(self):
         self.server_address = ("0.0.0.0", self._port)
@@ -29,13 +34,47 @@ class ModelServer(Server):
         self.server_port = self._port
 
     def answer(self, path, body, headers):
+        if self._middleware and (refusal := asyncio.run(self._refusal(path, body))):
+            return refusal
         if path == "/health":
             return Raw(200, b"")
         self.in_flight.append(path)
         try:
-            return super().answer(path, body and {"n": 1} | body, headers)
+            is_adapted = self._resolve((body or {}).get("model", ""))
+            answer = super().answer(path, body and {"n": 1} | body, headers)
+            for choice in answer.body.get("choices", ()) if is_adapted else ():
+                for entry in filter(None, choice.get("prompt_logprobs", ())):
+                    entry.update({token: {"logprob": self.logprob / 2} for token in entry})
+            return answer
         finally:
             self.in_flight.pop()
+
+    def _reply(self, call):
+        time.sleep(REPLY_SECONDS)
+        return f"Hello from {os.uname().nodename}.{self._adapters.get(call.body['model'], '')}"
+
+    def _resolve(self, name):
+        if (cache := os.environ.get("VLLM_LORA_RESOLVER_CACHE_DIR")) and name not in self.models:
+            config = Path(cache, name, "adapter_config.json")
+            base = config.exists() and json.loads(config.read_bytes())["base_model_name_or_path"]
+            if base == str(self._flags.folder):
+                digest = hashlib.sha256(config.with_name("adapter_model.safetensors").read_bytes()).hexdigest()
+                self._adapters[name] = f" My adapter is {digest}."
+                self.models = (*self.models, name)
+        return name in self._adapters
+
+    async def _refusal(self, path, body):
+        sent = []
+
+        async def receive():
+            return {"type": "http.request", "body": json.dumps(body).encode()}
+
+        async def send(message):
+            sent.append(message)
+
+        guard = self._middleware(lambda *_: asyncio.sleep(0))
+        await guard({"type": "http", "path": path, "headers": []}, receive, send)
+        return sent and Raw(sent[0]["status"], sent[1]["body"])
 
 
 def misbehave(name):
@@ -58,6 +97,7 @@ def main():
     parser.add_argument("--port", type=int, default=8000)
     parser.add_argument("--served-model-name")
     parser.add_argument("--shutdown-timeout", type=int, default=0)
+    parser.add_argument("--middleware")
     flags, _ = parser.parse_known_args()
     files = json.loads((flags.folder / "reconciler-manifest.json").read_bytes())["files"]
     assert all((flags.folder / file["path"]).stat().st_size == file["size"] for file in files)

@@ -55,8 +55,9 @@ class AdapterFolder:
     def add(self, key: str, artifact: Artifact) -> None:
         staged = self.path / _STAGING / key
         try:
-            copy_artifact(artifact, staged)
             with using_store(self.path):
+                staged.mkdir(parents=True, exist_ok=True)
+                copy_artifact(artifact, staged)
                 self._name_base(staged / _CONFIG)
                 (staged / MANIFEST_NAME).unlink()  # the config no longer has the hash that it states
                 # An emptyDir outlives a node's power cut, and no later sync looks into a folder that is there.

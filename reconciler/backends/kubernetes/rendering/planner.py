@@ -45,7 +45,7 @@ class Gpus:
 
 
 class KubernetesPlanner:
-    """Renders a fleet's manifests. That is slow and a pass plans every submission, so each one's last plans are kept."""
+    """Renders a fleet's manifests. That is slow and a pass plans every submission, so the last plans are kept."""
 
     def __init__(self, settings: Settings, overrides: Mapping[str, File]) -> None:
         assert settings.name is not None
