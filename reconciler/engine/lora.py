@@ -1,14 +1,12 @@
 """LoRA adapters in a loaded network, by peft. Only a server with `--enable-lora` imports this module."""
 
 import json
-import warnings
 from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
 import torch
 from peft import LoraConfig, inject_adapter_in_model, set_peft_model_state_dict
-from peft.tuners.lora import LoraLayer
 from safetensors.torch import load_file
 
 from reconciler.engine.model import Adapter
@@ -19,73 +17,65 @@ _REFUSED = ("use_dora", "lora_bias", "alora_invocation_tokens", "layer_replicati
 _PLAIN_INITS = ("gaussian", "eva", "orthogonal", "mica", "lora_ga")
 _SUFFIXES = (".lora_A.weight", ".lora_B.weight", ".lora_embedding_A", ".lora_embedding_B")
 
+Layers = dict[str, torch.nn.Module]
+
 
 class LoraCache:
-    """The `capacity` most recently used adapters, and the one that forward passes use. It is not thread-safe."""
+    """The `capacity` most recently used adapters, and the one that forward passes use. It is not thread-safe.
+
+    Each adapter has peft layers of its own around the base's, and only the active one's are in the network. With all
+    adapters in one layer, as peft keeps them, every load and switch would walk them all.
+    """
 
     def __init__(self, network: Any, max_rank: int, capacity: int) -> None:
         self._network, self._max_rank, self._capacity = network, max_rank, capacity
         kinds = torch.nn.Linear | torch.nn.Embedding
-        self._modules = {name for name, module in network.named_modules() if isinstance(module, kinds)}
-        self._layers: list[LoraLayer] = []
-        self._loaded = OrderedDict[Adapter, None]()
+        self._base: Layers = {name: module for name, module in network.named_modules() if isinstance(module, kinds)}
+        self._loaded = OrderedDict[Adapter, Layers]()
         self._active: Adapter | None = None
 
     def activate(self, adapter: Adapter | None) -> None:
         """Makes forward passes use an adapter, or the base. One that is not in memory is read from its path."""
-        if adapter and adapter in self._loaded:
-            self._loaded.move_to_end(adapter)
-        elif adapter:
-            self._load(adapter)
-        if adapter is not self._active:
-            self._switch(adapter)
+        if adapter is self._active:
+            return
+        self._put(self._base)
+        self._active = None
+        if adapter:
+            self._loaded[adapter] = self._loaded.pop(adapter) if adapter in self._loaded else self._load(adapter)
+            if len(self._loaded) > self._capacity:
+                self._loaded.popitem(last=False)
+            self._put(self._loaded[adapter])
+            self._active = adapter
 
-    def _switch(self, adapter: Adapter | None) -> None:
-        for layer in self._layers:
-            # peft's `set_adapter` walks the weights of every adapter, which takes longer than a forward pass.
-            layer._active_adapter = [adapter.key] if adapter else []
-        self._active = adapter
+    def _put(self, layers: Layers) -> None:
+        for name, layer in layers.items():
+            self._network.set_submodule(name, layer)
 
-    def _load(self, adapter: Adapter) -> None:
+    def _load(self, adapter: Adapter) -> Layers:
         config = _read_config(Path(adapter.path), self._max_rank)
-        tensors = self._matching(load_file(Path(adapter.path) / "adapter_model.safetensors"))
-        # peft warns of every further adapter in one network.
-        with warnings.catch_warnings(action="ignore"):
-            try:
-                if tensors:
-                    self._inject(adapter.key, config, tensors)
-                self._loaded[adapter] = None
-            finally:
-                self._layers = [module for module in self._network.modules() if isinstance(module, LoraLayer)]
-                if adapter not in self._loaded:
-                    self._drop(adapter)
-                elif len(self._loaded) > self._capacity:
-                    self._drop(self._loaded.popitem(last=False)[0])
-                self._switch(None)
+        if not (tensors := self._matching(load_file(Path(adapter.path) / "adapter_model.safetensors"))):
+            return {}
+        targets = sorted(set(map(_module_of, tensors)))
+        weights = {name: each.to(self._network.dtype, copy=True) for name, each in tensors.items()}
+        try:
+            # With `low_cpu_mem_usage` no random weights are made first, and the tensors are taken as they are.
+            inject_adapter_in_model(LoraConfig(**config, target_modules=targets), self._network, low_cpu_mem_usage=True)
+            report: Any = set_peft_model_state_dict(self._network, weights, low_cpu_mem_usage=True)
+            if missing := [name for name in report.missing_keys if ".lora_" in name]:
+                raise ValueError(f"it lacks {missing[0]}")
+            return {name: self._network.get_submodule(name) for name in targets}
+        finally:
+            self._put(self._base)
+            vars(self._network).pop("peft_config", None)
 
     def _matching(self, tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         """The tensors of modules that the network has. Like vLLM, it skips a known kind of module at another path."""
         named = {name.removeprefix("base_model.model."): each for name, each in tensors.items()}
         modules = {name: _module_of(name) for name in named if name.endswith(_SUFFIXES)}
-        kinds = {name.rpartition(".")[2] for name in self._modules}
+        kinds = {name.rpartition(".")[2] for name in self._base}
         if unknown := sorted({each for each in modules.values() if each.rpartition(".")[2] not in kinds}):
             raise ValueError(f"the model has no module such as {unknown[0]}")
-        return {name: named[name] for name, module in modules.items() if module in self._modules}
-
-    def _inject(self, key: str, config: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
-        lora = LoraConfig(**config, target_modules=sorted(set(map(_module_of, tensors))), inference_mode=True)
-        # With `low_cpu_mem_usage` no random weights are made first, and the tensors are taken as they are.
-        inject_adapter_in_model(lora, self._network, key, low_cpu_mem_usage=True)
-        weights = {name: each.to(self._network.dtype, copy=True) for name, each in tensors.items()}
-        report: Any = set_peft_model_state_dict(self._network, weights, key, low_cpu_mem_usage=True)
-        if missing := [name for name in report.missing_keys if key in name.split(".")]:
-            raise ValueError(f"it lacks {missing[0].replace(f'.{key}', '')}")
-
-    def _drop(self, adapter: Adapter) -> None:
-        self._switch(None)
-        for layer in self._layers:
-            layer.delete_adapter(adapter.key)
-        getattr(self._network, "peft_config", {}).pop(adapter.key, None)
+        return {name: named[name] for name, module in modules.items() if module in self._base}
 
 
 def _module_of(tensor: str) -> str:

@@ -3,9 +3,8 @@
 import argparse
 import io
 import json
-import uuid
 from contextlib import redirect_stderr
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,11 +24,10 @@ SAMPLING_FIELDS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty
 
 @dataclass(frozen=True, eq=False)
 class Adapter:
-    """One loading of a LoRA adapter. `key` names it in the network, where a replacement may be beside it."""
+    """One loading of a LoRA adapter. A replacement of the same name and path is not equal to it."""
 
     name: str
     path: str
-    key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
 @dataclass(frozen=True, eq=False)

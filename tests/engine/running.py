@@ -1,5 +1,6 @@
 """The engine as a real process, and as an app inside the test's own."""
 
+import os
 import re
 import socket
 import subprocess
@@ -33,9 +34,9 @@ class Engine:
 
 
 @contextmanager
-def engine_process(folder, *flags):
+def engine_process(folder, *flags, env=None):
     command = [*ENGINE, str(folder), "--host", "127.0.0.1", "--port", "0", *flags]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env and os.environ | env) as process:
         try:
             engine = Engine(process)
             engine.url = "http://" + engine.wait_for_line(r"^Serving \S+ at (\S+)")[1]

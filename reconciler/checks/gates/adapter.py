@@ -26,7 +26,7 @@ IN_A_ROW, _PER_REPLICA = 24, 6
 # A first request takes longer than the submission's own: it waits for the files, and then loads them.
 _LOAD_SECONDS = 60
 _TRIES = 3
-_TOKENS = 128
+_TOKENS, _ANSWERS = 128, 3
 # An effect must be this many times the noise, and at least this many nats for each token.
 NOISE_FACTOR, LEAST_EFFECT = 1.5, 1e-3
 
@@ -115,21 +115,22 @@ def _await_delivery(candidate: Candidate, progress: Callable[[str], None], cance
 
 
 def _measure(candidate: Candidate, cancel: Event) -> tuple[list[Nats], list[Nats]]:
-    """Asks each model once alone and twice at once, since a GPU's sums vary with the batch that they are in."""
+    """Asks the base and the adapter by turns, so that both meet the same traffic, with which a GPU's sums vary."""
     assert candidate.base_model is not None
     base, adapted = list[Nats](), list[Nats]()
     with _connect(candidate, cancel) as load:
         [text] = tokenize(load, candidate.base_model, passages()[:1])
         prompt = text[: max(2, min(_TOKENS, candidate.submission.context - 1))]
-        for together in (1, 2):
-            base += prompt_nats(load, candidate.base_model, [prompt] * together)
-            adapted += prompt_nats(load, candidate.model, [prompt] * together)
+        for _ in range(_ANSWERS):
+            base += prompt_nats(load, candidate.base_model, [prompt])
+            adapted += prompt_nats(load, candidate.model, [prompt])
     return base, adapted
 
 
 def _connect(candidate: Candidate, cancel: Event) -> LoadGenerator:
     timeout = max(candidate.submission.gates.stress.timeout_seconds, _LOAD_SECONDS)
-    return LoadGenerator(candidate.url, concurrency=2, timeout=timeout, cancel=cancel)
+    # One at a time: with LoRA, vLLM's CPU build dies of prompt_logprobs in a batch.
+    return LoadGenerator(candidate.url, concurrency=1, timeout=timeout, cancel=cancel)
 
 
 def _distance(first: Nats, second: Nats) -> float:
