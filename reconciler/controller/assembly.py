@@ -51,7 +51,7 @@ def open_loop(state_dir: StateDirectory, branch: str | None, observer: Observer)
             leadership=election,
             probes=probes,
             ratings=ThreadRatings(arena, signals.wake, observer.warn),
-            traffic=stack.enter_context(closing(ThreadTraffic())),
+            traffic=stack.enter_context(closing(ThreadTraffic(signals.wake))),
         )
         controller.status_writer.listeners += [observer.committed, notifier.committed]
         yield Runner(stack.enter_context(closing(controller)), signals, observer, notifier, check_lock)

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from reconciler.backends.provider import Platform
@@ -19,6 +19,7 @@ from reconciler.core.decide import Decision, decide
 from reconciler.core.gates import Gate
 from reconciler.core.placement import refuse_to_orphan
 from reconciler.core.repair import only_repairs
+from reconciler.core.sleep.idleness import sleepers_of
 from reconciler.core.subjects import live_ids
 from reconciler.core.types.actions import Action, RestartWorkload
 from reconciler.core.types.refs import Ref
@@ -52,6 +53,7 @@ class Controller:
         self._apply_errors = ApplyErrors()
         self._decided: tuple[object, Decision | None] = None, None
         self._probed: tuple[object, Mapping[str, Target]] = None, {}
+        self._sleepers: Set[str] = frozenset()
         self._has_led = False
         self._unrecorded_restarts = Counter[Ref]()
 
@@ -141,7 +143,7 @@ class Controller:
         world = live.with_artifacts(platform.store.list())
         settings, entries = self.repository.settings, self.repository.status.entries
         if (probed := (world.workloads, world.addresses, entries)) != self._probed[0]:
-            self._probed = probed, targets_of(world, entries)
+            self._probed, self._sleepers = (probed, targets_of(world, entries)), sleepers_of(world)
         canaries = {split.canary.step_id for split in world.splits.values() if split and split.canary}
         return replace(
             world,
@@ -149,7 +151,7 @@ class Controller:
             apply_errors=self._apply_errors.standing(self.repository.tip, self.clock()),
             probes=self.probes.follow(self._probed[1], settings.monitor),
             arena=self.ratings.follow(settings, entries),
-            traffic=self.traffic.follow(canaries, platform.gateways),
+            traffic=self.traffic.follow(canaries, platform.gateways, self._sleepers),
         )
 
     def _decide(self, platform: Platform, allow_prune: bool) -> Decision:

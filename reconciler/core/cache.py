@@ -11,7 +11,7 @@ from reconciler.core.rollout.peers import scorer
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.artifact import Manifest
 from reconciler.core.types.conditions import Published, Resolved, Serving, Stopped
-from reconciler.core.types.refs import ArtifactRef, OperationRef
+from reconciler.core.types.refs import ArtifactRef, Awake, OperationRef
 from reconciler.core.types.step import Step
 
 
@@ -56,7 +56,7 @@ def _shared(snapshot: Snapshot) -> object:
 
 def _is_at_rest(subject: Subject, step: Step) -> bool:
     """Whether the submission is where its file wants it, and the passing of time will change nothing."""
-    if step.actions or step.claims or step.wait or any(isinstance(ref, OperationRef) for ref in step.needs):
+    if step.actions or step.claims or step.wait or any(isinstance(ref, OperationRef | Awake) for ref in step.needs):
         return False
     incident, published = subject.state.incident, step.get(Published)
     if (incident and incident.open) or (published and published.error) or subject.state.held_artifacts:
@@ -66,5 +66,5 @@ def _is_at_rest(subject: Subject, step: Step) -> bool:
 
 def _cached(snapshot: Snapshot, subject: Subject, step: Step) -> CachedStep:
     keys = {ref.key for ref in step.needs if isinstance(ref, ArtifactRef)}
-    keys.update(resolved.artifact for resolved in step.all(Resolved))
+    keys.update(key for each in step.all(Resolved) for key in (each.artifact, each.base_artifact) if key)
     return CachedStep(subject, tuple((key, snapshot.world.artifacts.get(key)) for key in keys), step)

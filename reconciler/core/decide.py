@@ -1,17 +1,20 @@
 """The policy of one pass: from what git asks for and what is live, to actions and new records."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from reconciler.core.arena.retirement import as_retired
 from reconciler.core.arena.tracking import arena_states, depends_on_time
-from reconciler.core.budget.admission import Budget, admit
+from reconciler.core.budget.admission import Budget, admit, end_standbys
 from reconciler.core.cache import StepCache
 from reconciler.core.gates import Gate
 from reconciler.core.pruning import prune
 from reconciler.core.rollout.lifecycle import step_submission
 from reconciler.core.routing.lifecycle import step_routes
+from reconciler.core.sharing.merging import merge_actions
+from reconciler.core.sleep.resting import rest_idle
+from reconciler.core.sleep.waking import being_replaced, needed_awake, step_sleepers
 from reconciler.core.snapshot import Snapshot
 from reconciler.core.status.projection import changed_status
 from reconciler.core.subjects import held_by_prune_guard, in_queue_order, live_ids, subjects_of
@@ -20,7 +23,7 @@ from reconciler.core.types.desired import Desired
 from reconciler.core.types.plans import Planner
 from reconciler.core.types.routes import RouteRecord
 from reconciler.core.types.state import StoredStatus
-from reconciler.core.types.step import Step, Wait
+from reconciler.core.types.step import Wait
 from reconciler.core.types.world import World
 from reconciler.spec.route import route_id
 
@@ -78,7 +81,16 @@ def decide(
     # Step each submission that is not at rest, and admit what it asks for to the budget.
     at_rest = cache.still_valid(snapshot, subjects) if cache else {}
     moving = in_queue_order((subject for subject in subjects if subject.id not in at_rest), now)
-    steps = admit(Budget(snapshot, subjects, gpu_budget), moving, partial(step_submission, snapshot, held))
+    budget, step_of = Budget(snapshot, subjects, gpu_budget), partial(step_submission, snapshot, held)
+    steps = admit(budget, moving, step_of)
+
+    # Wake the workloads that are wanted. Then those on standby, and the idle ones, give way to whoever still waits.
+    awake, replaced = needed_awake(steps.values()), being_replaced(moving, steps)
+    budget.keep_awake(awake)
+    sleepers = dict(step_sleepers(snapshot, budget, awake, replaced))
+    steps |= end_standbys(budget, step_of)
+    sleepers |= rest_idle(snapshot, budget, awake)
+    steps |= {f"workload {name}": step for name, step in sleepers.items()}
 
     # Step each route. It goes by what is recorded and live, and so follows its targets by a pass.
     routes = list(step_routes(snapshot, guard_holds=bool(held)))
@@ -87,30 +99,27 @@ def decide(
     # Delete what the fleet owns and no step needs.
     deletions = prune(world, [*steps.values(), *(cached.step for cached in at_rest.values())])
 
+    # Merge what several submissions ask of one job or one workload.
+    actions = (*merge_actions(snapshot, steps.values(), deletions), *deletions)
+
     # Project each step onto the submission's record and state.
     changed = {each.id: new for each in moving if (new := changed_status(snapshot, each, steps[each.id]))}
 
+    waiting = {id: step.wait for id, step in steps.items() if step.wait}
     return Decision(
-        (*_merged_actions(steps.values()), *deletions),
+        actions,
         changed,
-        {id: step.wait for id, step in steps.items() if step.wait},
+        waiting,
         _warnings(snapshot),
         StepCache.of(snapshot, at_rest, ((each, steps[each.id]) for each in moving if each.id not in changed)),
-        timeless=not (moving or deletions or depends_on_time(snapshot) or any(r.step.wait or r.record for r in routes)),
+        timeless=not (moving or actions or waiting or depends_on_time(snapshot) or any(r.record for r in routes)),
         routes={route.name: route.record for route in routes if route.record},
     )
-
-
-def _merged_actions(steps: Iterable[Step]) -> Iterable[Action]:
-    """Submissions with the same weights ask for the same job, which is started once."""
-    first: dict[object, Action] = {}
-    for step in steps:
-        for action in step.actions:
-            first.setdefault((type(action), action.ref), action)
-    return first.values()
 
 
 def _warnings(snapshot: Snapshot) -> tuple[str, ...]:
     damaged = (entry.damage.message for entry in snapshot.entries.values() if entry.damage)
     addresses = (_DAMAGED_ADDRESS.format(id) for id, each in snapshot.world.addresses.items() if not each.promotion)
-    return (*damaged, *addresses, *(failure.message for failure in snapshot.world.unreadable.values()))
+    traffic = snapshot.world.traffic
+    blind = [f"no workload is put to sleep. {traffic.gap}"] if traffic and traffic.gap and traffic.usage else []
+    return (*damaged, *addresses, *blind, *(failure.message for failure in snapshot.world.unreadable.values()))

@@ -10,16 +10,17 @@ from reconciler.core.operations import operate, report, timed
 from reconciler.core.rollout.peers import (
     await_baseline,
     is_on_its_first_restart,
+    is_own_baseline,
     is_restarting,
+    keep_awake,
     ready_peer,
-    serving_revision,
 )
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.artifact import Model
 from reconciler.core.types.conditions import Gating, Measured, Ready, Revision
 from reconciler.core.types.plans import Candidate, CheckPlan, CheckResult
 from reconciler.core.types.refs import OperationRef
-from reconciler.core.types.step import Step, Wait, found
+from reconciler.core.types.step import NOTHING, Step, Wait, found
 from reconciler.spec.submission import Submission
 
 _GATING = Ready(Gating(), "Gating", "Running its gates.")
@@ -74,24 +75,24 @@ class Check(Gate):
         process = workload.run.started, workload.run.ended, workload.run.attempt
         ref = OperationRef("gate", digest(subject.id, self.name, revision.gate_revision, process))
         task, baseline = snapshot.world.operations.get(ref), self.baseline(revision.submission)
-        is_own = baseline == subject.id
+        is_own, is_over = baseline == subject.id, task is not None and task.run.phase == "done"
+        compared = None if is_own and not is_own_baseline(subject, revision) else baseline
+        awake = NOTHING if is_over else keep_awake(snapshot, compared)
+        if awake.ready:
+            return awake
         is_coming_back = is_on_its_first_restart(snapshot, subject.id) if is_own else is_restarting(snapshot, baseline)
-        if is_coming_back and not (task and task.run.phase == "done"):
+        if is_coming_back and not is_over:
             message = f"Waiting until its baseline, {baseline}, runs again."
             return found(Ready(Gating(), "WaitingForBaseline", message), wait=Wait(message, queued=not is_own))
 
         def plan() -> CheckPlan:
-            peer = (
-                serving_revision(snapshot, subject, revision) if is_own else ready_peer(snapshot, baseline, "generate")
-            )
+            server, peer = revision.workload, ready_peer(snapshot, compared, "generate")
             cases = snapshot.desired.evals.get(revision.submission.gates.eval.cases or "")
-            server = revision.workload
             base = server.owner if server.base_artifact else None
-            return CheckPlan(
-                ref, self.name, self.run, Candidate(workload.url, revision.submission, server.model, peer, cases, base)
-            )
+            candidate = Candidate(workload.url, revision.submission, server.model, peer, cases, base)
+            return CheckPlan(ref, self.name, self.run, candidate)
 
-        step = report(subject, _GATING, operate(snapshot, subject, ref, plan, task))
+        step = awake + report(subject, _GATING, operate(snapshot, subject, ref, plan, task))
         if task and isinstance(task.result, dict):
             step += found(Measured(self.name, task.result))
         return step + timed(snapshot, subject, "gate", task if task and task.run.ended is not None else None)

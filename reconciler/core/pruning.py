@@ -3,7 +3,16 @@
 from collections.abc import Iterable
 
 from reconciler.core.types.actions import Delete
-from reconciler.core.types.refs import AddressRef, ArtifactRef, ArtifactsOf, EveryArtifact, Ref, RouteRef, WorkloadRef
+from reconciler.core.types.refs import (
+    AddressRef,
+    ArtifactRef,
+    ArtifactsOf,
+    EveryArtifact,
+    Ref,
+    RouteRef,
+    SleepRef,
+    WorkloadRef,
+)
 from reconciler.core.types.step import Step
 from reconciler.core.types.world import Run, World
 
@@ -21,6 +30,7 @@ def prune(world: World, steps: Iterable[Step]) -> tuple[Delete, ...]:
         *map(Delete, sorted(ref for ref in addresses if ref not in needed)),
         *map(Delete, sorted(ref for ref in operations if ref not in needed)),
         *map(Delete, sorted(ref for ref in workloads if ref not in needed)),
+        *map(Delete, sorted(ref for ref in map(SleepRef, world.sleeps) if ref not in needed)),
         *map(Delete, sorted(_unneeded_artifacts(world, needed))),
     )
 
@@ -31,10 +41,11 @@ def _is_stuck_deleting(run: Run) -> bool:
 
 
 def _unneeded_artifacts(world: World, needed: set[Ref]) -> Iterable[ArtifactRef]:
-    """An artifact also outlasts the jobs and the workloads that use it. An unreadable one is never listed here."""
+    """An artifact also outlasts the jobs, workloads and adapters that use it. An unreadable one is never listed."""
     if EveryArtifact() in needed:
         return
     in_use = {ref.artifact for ref in world.operations} | {workload.artifact for workload in world.workloads.values()}
+    in_use.update(each.base for each in world.artifacts.values() if each and world.is_packed(each.base))
     for key, manifest in world.artifacts.items():
         if key in in_use or (ref := ArtifactRef(key)) in needed:
             continue

@@ -1,4 +1,4 @@
-"""What a pass may still do while git cannot be reached: keep alive what is promoted, and stop a bad canary."""
+"""What a pass may still do while git cannot be reached: keep alive what is promoted, sleep, wake, stop a canary."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -7,15 +7,17 @@ from reconciler.core.types.actions import (
     Action,
     ApplySplit,
     Delete,
+    NoteSleep,
     Promote,
     RestartWorkload,
     StartWorkload,
     UpdateWorkload,
 )
-from reconciler.core.types.refs import Ref, WorkloadRef
+from reconciler.core.types.plans import WorkloadPlan
+from reconciler.core.types.refs import Ref, SleepRef, WorkloadRef
 from reconciler.core.types.routes import Split
 from reconciler.core.types.state import StoredStatus
-from reconciler.core.types.world import World
+from reconciler.core.types.world import Promotion, World
 
 
 def only_repairs(
@@ -32,10 +34,11 @@ def only_repairs(
     """
     promotions = {id: entry.state.promotion for id, entry in entries.items() if entry.state.promotion}
     promotions |= {id: address.promotion for id, address in world.addresses.items() if address.promotion}
-    plans = {promotion.plan.ref: promotion.plan for promotion in promotions.values()}
+    # Of the owners of a shared workload, the one with the most GPUs stands for all.
+    largest = {each.plan.ref: each for each in sorted(promotions.values(), key=lambda each: each.plan.gpus)}
     for action in actions:
         match action:
-            case StartWorkload(plan) | UpdateWorkload(plan) if plan == plans.get(plan.ref):
+            case StartWorkload(plan) | UpdateWorkload(plan) if _is_as_promoted(plan, largest.get(plan.ref)):
                 yield action
             case Promote(promotion) if promotion == promotions.get(promotion.submission.id):
                 yield action
@@ -44,9 +47,17 @@ def only_repairs(
                     yield action
             case Delete(WorkloadRef(name)) if world.workloads[name].role == "profiling":
                 yield action  # a repair waits until it is gone
-            case RestartWorkload(ref) if ref in plans:
-                entry = entries.get(plans[ref].owner)
+            case NoteSleep() | Delete(SleepRef()):
+                yield action
+            case Delete(WorkloadRef(name) as ref) if name in world.sleeps and ref in largest:
+                yield action
+            case RestartWorkload(ref) if ref in largest:
+                entry = entries.get(largest[ref].submission.id)
                 incident = entry.state.incident if entry else None
                 recorded = incident.restarts if incident and incident.workload == ref.name else 0
                 if recorded + unrecorded_restarts.get(ref, 0) < max_restarts:
                     yield action
+
+
+def _is_as_promoted(plan: WorkloadPlan, promotion: Promotion | None) -> bool:
+    return promotion is not None and (plan.gpus <= promotion.plan.gpus if plan.sharing else plan == promotion.plan)

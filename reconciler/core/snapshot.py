@@ -6,12 +6,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from reconciler.core.names import is_shared
+from reconciler.core.sharing.ownership import Ownership, ownership_of
+from reconciler.core.sharing.pools import Pools
+from reconciler.core.sleep.idleness import MIN_IDLE_SECONDS, idle_seconds, may_sleep, sleeps_of
 from reconciler.core.types.artifact import Model
 from reconciler.core.types.claims import Claim, Denial
+from reconciler.core.types.conditions import Revision
 from reconciler.core.types.desired import Desired
-from reconciler.core.types.plans import Planner, WorkloadPlan
+from reconciler.core.types.plans import Capacity, Planner, WorkloadPlan
 from reconciler.core.types.record import Record, Stage
 from reconciler.core.types.routes import RouteRecord, Split
+from reconciler.core.types.sleep import Sleep
 from reconciler.core.types.state import ArenaState, ControllerState, StoredStatus
 from reconciler.core.types.world import Address, Probe, Promotion, Standby, Workload, World
 from reconciler.spec.settings import Settings
@@ -49,15 +55,57 @@ class Snapshot:
             id: promotion
             for id, entry in self.entries.items()
             if (promotion := entry.state.promotion) and self.world.is_packed(promotion.plan.artifact)
+            if self.world.is_packed(promotion.plan.weights)
         }
         return remembered | {id: each.promotion for id, each in self.world.addresses.items() if each.promotion}
 
     @cached_property
-    def workloads_by_owner(self) -> Mapping[str, Mapping[str, Workload]]:
-        owned: defaultdict[str, dict[str, Workload]] = defaultdict(dict)
-        for name, workload in self.world.workloads.items():
-            owned[workload.owner][name] = workload
-        return dict(owned)
+    def promoted_on(self) -> Mapping[str, list[Promotion]]:
+        """By workload, the promotions that it takes traffic for."""
+        found: defaultdict[str, list[Promotion]] = defaultdict(list)
+        for promotion in self.promotions.values():
+            found[promotion.plan.name].append(promotion)
+        return dict(found)
+
+    @cached_property
+    def pools(self) -> Pools:
+        return Pools(self.desired, self.entries, self.promotions)
+
+    @cached_property
+    def shared_workloads(self) -> frozenset[str]:
+        """The names of the shared workloads that exist."""
+        return frozenset(name for name, workload in self.world.workloads.items() if is_shared(workload.owner))
+
+    @cached_property
+    def ownership(self) -> Ownership:
+        return ownership_of(self.world, self.entries, self.promotions, self.shared_workloads, self.now)
+
+    @cached_property
+    def sleeps(self) -> Mapping[str, Sleep]:
+        """The promoted workloads that are asleep or waking."""
+        return sleeps_of(self.world, self.promoted_on, self.settings.loop, self.now)
+
+    @cached_property
+    def idle(self) -> Mapping[str, float]:
+        """The workloads that could go to sleep now, and the seconds for which each has had no request."""
+        counted = self.world.traffic.usage.keys() if self.world.traffic else set()
+        return {
+            name: seconds
+            for name in (counted & self.promoted_on.keys()) - self.sleeps.keys()
+            if may_sleep(promotions := self.promoted_on[name]) and not self.has_open_incident(name)
+            if not any(self.is_paused(each.submission.id) for each in promotions)
+            if (seconds := idle_seconds(self.world, name, promotions) or 0) >= MIN_IDLE_SECONDS
+        }
+
+    def is_paused(self, id: str) -> bool:
+        """Whether a submission's rollout stays where it is until a person acts."""
+        file, entry = self.desired.submissions.get(id), self.entries.get(id)
+        return bool((file and file.suspend) or (entry and entry.has_unreadable_state))
+
+    def has_open_incident(self, workload: str) -> bool:
+        entries = (self.entries.get(each.submission.id) for each in self.promoted_on[workload])
+        incidents = (entry.state.incident for entry in entries if entry)
+        return any(each and each.open and each.workload == workload for each in incidents)
 
     @cached_property
     def reward_model_users(self) -> Mapping[str, list[str]]:
@@ -96,7 +144,7 @@ class Snapshot:
     @cached_property
     def packed_models(self) -> Mapping[tuple[str, str | None], Model]:
         """The models that the store has an artifact of, by repo and commit."""
-        return {(m.model.repo, m.model.commit): m.model for m in self.world.artifacts.values() if m}
+        return {(m.model.repo, m.model.commit): m.model for m in self.world.artifacts.values() if m and not m.base}
 
     @cached_property
     def unnamed_artifacts(self) -> Mapping[str, list[str]]:
@@ -107,6 +155,7 @@ class Snapshot:
             named.update((recorded.key if recorded else None, entry.state.previous_artifact))
         for promotion in self.promotions.values():
             named.update((promotion.plan.artifact, promotion.previous_artifact))
+        named.update(manifest.base for manifest in self.world.artifacts.values() if manifest)
         unnamed: defaultdict[str, list[str]] = defaultdict(list)
         for key, manifest in self.world.artifacts.items():
             if manifest and key not in named:
@@ -127,6 +176,9 @@ class Subject:
     `submission` is None if the file is invalid or gone. A `leaving` submission is being taken down. `probe` is the
     monitor's tally for the promoted workload. `standby` is set while a superseded revision is warm and within its time.
     `denials` are the claims that the budget has turned down in this pass.
+
+    `workloads` are its alone, also a shared one that has no other owner. It owns those in `shared` with others. `pool`
+    has the capacities that take traffic in its promoted workload's pool. That workload may be `asleep`, or waking.
     """
 
     id: str
@@ -141,6 +193,9 @@ class Subject:
     arena: ArenaState | None
     leaving: bool
     standby: Standby | None = None
+    shared: Mapping[str, Workload] = field(default_factory=dict)
+    pool: frozenset[Capacity] = frozenset()
+    asleep: bool = False
     denials: Mapping[Claim, Denial] = field(default_factory=dict)
 
     @property
@@ -158,6 +213,18 @@ class Subject:
 
     def is_promoted(self, plan: WorkloadPlan) -> bool:
         return self.promotion is not None and self.promotion.plan.name == plan.name
+
+    def has_promoted_weights(self, revision: Revision) -> bool:
+        """Whether the revision is the promoted one but for sampling, gates and bounds.
+
+        A workload of its own tells that by its name. A shared one's name covers neither an adapter nor `redeploy`.
+        """
+        old = self.promotion
+        return old is not None and (old.plan.name, old.plan.artifact, old.submission.redeploy) == (
+            revision.workload.name,
+            revision.artifact,
+            revision.submission.redeploy,
+        )
 
     def was_in(self, stage: Stage | None) -> bool:
         """Whether its record says that it is pending at this stage."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 
+from reconciler.core.names import is_shared
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.state import ArenaState, StoredStatus
 from reconciler.core.types.world import Promotion, Standby, World
@@ -18,7 +19,8 @@ def live_ids(world: World, entries: Mapping[str, StoredStatus]) -> set[str]:
         if entry.record.status in ("pending", "deployed", "inactive")
         or (entry.record.artifact or entry.state.promotion or entry.damage)
     }
-    return recorded | world.addresses.keys() | {workload.owner for workload in world.workloads.values()}
+    owners = {workload.owner for workload in world.workloads.values() if not is_shared(workload.owner)}
+    return recorded | world.addresses.keys() | owners
 
 
 def held_by_prune_guard(snapshot: Snapshot, live: set[str]) -> set[str]:
@@ -38,6 +40,7 @@ def subjects_of(snapshot: Snapshot, live: set[str], held: set[str], arena: Mappi
     subjects = []
     for id in desired.submissions.keys() | desired.broken.keys() | snapshot.entries.keys() | live:
         promotion = snapshot.promotions.get(id)
+        sharing = promotion.plan.sharing if promotion else None
         subject = Subject(
             id,
             desired.submissions.get(id),
@@ -46,11 +49,14 @@ def subjects_of(snapshot: Snapshot, live: set[str], held: set[str], arena: Mappi
             snapshot.entries.get(id),
             promotion,
             world.addresses.get(id),
-            snapshot.workloads_by_owner.get(id, {}),
+            snapshot.ownership.alone.get(id, {}),
             world.probes.get(promotion.plan.name) if promotion else None,
             arena.get(id),
             _is_leaving(snapshot, id, held),
             _standby(snapshot, promotion) if promotion and promotion.standby else None,
+            snapshot.ownership.with_others.get(id, {}),
+            snapshot.pools.promoted[sharing.pool] if sharing else frozenset(),
+            promotion is not None and promotion.plan.name in snapshot.sleeps,
         )
         subjects.append(subject)
     return subjects
@@ -78,7 +84,8 @@ def _standby(snapshot: Snapshot, promotion: Promotion) -> Standby | None:
         return None
     workload = snapshot.world.workloads.get(name := standby.promotion.plan.name)
     is_in_the_way = file is not None and file.serving.rollout == "replace" and name != promotion.plan.name
-    return standby if workload and workload.run.phase == "done" and not is_in_the_way else None
+    is_warm = workload is not None and workload.run.phase == "done" and name not in snapshot.sleeps
+    return standby if is_warm and not is_in_the_way else None
 
 
 def _queued_at(subject: Subject, now: float) -> float:

@@ -11,6 +11,7 @@ from reconciler.core.types.actions import (
     Action,
     ApplySplit,
     Delete,
+    NoteSleep,
     Promote,
     RestartWorkload,
     StartOperation,
@@ -81,6 +82,8 @@ class IdealWorld:
                 self._apply_split(split)
             case RestartWorkload(ref) | Delete(ref):
                 self._delete(ref)
+            case NoteSleep():
+                pass
             case _:
                 assert_never(action)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from reconciler.core.digests import artifact_key
 from reconciler.core.gates import Check
+from reconciler.core.names import is_shared
 from reconciler.core.types.refs import OperationRef
 from reconciler.faults import Failure
 
@@ -31,6 +32,7 @@ class Pass:
     arena: object
     gates: tuple
     routes_before: dict
+    traffic: object = None
 
     def subjects(self, *methods):
         return {arguments[0] for method, arguments in self.writes if method in methods}
@@ -63,6 +65,7 @@ class Checker:
         self._the_queue_for_gpus_is_served_in_order(p)
         self._every_wait_ends_or_is_blocked(p)
         self._a_route_keeps_targets_that_passed_their_gates(p)
+        self._only_what_is_idle_sleeps(p)
 
     def _traffic_only_after_the_gate(self, p):
         self._passed |= {
@@ -70,13 +73,17 @@ class Checker:
         }
         names = {service.url: name for name, service in p.before.workloads.items()}
         for plan in p.gated:
-            self._gates[plan.ref] = _gated(plan.gate, names[plan.candidate.url], plan.candidate.submission)
+            asked = plan.candidate
+            self._gates[plan.ref] = _gated(plan.gate, names[asked.url], asked.model, asked.submission)
         for promotion in p.promoted(p.after).values():
-            for gate in (gate for gate in p.gates if isinstance(gate, Check) and gate.applies(promotion.submission)):
-                passed = _gated(gate.name, promotion.plan.name, promotion.submission) in self._passed
-                assert passed, "promoted with no gate"
+            submission, plan = promotion.submission, promotion.plan
+            for gate in p.gates:
+                if isinstance(gate, Check) and gate.applies_to(submission, plan.pin.model):
+                    assert _gated(gate.name, plan.name, plan.model, submission) in self._passed, "promoted with no gate"
         for promotion in (arguments[0] for method, arguments in p.writes if method == "promote"):
-            assert p.before.workloads[promotion.plan.name].run.phase == "done", "promoted a service that is not ready"
+            if not _is_asleep(p, promotion):
+                service = p.before.workloads[promotion.plan.name]
+                assert service.run.phase == "done", "promoted a service that is not ready"
             if (old := p.promoted(p.before).get(promotion.submission.id)) and old.plan.pin.belongs_to(
                 promotion.submission
             ):
@@ -85,7 +92,9 @@ class Checker:
             submission = p.fleet.submissions.get(id)
             if id in p.fleet.broken or (submission and submission.state == "active" and not p.retired(submission)):
                 assert id not in p.subjects("withdraw"), "withdrew a submission that is wanted"
-                assert promotion.plan.artifact not in p.subjects("delete"), "deleted the promoted artifact"
+                assert not {promotion.plan.artifact, promotion.plan.weights} & p.subjects("delete"), (
+                    "deleted the promoted artifact"
+                )
             if (reward := promotion.submission.reward_model) in p.promoted(p.before):
                 assert reward not in p.subjects("withdraw"), "withdrew a reward model that is in use"
             service = p.before.workloads.get(promotion.plan.name)
@@ -95,9 +104,10 @@ class Checker:
                 and not (submission and submission.serving.rollout == "replace")
             ):
                 sick = promotion.plan.name in p.probes and p.probes[promotion.plan.name].failures
-                assert sick or promotion.plan.name not in p.subjects("delete_workload"), (
-                    "deleted the service that takes traffic"
-                )
+                dead = promotion.plan.sharing and service.run.phase != "done"
+                assert (
+                    sick or dead or _is_asleep(p, promotion) or promotion.plan.name not in p.subjects("delete_workload")
+                ), "deleted the service that takes traffic"
 
     def _a_failed_read_prunes_nothing(self, p):
         if p.read_failed or p.fleet.settings is None:
@@ -132,7 +142,9 @@ class Checker:
         assert p.subjects("withdraw") <= p.before.addresses.keys()
 
     def _mass_deletion_waits(self, p):
-        live = p.before.addresses.keys() | {service.owner for service in p.before.workloads.values()}
+        live = p.before.addresses.keys() | {
+            each.owner for each in p.before.workloads.values() if not is_shared(each.owner)
+        }
         live |= {
             id for id, e in p.entries_before.items() if e.record.status in ("pending", "inactive") or e.record.artifact
         }
@@ -154,6 +166,7 @@ class Checker:
         staying -= {promotion.superseded for promotion in p.promoted(p.before).values()}
         staying -= _on_standby(p).keys()
         staying = {name for name in staying if p.after.workloads[name].role == "serving"}
+        staying = {name for name in staying if not is_shared(p.after.workloads[name].owner)}
         staying -= {
             name
             for name in staying
@@ -174,7 +187,8 @@ class Checker:
                 assert not p.artifacts_before.get(plan.ref.key), "packed what is already stored"
                 pins = [entry.state.pin for entry in p.entries_before.values() if entry.state.pin]
                 pins += [promotion.plan.pin for promotion in p.promoted(p.before).values()]
-                assert any(pin.model.commit in str(plan.manifest) for pin in pins), "worked on a pin before its commit"
+                commits = {model.commit for pin in pins for model in (pin.model, pin.model.whole)}
+                assert any(commit in str(plan.manifest) for commit in commits), "worked on a pin before its commit"
             elif method == "start_workload" and plan.name in p.before.workloads:
                 assert p.before.workloads[plan.name].run.phase == "failed", "restarted a service that runs"
         if p.decision and p.decision.converged and not _any_suspended(p.fleet) and not _frozen(p.entries):
@@ -184,16 +198,16 @@ class Checker:
             }
             # A try that waits for GPUs keeps the last one's count, and what that had stored.
             queued = {
-                artifact_key(e.state.pin.model, e.record.quantization, p.fleet.settings)
+                key
                 for e in p.entries.values()
                 if (e.record.stage, e.record.reason) == ("pack", "OverGpuBudget")
+                for key in _keys(p, e)
             }
             tried = {ref for ref, job in p.after.jobs.items() if ref.key in queued and job.run.phase == "failed"}
             assert p.after.jobs.keys() <= {OperationRef("publish", key) for key in failing} | tried, "leaked a job"
             assert not p.tasks
             if len(promotions) == len(p.after.addresses):
-                remembered = [e.state.promotion for e in p.entries.values() if e.state.promotion]
-                kept = {x.plan.name for x in (*promotions, *remembered)}
+                kept = {x.plan.name for x in (*promotions, *_remembered(p.entries))}
                 kept |= {e.record.standby.name for e in p.entries.values() if e.record.standby}
                 assert p.after.workloads.keys() <= kept, "leaked a service"
             named = {key for x in promotions for key in (x.plan.artifact, x.previous_artifact)}
@@ -203,16 +217,24 @@ class Checker:
                     named |= {entry.record.artifact and entry.record.artifact.key, entry.state.previous_artifact}
                     named |= set(entry.state.held_artifacts)
             named |= {key for key, found in p.artifacts.items() if isinstance(found, Failure)}
+            named |= {getattr(p.artifacts.get(key), "base", None) for key in named}
+            named |= {key for e in p.entries.values() if e.record.status != "torndown" for key in _keys(p, e)[1:]}
+            assert p.after.sleeps.keys() <= {x.plan.name for x in (*promotions, *_remembered(p.entries))}, (
+                "leaked a note"
+            )
             assert p.artifacts.keys() <= named | queued, "leaked an artifact"
 
     def _a_converged_fleet_is_not_written_to(self, p):
         # With votes, or an age to reach, the time of a reading is news too.
         news = p.arena if p.fleet.settings.arena.retire.is_on or (p.arena and p.arena.standings) else None
         state = (p.fleet, p.entries_before, p.before, p.artifacts_before, p.released, p.probes, news, p.routes_before)
+        usage = p.traffic.usage if p.traffic else {}
+        state += ({name for name, each in usage.items() if each.waiting},)
         if state == self._quiet:
             assert not p.writes, "wrote to a converged fleet"
         # By the passing of time alone a failed push is tried again, an unhealthy service recovers, and a standby ends.
         unfinished = p.after.jobs or any(e.record.unhealthy or e.record.standby for e in p.entries.values())
+        unfinished = unfinished or usage.keys() & p.after.workloads.keys()  # and what is idle goes to sleep
         self._quiet = state if p.decision and p.decision.converged and not unfinished else None
 
     def _gpus_stay_within_the_budget(self, p):
@@ -230,7 +252,13 @@ class Checker:
         for plan in (arguments[0] for method, arguments in p.writes if method == "start_workload"):
             id = plan.owner
             had_none = id not in p.before.addresses and plan.name not in p.before.workloads
-            if p.decision and had_none and (since := waited_since(id)) and not p.entries[id].state.promotion:
+            if (
+                p.decision
+                and had_none
+                and not plan.sharing
+                and (since := waited_since(id))
+                and not p.entries[id].state.promotion
+            ):
                 waiting = (id for id, entry in p.entries.items() if entry.record.reason == "WaitingForGpus")
                 assert all((waited_since(other) or since) >= since for other in waiting), "jumped the queue"
 
@@ -244,9 +272,13 @@ class Checker:
             assert _has_a_clock(p, id), f"{id} waits for nothing that will end: {waits[id]}"
         if any(wait.queued for wait in waits.values()):
             going = (thing for thing in (*p.before.jobs.values(), *p.before.workloads.values()) if thing.run.is_live)
-            assert any(not wait.queued for wait in waits.values()) or any(going), f"queued behind nobody: {waits}"
+            ahead = any(not wait.queued for wait in p.decision.waiting.values()) or any(going)
+            assert ahead, f"queued behind nobody: {waits}"
         if any(p.entries[id].record.reason == "WaitingForRolloutSlot" for id in waits):
-            stopping = {each.owner for each in p.before.workloads.values() if each.run.is_live and not each.run.blocked}
+            live = {
+                name: each for name, each in p.before.workloads.items() if each.run.is_live and not each.run.blocked
+            }
+            stopping = {name if is_shared(each.owner) else each.owner for name, each in live.items()}
             holders = {id for id, wait in waits.items() if not wait.blocked and _has_a_candidate(p, id)} | stopping
             assert len(holders) >= p.fleet.settings.loop.max_rollouts, "a blocked wait holds a rollout slot"
 
@@ -265,6 +297,46 @@ class Checker:
             if old and new.name not in p.fleet.routes:
                 assert new.stable == old.stable, "moved a route for an invalid file"
 
+    def _only_what_is_idle_sleeps(self, p):
+        """A workload that answers is let go only on counters that show no request, and with a note for the gateways."""
+        owners = [x for x in p.promoted(p.before).values() if x.submission.id not in p.subjects("withdraw")]
+        replacing = {id for id, each in p.fleet.submissions.items() if each.serving.rollout == "replace"}
+        for name in p.subjects("delete_workload") & p.before.sleeps.keys():
+            served = [x.submission for x in owners if x.plan.name == name and x.submission.id not in replacing]
+            sick = name in p.probes and p.probes[name].failures
+            if served and p.before.workloads[name].run.phase == "done" and not sick:
+                usage = p.traffic.usage[name]
+                assert all(each.serving.may_sleep for each in served), "put to sleep what must run"
+                assert not (p.traffic.gap or usage.open or usage.waiting), "put to sleep with no evidence"
+
+
+def _remembered(entries):
+    return [entry.state.promotion for entry in entries.values() if entry.state.promotion]
+
+
+def _is_asleep(p, promotion):
+    """Whether it passed its gates earlier, and its workload has a note or may sleep and is gone."""
+    name, id = promotion.plan.name, promotion.submission.id
+    old = p.promoted(p.before).get(id) or (id in p.entries_before and p.entries_before[id].state.promotion)
+    is_gone = name not in p.before.workloads or p.before.workloads[name].run.phase == "stopping"
+    is_down = name in p.before.sleeps or (is_gone and promotion.submission.serving.may_sleep)
+    return bool(old) and old.gate_revision == promotion.gate_revision and is_down
+
+
+def _keys(p, entry):
+    """The artifact that its pin leads to, and an adapter's base."""
+    pin, quantization = entry.state.pin, entry.record.quantization
+    models = filter(None, (pin.model, pin.model.base)) if pin and quantization else ()
+    return [artifact_key(model, quantization, p.fleet.settings) for model in models]
+
+
+def workloads_of(live, entry):
+    """Its own, and the shared ones that it is promoted on, joining or leaving."""
+    id = entry.record.submission_id
+    promotion = (id in live.addresses and live.addresses[id].promotion) or entry.state.promotion
+    shared = {*entry.state.shared_workloads, *((promotion.plan.name, promotion.superseded) if promotion else ())}
+    return {name: each for name, each in live.workloads.items() if each.owner == id or name in shared}
+
 
 def _on_standby(p):
     promotions = (
@@ -277,10 +349,9 @@ def _on_standby(p):
 
 def _has_a_clock(p, id):
     """Whether it has something that runs towards a deadline, backs off, drains or is stopping."""
-    entry, workloads = p.entries[id], [each for each in p.before.workloads.values() if each.owner == id]
-    pin, quantization = entry.state.pin, entry.record.quantization
-    key = artifact_key(pin.model, quantization, p.fleet.settings) if pin and quantization else None
-    operations = [each for ref, each in (p.tasks | p.before.jobs).items() if each.owner == id or ref.key == key]
+    entry = p.entries[id]
+    workloads, keys = workloads_of(p.before, entry).values(), _keys(p, entry)
+    operations = [each for ref, each in (p.tasks | p.before.jobs).items() if each.owner == id or ref.key in keys]
     if any(each.run.phase != "done" and not each.run.blocked for each in (*workloads, *operations)):
         return True
     promotion = p.promoted(p.before).get(id) or entry.state.promotion
@@ -291,7 +362,7 @@ def _has_a_clock(p, id):
 
 def _has_a_candidate(p, id):
     promotion = p.promoted(p.before).get(id) or p.entries[id].state.promotion
-    names = {name for name, each in p.before.workloads.items() if each.owner == id}
+    names = workloads_of(p.before, p.entries[id]).keys()
     return bool(names - {promotion and promotion.plan.name}) or any(task.owner == id for task in p.tasks.values())
 
 
@@ -307,8 +378,8 @@ def _any_suspended(fleet):
     return fleet.settings.suspend or any(submission.suspend for submission in fleet.submissions.values())
 
 
-def _gated(gate, service, submission):
-    return gate, service, submission.generation_params, submission.formatter, submission.gates
+def _gated(gate, service, model, submission):
+    return gate, service, model, submission.id, submission.generation_params, submission.formatter, submission.gates
 
 
 def _gpus(live):

@@ -1,6 +1,7 @@
 """A backend, a store and tasks in memory, on a clock that only the test moves."""
 
 import hashlib
+import re
 from dataclasses import asdict, replace
 from threading import Event
 
@@ -14,6 +15,7 @@ from reconciler.core.types.artifact import ArtifactFile, Manifest, Model
 from reconciler.core.types.measures import Latency, Profile, Safety
 from reconciler.core.types.plans import ResolvePlan
 from reconciler.core.types.routes import Counts, StepCounts, Traffic
+from reconciler.core.types.sleep import Usage
 from reconciler.core.types.world import Address, Operation, Probe, Reading, Run, Workload
 from reconciler.faults import Failure
 from reconciler.stored.v1.jobs import decode_report
@@ -61,6 +63,7 @@ class MemoryBackend:
     def __init__(self, store, clock):
         self.planner = LocalPlanner("test", store.uri)
         self.jobs, self.workloads, self.addresses, self.splits = {}, {}, {}, {}
+        self.sleeps = {}
         self.job_fate = self.workload_fate = lambda plan: None
         self.report = lambda plan: {"result": RESULTS.get(plan.manifest["args"][0])}
         self._store, self._clock, self._plans = store, clock, {}
@@ -76,6 +79,8 @@ class MemoryBackend:
                 _, repo, *flags = self._plans[key].manifest["args"]
                 commit, quantization = (flag.partition("=")[2] for flag in flags[:2])
                 packed = manifest_of(Model(repo, commit, "LlamaForCausalLM", 8_030_000_000), quantization)
+                base = next((flag.partition("=")[2] for flag in flags if flag.startswith("--adapter-of=")), None)
+                packed = replace(packed, base=base)
                 self._store.artifacts[key.artifact] = packed if run.phase == "done" else None
         for name, service in list(self.workloads.items()):
             if service.run.phase == "running":
@@ -93,7 +98,7 @@ class MemoryBackend:
         )
 
     def observe(self):
-        return Live(dict(self.jobs), dict(self.workloads), dict(self.addresses), dict(self.splits))
+        return Live(dict(self.jobs), dict(self.workloads), dict(self.addresses), dict(self.splits), dict(self.sleeps))
 
     def start_job(self, plan, owner, attempt):
         self._plans[plan.ref], run = plan, Run("running", self._clock(), attempt=attempt)
@@ -128,6 +133,12 @@ class MemoryBackend:
     def delete_split(self, name):
         self.splits.pop(name, None)
 
+    def note_sleep(self, sleep):
+        self.sleeps[sleep.workload] = sleep
+
+    def delete_sleep(self, workload):
+        self.sleeps.pop(workload, None)
+
     def close(self):
         pass
 
@@ -146,6 +157,7 @@ class MemoryTasks:
     """`branches` holds where each repo's branches are. `resolve_fate` and `gate_fate` say how a plan's run ends.
 
     The stress gate fails if its p50 limit is below STRESS's. A gate that sends no requests is really run.
+    A repo such as acme/lora-x8 is an adapter of that rank, by default for acme/tiny.
     """
 
     def __init__(self, clock):
@@ -170,11 +182,19 @@ class MemoryTasks:
     def drop(self, ref):
         self._tasks.pop(ref, None)
 
+    def _model(self, repo, revision):
+        commit = commit_of(self.branches.get(repo, "first") + (revision or ""))
+        return Model(repo, commit, "LlamaForCausalLM", 8_030_000_000)
+
     def _work(self, plan):
         if isinstance(plan, ResolvePlan):
-            commit = commit_of(self.branches.get(plan.repo, "first") + (plan.revision or ""))
-            fate = self.resolve_fate(plan)
-            return None if fate else Model(plan.repo, commit, "LlamaForCausalLM", 8_030_000_000), fate
+            model, fate = self._model(plan.repo, plan.revision), self.resolve_fate(plan)
+            if adapter := re.fullmatch(r"acme/lora\D*(\d+)", plan.repo):
+                base = self._model(plan.base_repo or "acme/tiny", plan.base_revision)
+                model = replace(model, rank=int(adapter[1]), base=base)
+            return None if fate else model, fate
+        if plan.gate == "adapter":
+            return None, self.gate_fate(plan)
         if plan.gate == "stress":
             too_slow = (plan.candidate.submission.gates.stress.max_p50_seconds or 1) < STRESS["percentiles"]["50"]
             return STRESS, self.gate_fate(plan) or (TOO_SLOW if too_slow else None)
@@ -221,11 +241,15 @@ class MemoryRatings:
 
 
 class MemoryTraffic:
-    """Each tick, a route with a canary gets `requests`. A `faulty` target fails one in five of its share."""
+    """Each tick, a route with a canary gets `requests`. A `faulty` target fails one in five of its share.
+
+    The submissions in `called` have a client. It is held while their workload has a note, and answered otherwise.
+    """
 
     def __init__(self, backend, clock):
         self.requests, self.faulty, self.gap = 1000, set(), None
         self._backend, self._clock, self._steps = backend, clock, {}
+        self.called, self._last, self._began, self.seen = set(), {}, clock(), None
 
     def tick(self):
         def more(counts, blend, percent):
@@ -242,6 +266,15 @@ class MemoryTraffic:
                 )
                 self._steps[canary.step_id] = StepCounts(canary.percent, *sides)
 
-    def follow(self, steps, discover):
+    def follow(self, steps, discover, sleepers=frozenset()):
         counts = {step: self._steps[step] for step in steps if step in self._steps}
-        return Traffic(self._clock(), counts, self.gap) if steps else None
+        promotions = (address.promotion for id, address in self._backend.addresses.items() if id in self.called)
+        called = {promotion.plan.name for promotion in promotions if promotion}
+        self._last |= dict.fromkeys(called, self._clock())
+        held = called & self._backend.sleeps.keys()
+        usage = {
+            name: Usage(self._last.get(name, self._began), int(name in called - held), int(name in held))
+            for name in sleepers
+        }
+        self.seen = Traffic(self._clock(), counts, self.gap, usage) if steps or sleepers else None
+        return self.seen

@@ -28,7 +28,7 @@ from tests.controller.memory import (
 
 READS = {"observe", "list", "fetch"}
 WRITES = {"start_job", "delete_job", "start_workload", "update_workload", "delete_workload", "promote", "withdraw"}
-WRITES |= {"apply_split", "delete_split", "delete", "record"}
+WRITES |= {"apply_split", "delete_split", "note_sleep", "delete_sleep", "delete", "record"}
 
 
 class Killed(BaseException):
@@ -210,6 +210,7 @@ class Rig:
                 arena=self.ratings.seen,
                 gates=self.controller.gates,
                 routes_before=self._routes,
+                traffic=self.controller.world.traffic,
             )
         )
 

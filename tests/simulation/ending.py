@@ -1,5 +1,8 @@
 """Where a fleet must end once faults stop, worked out from its files and not by the policy under test."""
 
+from collections import defaultdict
+
+from reconciler.core.names import is_shared
 from tests.controller.memory import HANGS
 from tests.simulation.world import DOOMED, SETTINGS
 
@@ -35,6 +38,7 @@ def converge(sim):
         sim.edit(struck, redeploy=99)
         settle(sim)
         _check(sim)
+    _check_waking(sim)
     writes = sim.counts.total()
     sim.restart()
     assert _has_ended(sim, sim.step(seconds=86_400)), "a restart unsettled a converged fleet"
@@ -58,11 +62,51 @@ def settle(sim, allow_prune=False):
         if (
             _has_ended(sim, decision)
             and not on_standby
+            and not _about_to_sleep(sim)
             and not any(entry.record.unhealthy for entry in _answering(sim))
         ):
             return
         idle = 0 if decision.actions or decision.entries or decision.routes else idle + 1
     raise AssertionError(f"never converged: {decision}")
+
+
+def _about_to_sleep(sim):
+    """The workloads that answer, though all their owners let them sleep and nobody calls."""
+    entries, owners = sim.remote.status.entries, defaultdict(list)
+    for id, address in sim.backend.addresses.items():
+        owners[address.promotion.plan.name].append((id, address.promotion.submission))
+    return [
+        name
+        for name, service in sim.backend.workloads.items()
+        if service.run.phase == "done" and owners[name]
+        if all(each.serving.may_sleep and id not in sim.traffic.called for id, each in owners[name])
+        if not any(id in entries and entries[id].record.reason == "Suspended" for id, _ in owners[name])
+    ]
+
+
+def _check_waking(sim):
+    """A request wakes its own workload and no other, with no gate and no commit, or is told that there is no room."""
+    records = sim.remote.status.records
+    asleep = {
+        id: each.promotion.plan
+        for id, each in sim.live.addresses.items()
+        if each.promotion.plan.name in sim.live.sleeps
+    }
+    if not asleep or any(record.status == "pending" for record in records.values()):
+        return
+    if not all(records[id].serving.url for id in asleep):
+        return  # a record that was lost while it slept learns its server's URL by a commit
+    id, running, before = min(asleep), set(sim.live.workloads), (sim.gates, sim.counts["record"])
+    sim.traffic.called, name = {id}, asleep[id].name
+    settle(sim)
+    if note := sim.live.sleeps.get(name):
+        most = max(plan.gpus for plan in asleep.values() if plan.name == name)
+        assert note.state == "no room" and _reserved(sim) + most > sim.gpu_budget, f"not woken: {note}"
+    else:
+        assert sim.live.workloads.keys() == running | {name}, "woke another"
+    sim.traffic.called = set()
+    settle(sim)
+    assert (sim.gates, sim.counts["record"]) == before, "sleeping or waking took a gate or a commit"
 
 
 def _has_ended(sim, decision):
@@ -91,8 +135,9 @@ def _check(sim):
     struck = []
     for id, entry in sorted(entries.items()):
         record, submission = entry.record, fleet.submissions.get(id)
-        services = {name for name, service in live.workloads.items() if service.owner == id}
         promotion = live.addresses[id].promotion if id in live.addresses else None
+        own = promotion.plan.name if promotion else None
+        services = {name for name, service in live.workloads.items() if service.owner == id or name == own}
         retired = entry.state.arena and entry.state.arena.retired
         if id in fleet.broken:
             assert (record.status, record.stage) == ("failed", "validate"), f"an invalid file passed: {record}"
@@ -121,6 +166,8 @@ def _check(sim):
             assert record.reason == "OverGpuBudget", f"left pending: {record}"
             need = (submission.serving.gpu_count or 1) * submission.serving.max_replicas
             assert _reserved(sim) + need > sim.gpu_budget, f"refused GPUs that are free: {record}"
+        elif record.reason == "NoRoomToWake":
+            assert sim.gpu_budget is not None, f"no room without a budget: {record}"
         elif (record.stage, record.reason) != _doom(submission):
             late = record.reason == "DeadlineExceeded" and "time" in sim.harmed
             # A stale listing may show a finished artifact as unfinished for so long that it is collected.
@@ -131,6 +178,7 @@ def _check(sim):
         if promotion:
             _check_promoted(sim, record, promotion, services)
     _check_routes(sim)
+    _check_sharing(sim)
     return struck
 
 
@@ -155,9 +203,36 @@ def _check_routes(sim):
             assert split.canary is None, f"a canary that failed has traffic: {record}"
 
 
+def _check_sharing(sim):
+    """Deployed submissions with equal weights and GPUs that share are on one workload, with their highest bounds."""
+    records, pools, bounds = sim.remote.status.records, defaultdict(set), defaultdict(list)
+    for id, address in sim.live.addresses.items():
+        file, plan = address.promotion.submission, address.promotion.plan
+        bounds[plan.name].append((file.serving.replicas or 1, file.serving.max_replicas))
+        if (file.serving.share or plan.base_artifact) and records[id].reason == "Deployed":
+            pools[plan.weights, file.task, file.serving.gpu_count or 1, bool(plan.base_artifact)].add(plan.name)
+    assert all(len(names) == 1 for names in pools.values()), f"equal submissions are apart: {pools}"
+    for name, service in sim.live.workloads.items():
+        if is_shared(service.owner):
+            assert service.live["replicas"] == tuple(map(max, zip(*bounds[name], strict=True))), "wrong bounds"
+
+
 def _check_promoted(sim, record, promotion, services):
+    for key in (promotion.plan.artifact, promotion.plan.weights):
+        assert sim.store.artifacts.get(key), f"the promoted weights are gone: {record}"
+    if promotion.plan.name in sim.live.sleeps:
+        assert promotion.submission.serving.may_sleep, f"asleep, though it must run: {record}"
+        assert (services, record.serving.name) == (set(), promotion.plan.name), f"asleep and running: {record}"
+        return
+    if (
+        not services
+        and sim.gpu_budget is not None
+        and any(is_shared(each.owner) for each in sim.live.workloads.values())
+    ):
+        # `rollout: replace` gave its GPUs to a shared workload, which others have stayed on.
+        assert _reserved(sim) + promotion.plan.gpus > sim.gpu_budget, f"not started again: {record}"
+        return
     assert services == {promotion.plan.name}, f"the promoted service is gone, or not alone: {record}"
-    assert sim.store.artifacts.get(promotion.plan.artifact), f"the promoted weights are gone: {record}"
     if sim.backend.workloads[promotion.plan.name].run.phase == "done":
         assert record.serving.name == promotion.plan.name, f"the record names another service: {record}"
     else:

@@ -10,6 +10,8 @@ from hypothesis.strategies import sampled_from
 
 from reconciler.controller import controller
 from reconciler.core.decide import decide
+from reconciler.spec.defaults import overlay
+from tests.controller.invariants import workloads_of
 from tests.simulation.ending import converge, settle
 from tests.simulation.world import CASES, DOOMED, SETTINGS, SYSTEMS, Simulation, path_of
 
@@ -33,6 +35,19 @@ EDITS = [
     *({"serving": {"standby_seconds": seconds}} for seconds in (600, 20, 0)),
     {"gates": {"eval": {"cases": "set"}}},
     {"gates": {"eval": {"cases": "set", "baseline": "b"}}},
+    *({"serving": {"share": share}} for share in (True, False)),
+    *({"serving": {"replicas": count, "max_replicas": count or 1}} for count in (0, 1, 2)),
+    *({"generation_params": {"max_input_tokens": count}} for count in (900, 1100)),
+    *({"model_repo": repo} for repo in ("acme/lora-x8", "acme/lora-y8", "acme/lora-z64")),
+]
+# What a fleet's files have in common at first.
+KINDS = [
+    {},
+    {"serving": {"share": True}},
+    {"serving": {"replicas": 0, "idle_seconds": 30}},
+    {"serving": {"share": True, "replicas": 0, "idle_seconds": 30}},
+    {"model_repo": "acme/lora-x8"},
+    {"model_repo": "acme/lora-x8", "serving": {"replicas": 0, "idle_seconds": 600}},
 ]
 STATES = [*({"state": s} for s in ("inactive", "active", "torndown")), {"suspend": True}, {"suspend": False}]
 SETTINGS_EDITS = [
@@ -68,16 +83,17 @@ class Fleet(RuleBasedStateMachine):
 
     @initialize(
         ids=sampled_from(["a", "a", "ab", "ab", "abc", "abcd"]),
-        spare_gpus=sampled_from([None, 0, 1, 2]),
+        spare_gpus=sampled_from([None, 0, 1, 2, -1]),
         rollout=sampled_from(["surge", "replace"]),
         passes=sampled_from([None, None, 1, 4]),
         standby=sampled_from([0, 0, 600]),
         routed=sampled_from([False, True, True]),
+        kind=sampled_from([{}, *KINDS]),
     )
-    def start(self, ids, spare_gpus, rollout, passes, standby, routed):
-        self.sim = Simulation(None if spare_gpus is None else len(ids) + spare_gpus)
+    def start(self, ids, spare_gpus, rollout, passes, standby, routed, kind):
+        self.sim = Simulation(None if spare_gpus is None else max(len(ids) + spare_gpus, 1))
         self.sim.write({CASES: "input,target\nHi,Hello\n", "routes/r.yaml": "to: a" if routed else None})
-        self.sim.edit(ids, serving={"rollout": rollout, "standby_seconds": standby})
+        self.sim.edit(ids, **overlay(kind, {"serving": {"rollout": rollout, "standby_seconds": standby}}))
         self.sim.step(passes) if passes else settle(self.sim)
 
     @rule(id=IDS, fields=sampled_from(EDITS), passes=PASSES)
@@ -169,12 +185,20 @@ class Fleet(RuleBasedStateMachine):
     def misbehave(self, spell, lasting):
         self.sim.spells[spell] = lasting
 
+    @rule(ids=sampled_from(["a", "", "b", "ab", "abc"]), passes=sampled_from([2, 1, 4, 8]))
+    def call(self, ids, passes):
+        """Clients come and go."""
+        self.sim.traffic.called = set(ids)
+        self.sim.step(passes)
+
     @rule(id=IDS, how=sampled_from(["dies", "is sick", "is deleted", "loses its address"]), passes=PASSES)
     def harm_service(self, id, how, passes):
-        backend = self.sim.backend
-        names = [name for name, s in backend.workloads.items() if s.owner == id and s.run.phase != "stopping"]
+        backend, entry = self.sim.backend, self.sim.remote.status.entries.get(id)
+        owned = workloads_of(backend, entry) if entry else {}
+        names = [name for name, each in owned.items() if each.run.phase != "stopping"]
         if how == "loses its address":
             backend.withdraw(id)
+            backend.sleeps.clear()
         elif names:
             self.sim.harmed.add("deploy")
             {"dies": backend.kill, "is sick": self.sim.sick.add, "is deleted": backend.delete_workload}[how](names[-1])
@@ -197,7 +221,10 @@ class Fleet(RuleBasedStateMachine):
         if self.sim and sys.exc_info()[0] is None:
             converge(self.sim)
             self.totals.update(histories=1, passes=self.sim.passes, effects=self.sim.counts.total())
-            self.totals.update(splits=self.sim.counts["apply_split"])
+            self.totals.update(splits=self.sim.counts["apply_split"], notes=self.sim.counts["note_sleep"])
+            plans = [each.promotion.plan for each in self.sim.backend.addresses.values() if each.promotion]
+            self.totals.update(shared=len(plans) > len({plan.name for plan in plans}))
+            self.totals.update(adapters=any(plan.base_artifact for plan in plans))
 
 
 def decide_both_ways(*arguments, **named):

@@ -23,6 +23,7 @@ DOOMED = {
     "acme/corrupt": ("pack", DIED),
     "acme/crashing": ("deploy", DIED),
     "acme/hanging": ("deploy", HANGS),
+    "acme/lora-inert-8": ("gate", BROKEN),
 }
 SYSTEMS = {
     "git": {"fetch", "record"},
@@ -44,14 +45,18 @@ class ClusterPlanner(LocalPlanner):
         return _PLANS[artifact]
 
     def workload(self, submission, pin, artifact, role="serving"):
-        key = id(submission), pin, artifact, role
-        if key not in _PLANS:
+        serving = submission.serving
+        bounds = serving.replicas or 1, serving.max_replicas
+        key = submission.id, submission.task, submission.context, serving.gpu_count, str(serving.args), bounds
+        if (key := (*key, submission.redeploy, pin, artifact, role)) not in _PLANS:
             if len(_PLANS) > 20_000:
                 _PLANS.clear()
-            plan, replicas = super().workload(submission, pin, artifact, role), submission.serving.max_replicas
-            plan = replace(plan, gpus=plan.gpus * replicas, manifest=plan.manifest | {"replicas": replicas})
-            _PLANS[key] = plan, submission  # kept, so that no other takes its id
-        return _PLANS[key][0]
+            plan = super().workload(submission, pin, artifact, role)
+            _PLANS[key] = replace(plan, gpus=plan.gpus * bounds[1], manifest=plan.manifest | {"replicas": bounds})
+        return _PLANS[key]
+
+    def replicas(self, manifest):
+        return manifest["replicas"]
 
 
 class Simulation(MemoryRig):
@@ -117,6 +122,7 @@ class Simulation(MemoryRig):
 
     def calm(self):
         self.remote.mend()
+        self.traffic.called = set()
         self.spells, self.sick, self.kill_after, self.lost_reply = {}, set(), None, None
 
     def perform(self, name, method, *arguments):

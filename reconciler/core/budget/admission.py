@@ -1,10 +1,10 @@
 """Hands out job slots, rollout slots and GPUs, in the order in which they are claimed."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import replace
 from functools import cached_property
 
-from reconciler.core.budget.gpus import GpuLedger, is_going_away, is_paused
+from reconciler.core.budget.gpus import GpuLedger, is_going_away
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.claims import (
     Claim,
@@ -21,12 +21,12 @@ from reconciler.core.types.world import Run
 
 
 def admit(budget: "Budget", subjects: Iterable[Subject], step_of: Callable[[Subject], Step]) -> dict[str, Step]:
-    """Steps each submission in turn, and grants its claims.
+    """Steps each submission in turn, and grants its claims, but for those of standby.
 
     When a claim is denied, the submission is stepped again with the denial, so that the stage that made the claim
     leaves out its actions and says what it waits for.
     """
-    steps, stepped = {}, []
+    steps = {}
     for subject in subjects:
         step, answered = step_of(subject), set[Claim]()
         while claim := next((each for each in step.claims if each not in answered and not _is_last(each)), None):
@@ -35,12 +35,19 @@ def admit(budget: "Budget", subjects: Iterable[Subject], step_of: Callable[[Subj
                 subject = replace(subject, denials={**subject.denials, claim: denial})
                 step = step_of(subject)
         steps[subject.id] = step
-        stepped.append(subject)
-    for subject in stepped:
-        for claim in filter(_is_last, steps[subject.id].claims):
-            if denial := budget.claim(claim):
-                steps[subject.id] = step_of(replace(subject, denials={**subject.denials, claim: denial}))
+        if any(map(_is_last, step.claims)):
+            budget.on_standby.append((subject, step))
     return steps
+
+
+def end_standbys(budget: "Budget", step_of: Callable[[Subject], Step]) -> dict[str, Step]:
+    """New steps for the submissions whose standby gives its GPUs to those who wait. It comes after all other claims."""
+    return {
+        subject.id: step_of(replace(subject, denials={**subject.denials, claim: denial}))
+        for subject, step in budget.on_standby
+        for claim in filter(_is_last, step.claims)
+        if (denial := budget.claim(claim))
+    }
 
 
 def _is_last(claim: Claim) -> bool:
@@ -57,6 +64,8 @@ class Budget:
         # What is blocked holds no slot, or a few pods that no node can take would stop the whole fleet.
         self._job_slots = {ref for ref, job in jobs.items() if not job.run.blocked}
         self._granted_jobs: set[OperationRef] = set()
+        self._granted_workloads: set[str] = set()
+        self.on_standby: list[tuple[Subject, Step]] = []
         self._snapshot, self._subjects, self._gpu_budget = snapshot, subjects, gpu_budget
         self._profiling = sum(each.role == "profiling" and not each.run.blocked for each in workloads)
 
@@ -76,7 +85,7 @@ class Budget:
                 return self._job(claim)
             case RolloutClaim(owner):
                 return self._no_rollout_slot(owner) or self._take_rollout_slot(owner)
-            case WorkloadClaim(owner, rollout=True):
+            case WorkloadClaim(owner, name, rollout=True) if name not in self._granted_workloads:
                 return self._no_rollout_slot(owner) or self._workload(claim) or self._take_rollout_slot(owner)
             case WorkloadClaim():
                 return self._workload(claim)
@@ -84,6 +93,11 @@ class Budget:
                 return self._profiling_workload(claim)
             case StandbyClaim():
                 return self._gpus.keep_standby(claim) if self._gpus else None
+
+    def keep_awake(self, workloads: Set[str]) -> None:
+        """These workloads do not give way, however idle the gateways find them."""
+        if workloads and self._gpus:
+            self._gpus.keep_awake(workloads)
 
     def _job(self, claim: JobClaim) -> Denial | None:
         """Auxiliary jobs have slots of their own, since they can take hours and no rollout waits for most of them."""
@@ -98,7 +112,10 @@ class Budget:
         return None
 
     def _workload(self, claim: WorkloadClaim) -> Denial | None:
-        return self._gpus.take_for_workload(claim) if self._gpus else None
+        if denial := self._gpus and self._gpus.take_for_workload(claim):
+            return denial
+        self._granted_workloads.add(claim.name)  # whoever else asks for it starts nothing, and takes no slot
+        return None
 
     def _profiling_workload(self, claim: SpareGpusClaim) -> Denial | None:
         if self._profiling >= self._loop.max_jobs:
@@ -131,11 +148,18 @@ def _rolling_out(snapshot: Snapshot, subjects: Sequence[Subject]) -> set[str]:
         for name, workload in subject.workloads.items():
             if name != promoted and not workload.run.blocked and not is_going_away(snapshot, subject, name):
                 owners.add(subject.id)
-        if is_paused(subject):
+        if snapshot.is_paused(subject.id):
             owners.discard(subject.id)
+    # A shared workload that starts for several takes one slot for them all.
+    starting = {name for each in subjects for name, workload in each.shared.items() if _is_starting(workload.run)}
+    owners |= starting - snapshot.promoted_on.keys()
     return owners - {
         each.owner for ref, each in operations.items() if ref.kind in ("gate", "score") and _is_held_up(each.run)
     }
+
+
+def _is_starting(run: Run) -> bool:
+    return run.phase == "running" and not run.blocked
 
 
 def _is_held_up(run: Run) -> bool:

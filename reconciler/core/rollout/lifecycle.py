@@ -1,5 +1,6 @@
 """Takes one submission a step towards what its file, or the lack of one, asks for."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from reconciler.core.arena.retirement import retire
@@ -12,7 +13,7 @@ from reconciler.core.serving.health import check_health
 from reconciler.core.serving.standby import keep_on_standby
 from reconciler.core.serving.upkeep import keep_serving
 from reconciler.core.snapshot import Snapshot, Subject
-from reconciler.core.types.conditions import Healthy, Held, Ready, Stalled, Stopped, Stopping
+from reconciler.core.types.conditions import Healthy, Held, Ready, Resolved, Stalled, Stopped, Stopping
 from reconciler.core.types.record import Status
 from reconciler.core.types.refs import AddressRef, EveryArtifact, OperationRef, WorkloadRef
 from reconciler.core.types.step import NOTHING, Step, Wait, found, needing
@@ -54,27 +55,22 @@ def _take_down(snapshot: Snapshot, subject: Subject) -> Step:
         step += keep_weights(snapshot, subject, step)
     else:
         step = found(_TORN_DOWN if submission else _DELETED)
-    if subject.address is None and not subject.workloads:
+    draining = drain_all(snapshot, subject)
+    if subject.address is None and not subject.workloads and not draining.needs:
         return step
     stuck = (each.run.blocked for each in subject.workloads.values() if each.run.phase == "stopping")
     if cause := next(filter(None, stuck), None):
         stopping = found(Ready(Stopping(), cause.reason, cause.message), wait=Wait(cause.message, blocked=True))
     else:
         stopping = found(_STOPPING, wait=Wait())
-    return replace(step, wait=None) + stopping + drain_all(snapshot, subject)
+    return replace(step, wait=None) + stopping + draining
 
 
 def _suspend(snapshot: Snapshot, subject: Subject, submission: Submission) -> Step:
     """Needs all that the submission has and changes nothing. A pack job may finish, if it does so by its deadline."""
     step = known_pin(snapshot, subject, submission)
-    if (pinned := step.resolved) and (
-        job := snapshot.world.operations.get(ref := OperationRef("pack", pinned.artifact))
-    ):
-        loop = snapshot.settings.loop
-        if (job.run.phase == "running" and job.run.blocked) or is_under_way(
-            job.run, "pack", loop, snapshot.now, pinned.pin.model.size
-        ):
-            step += needing(ref)
+    if pinned := step.resolved:
+        step += needing(*_packs_under_way(snapshot, pinned))
     status: Status = "pending"
     record, incident = subject.record, subject.state.incident
     if subject.promotion and subject.promotion.submission == replace(submission, suspend=False):
@@ -83,7 +79,19 @@ def _suspend(snapshot: Snapshot, subject: Subject, submission: Submission) -> St
         status = record.status
     message = "The loop leaves it as it is until suspend is taken out of its file."
     step += found(Ready(Held(status), "Suspended", message)) + (found(Healthy(incident)) if incident else NOTHING)
-    return step + _as_it_is(subject) + keep_weights(snapshot, subject, step)
+    return step + _as_it_is(snapshot, subject) + keep_weights(snapshot, subject, step)
+
+
+def _packs_under_way(snapshot: Snapshot, pinned: Resolved) -> Iterator[OperationRef]:
+    loop, size = snapshot.settings.loop, pinned.pin.model.whole.size
+    for key in filter(None, (pinned.artifact, pinned.base_artifact)):
+        job = snapshot.world.operations.get(ref := OperationRef("pack", key))
+        if (
+            job
+            and job.run.phase == "running"
+            and (job.run.blocked or is_under_way(job.run, "pack", loop, snapshot.now, size))
+        ):
+            yield ref
 
 
 def _freeze(snapshot: Snapshot, subject: Subject) -> Step:
@@ -92,12 +100,13 @@ def _freeze(snapshot: Snapshot, subject: Subject) -> Step:
     step = found(Ready(Stalled("validate"), subject.record.reason, subject.record.message))
     if not (subject.submission and subject.submission.suspend):
         step += keep_serving(snapshot, subject, step, among=subject.workloads.keys())
-    return step + _as_it_is(subject) + needing(EveryArtifact())
+    return step + _as_it_is(snapshot, subject) + needing(EveryArtifact())
 
 
-def _as_it_is(subject: Subject) -> Step:
-    serving = (WorkloadRef(name) for name, workload in subject.workloads.items() if workload.role == "serving")
-    return needing(AddressRef(subject.id), *serving)
+def _as_it_is(snapshot: Snapshot, subject: Subject) -> Step:
+    """A workload that is asleep goes on sleeping, and waking for requests."""
+    serving = (name for name, each in (*subject.workloads.items(), *subject.shared.items()) if each.role == "serving")
+    return needing(AddressRef(subject.id), *(WorkloadRef(name) for name in serving if name not in snapshot.sleeps))
 
 
 def _why_it_stays(snapshot: Snapshot, subject: Subject, held: set[str]) -> Ready:

@@ -8,9 +8,12 @@ from reconciler.core.digests import contender
 from reconciler.core.retries import BackOff, is_under_way, next_try
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.claims import OVER_BUDGET
-from reconciler.core.types.conditions import Deploying, Ready, Revision
+from reconciler.core.types.conditions import Deploying, Gating, Ready, Revision
 from reconciler.core.types.plans import Peer
+from reconciler.core.types.refs import Awake
+from reconciler.core.types.step import NOTHING, Step, Wait, found, needing, stalled
 from reconciler.core.types.world import Attempt, Run, Workload
+from reconciler.faults import Failure
 from reconciler.spec.submission import Submission
 
 
@@ -20,8 +23,9 @@ def peer(snapshot: Snapshot, id: str | None, task: str) -> Peer | None:
     if promotion is None or promotion.submission.task != task:
         return None
     workload = snapshot.world.workloads.get(promotion.plan.name)
-    url = (address and address.url) or (workload and workload.url)
-    return Peer(url, promotion.submission, promotion.plan.artifact, promotion.plan.model) if url else None
+    url = (address and address.url) or (workload and workload.url) or ""
+    is_there = url or promotion.plan.name in snapshot.sleeps
+    return Peer(url, promotion.submission, promotion.plan.artifact, promotion.plan.model) if is_there else None
 
 
 def ready_peer(snapshot: Snapshot, id: str | None, task: str) -> Peer | None:
@@ -29,22 +33,32 @@ def ready_peer(snapshot: Snapshot, id: str | None, task: str) -> Peer | None:
     return peer(snapshot, id, task) if workload and workload.run.phase == "done" else None
 
 
-def serving_revision(snapshot: Snapshot, subject: Subject, revision: Revision) -> Peer | None:
-    """The submission's own promoted revision, if it answers and differs from the one that is being gated.
+def is_own_baseline(subject: Subject, revision: Revision) -> bool:
+    """Whether the submission's promoted revision is one to compare with: it answers, and differs from the new one.
 
     One that stays down is not waited for, since the new revision may be what mends it.
     """
     promotion, incident = subject.promotion, subject.state.incident
     if promotion is None or (incident and incident.open and incident.cause):
-        return None
-    replies_alike = contender(promotion.submission, promotion.plan.artifact) == contender(
-        revision.submission, revision.artifact
-    )
-    return (
-        None
-        if subject.is_promoted(revision.workload) and replies_alike
-        else ready_peer(snapshot, subject.id, "generate")
-    )
+        return False
+    if subject.is_promoted(revision.workload):
+        old = contender(promotion.submission, promotion.plan.artifact)
+        return old != contender(revision.submission, revision.artifact)
+    return not (subject.asleep and revision.submission.serving.rollout == "replace")
+
+
+def keep_awake(snapshot: Snapshot, id: str | None) -> Step:
+    """Needs a peer's workload to answer, and wakes it if it sleeps. The step has no `Ready` once it is awake."""
+    if (promotion := snapshot.promotions.get(id or "")) is None:
+        return NOTHING
+    step, sleep = needing(Awake(promotion.plan.name)), snapshot.sleeps.get(promotion.plan.name)
+    if sleep is None:
+        return step
+    if sleep.state == "no room":
+        message = f"It is judged with {id}, which is asleep. {sleep.message} Make room, and raise redeploy."
+        return stalled("gate", Failure("terminal", "NoRoomToWake", message))
+    message = f"Waiting until {id} has woken."
+    return step + found(Ready(Gating(), "WaitingForWakeUp", message), wait=Wait(message, queued=True))
 
 
 def scorer(snapshot: Snapshot) -> Peer | None:
@@ -103,7 +117,9 @@ def _promoted_workload(snapshot: Snapshot, id: str | None) -> Workload | None:
 
 def _is_down(snapshot: Snapshot, id: str | None) -> bool:
     workload = _promoted_workload(snapshot, id)
-    return not (workload and workload.run.phase == "done") and not is_restarting(snapshot, id)
+    promotion = snapshot.promotions.get(id or "")
+    is_asleep = promotion is not None and promotion.plan.name in snapshot.sleeps
+    return not (workload and workload.run.phase == "done") and not is_restarting(snapshot, id) and not is_asleep
 
 
 def _is_coming(snapshot: Snapshot, id: str) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from reconciler.core.digests import gate_revision
+from reconciler.core.digests import digest, gate_revision
 from reconciler.core.rollout import stages
 from reconciler.core.rollout.failures import failed_on, still_failed
 from reconciler.core.rollout.pinning import resolve
@@ -10,9 +10,11 @@ from reconciler.core.rollout.suitability import objections
 from reconciler.core.serving.profiling import profile
 from reconciler.core.serving.publishing import publish
 from reconciler.core.serving.scoring import score_in_service
+from reconciler.core.sharing.planning import plan_workload
 from reconciler.core.snapshot import Snapshot, Subject
-from reconciler.core.types.conditions import FailedOn, Ready, Replacing, Resolved, Revision, Serving
+from reconciler.core.types.conditions import Admitted, FailedOn, Ready, Replacing, Resolved, Revision, Serving
 from reconciler.core.types.record import Stage
+from reconciler.core.types.refs import Awake
 from reconciler.core.types.step import Step, found, stalled
 from reconciler.faults import Failure, Terminal
 from reconciler.spec.submission import Submission
@@ -60,20 +62,23 @@ def _changes_a_routes_task(snapshot: Snapshot, subject: Subject, submission: Sub
 def _plan(snapshot: Snapshot, submission: Submission, resolved: Resolved) -> Step:
     """The `Revision`, unless the model does not suit the file or a template does not render."""
     pin, artifact = resolved.pin, resolved.artifact
+    base = resolved.base_artifact
     if errors := [each for each in objections(submission, pin.model, snapshot.settings) if each.severity == "error"]:
         return stalled("resolve", Failure("terminal", errors[0].reason, "\n".join(each.message for each in errors)))
     try:
-        job = snapshot.planner.pack_job(pin.model, submission.quantization, artifact)
-        workload = snapshot.planner.workload(submission, pin, artifact)
+        model, key = (pin.model.whole, base) if base and not snapshot.world.is_packed(base) else (pin.model, artifact)
+        job = snapshot.planner.pack_job(model, submission.quantization, key)
+        workload = plan_workload(snapshot, submission, pin, artifact)
     except Terminal as fault:
         return stalled("deploy", fault.failure)
     thresholds = {gate.name: gate.thresholds(submission) for gate in snapshot.gates}
-    return found(Revision(submission, job, workload, gate_revision(workload.hash, submission, thresholds)))
+    gated = digest(workload.hash, artifact, submission.redeploy) if workload.sharing else workload.hash
+    return found(Revision(submission, job, workload, gate_revision(gated, submission, thresholds)))
 
 
 def _still_failed(snapshot: Snapshot, subject: Subject, revision: Revision) -> Step | None:
     stage = subject.record.stage if subject.record and subject.record.status == "failed" else None
-    if stage == "pack" and snapshot.world.is_packed(revision.artifact):
+    if stage == "pack" and snapshot.world.is_packed(revision.pack.ref.key):
         return None  # the store was slow to show the artifact, or another submission has packed it
     mark = _failed_on(snapshot, stage, revision)
     return still_failed(subject, mark) if mark else None
@@ -83,10 +88,11 @@ def _give_up(snapshot: Snapshot, subject: Subject, revision: Revision, step: Ste
     """A revision that has failed no longer needs its workload, and is not tried again with the same inputs."""
     assert step.ready is not None
     stage, plan, world = step.ready.rollout.stage, revision.workload, snapshot.world
-    step = replace(step.without(Replacing), needs=step.needs - {plan.ref})
+    needs = frozenset(ref for ref in step.needs if ref != plan.ref and not isinstance(ref, Awake))
+    step = replace(step.without(Replacing).without(Admitted), needs=needs)
     # These two may be mended outside git, so they are judged anew on every pass.
-    is_down = stage == "deploy" and subject.is_promoted(plan) and plan.ref not in world.apply_errors
-    if is_down or revision.artifact in world.unreadable:
+    is_down = stage == "deploy" and subject.has_promoted_weights(revision) and plan.ref not in world.apply_errors
+    if is_down or revision.pack.ref.key in world.unreadable:
         return step
     mark = _failed_on(snapshot, stage, revision)
     return step + found(mark) if mark else step
@@ -99,7 +105,8 @@ def _failed_on(snapshot: Snapshot, stage: Stage | None, revision: Revision) -> F
     if stage == "pack":
         inputs = {"artifact": revision.artifact, "gpus": job.gpus, "manifest": job.manifest}, submission.redeploy
     elif stage == "deploy":
-        inputs = plan.manifest, submission.serving.rollout
+        own = (revision.artifact, submission.redeploy) if plan.sharing else ()
+        inputs = plan.manifest, submission.serving.rollout, *own
     elif stage == "gate":
         outside = [
             gate.fleet_inputs(snapshot, revision)

@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from reconciler.core.operations import as_failed, operate, report, timed
 from reconciler.core.rollout.peers import await_reward_model
-from reconciler.core.rollout.workloads import deploy, point_address, repair_address
+from reconciler.core.rollout.workloads import deploy, point_address, repair_address, restart_if_dead
 from reconciler.core.serving.standby import standby_after
 from reconciler.core.snapshot import Snapshot, Subject
-from reconciler.core.types.conditions import Measured, Packing, Ready, Revision
-from reconciler.core.types.step import NOTHING, Step, found, stalled
+from reconciler.core.types.conditions import Admitted, Measured, Packing, Ready, Revision
+from reconciler.core.types.refs import Awake
+from reconciler.core.types.step import NOTHING, Step, found, needing, stalled
 from reconciler.core.types.world import Promotion
 from reconciler.faults import Failure
 
@@ -22,9 +23,9 @@ _NO_ARTIFACT = Failure("retry", "NoArtifact", "The pack job ended well but left 
 def pack(snapshot: Snapshot, subject: Subject, revision: Revision, _: Step) -> Step:
     plan, world = revision.pack, snapshot.world
     job = world.operations.get(plan.ref)
-    if world.is_packed(revision.artifact):
+    if world.is_packed(plan.ref.key):
         return timed(snapshot, subject, "pack", job)
-    if unreadable := world.unreadable.get(revision.artifact):
+    if unreadable := world.unreadable.get(plan.ref.key):
         return stalled("pack", unreadable)
     if job and job.run.phase == "done":
         job = as_failed(job, _NO_ARTIFACT)
@@ -37,7 +38,7 @@ def pack(snapshot: Snapshot, subject: Subject, revision: Revision, _: Step) -> S
         lambda: plan,
         job,
         may_start=may_start(subject, revision),
-        size=revision.pin.model.size,
+        size=revision.pin.model.whole.size,
     )
     return report(subject, _PACKING, progress)
 
@@ -54,9 +55,21 @@ def await_peers(snapshot: Snapshot, subject: Subject, revision: Revision, _: Ste
 
 
 def deploy_revision(snapshot: Snapshot, subject: Subject, revision: Revision, _: Step) -> Step:
-    plan = revision.workload
-    alone = revision.submission.serving.rollout == "replace" and not subject.is_promoted(plan)
-    return deploy(snapshot, subject, plan, may_start=may_start(subject, revision), alone=alone)
+    """A workload that sleeps is left asleep, unless it has gates to run or must grow."""
+    plan, serving, old = revision.workload, revision.submission.serving, subject.promotion
+    is_gated = old is not None and old.gate_revision == revision.gate_revision
+    if old and is_gated and subject.asleep and serving.may_sleep and plan.gpus <= old.plan.gpus:
+        return NOTHING
+    if restart := restart_if_dead(snapshot, subject, revision):
+        return restart
+    has_company = old is not None and old.plan.name in subject.shared
+    alone = serving.rollout == "replace" and not subject.is_promoted(plan) and not has_company
+    step = deploy(snapshot, subject, plan, may_start=may_start(subject, revision), alone=alone)
+    if plan.ref not in step.needs or any(claim in subject.denials for claim in step.claims):
+        return step
+    if subject.asleep or not is_gated:
+        step += needing(Awake(plan.name))
+    return step + found(Admitted()) if plan.sharing else step
 
 
 def gate(snapshot: Snapshot, subject: Subject, revision: Revision, _: Step) -> Step:
@@ -92,7 +105,7 @@ def promote(snapshot: Snapshot, subject: Subject, revision: Revision, before: St
 
 def may_start(subject: Subject, revision: Revision) -> bool:
     """No work starts on a pin before it is committed, or a crash could ship other weights than those begun with."""
-    return revision.pin == subject.state.pin or subject.is_promoted(revision.workload)
+    return revision.pin == subject.state.pin or subject.has_promoted_weights(revision)
 
 
 def _passed(subject: Subject, revision: Revision) -> Promotion | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from reconciler.core.sharing.servers import with_adapter_flags
 from reconciler.core.types.artifact import Model
 from reconciler.sizing.fit import choose_gpus, what_would_fit
 from reconciler.sizing.limits import FP8_CAPABILITY, falls_back_to_float32
@@ -25,7 +26,7 @@ def objections(submission: Submission, model: Model, settings: Settings) -> Iter
     elif refusals := list(_of_base(submission, model.base, settings)):
         yield from refusals
     else:
-        yield from _of_whole(submission, model.base, settings)
+        yield from _of_whole(with_adapter_flags(submission, model.rank), model.base, settings)
 
 
 def _of_base(submission: Submission, base: Model, settings: Settings) -> Iterator[Violation]:

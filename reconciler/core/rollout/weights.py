@@ -16,8 +16,13 @@ def keep_weights(snapshot: Snapshot, subject: Subject, step: Step) -> Step:
     own = step.resolved.artifact if step.resolved else None
     is_suspended = submission is not None and submission.suspend
     # An unfinished artifact is kept for the next try to resume.
-    kept = [own] if world.is_packed(own) or is_suspended or step.ready.rollout.status == "pending" else []
-    kept += (promotion.plan.artifact, promotion.previous_artifact) if promotion else (subject.state.previous_artifact,)
+    is_resumed = is_suspended or step.ready.rollout.status == "pending"
+    base = step.resolved.base_artifact if step.resolved else None
+    kept = [key for key in (own, base) if is_resumed or world.is_packed(key)]
+    if promotion:
+        kept += promotion.plan.artifact, promotion.plan.base_artifact, promotion.previous_artifact
+    else:
+        kept.append(subject.state.previous_artifact)
     is_rolling_out = submission is not None and submission.state == "active" and not is_suspended
     if not (is_rolling_out or world.is_packed(own)) and subject.record and subject.record.artifact:
         kept.append(own := subject.record.artifact.key)

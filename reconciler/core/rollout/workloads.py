@@ -6,13 +6,15 @@ A rollout does this for a new revision, and upkeep does it for the promoted one.
 from collections.abc import Collection
 
 from reconciler.core.operations import Blocked, Progress, Running, follow, if_granted, report, timed
+from reconciler.core.retries import next_try
 from reconciler.core.snapshot import Snapshot, Subject
-from reconciler.core.types.actions import Promote, StartWorkload, UpdateWorkload
+from reconciler.core.types.actions import Promote, RestartWorkload, StartWorkload, UpdateWorkload
 from reconciler.core.types.claims import Denial, WorkloadClaim
-from reconciler.core.types.conditions import Deploying, Promoting, Ready, Replacing
+from reconciler.core.types.conditions import Deploying, Promoting, Ready, Replacing, Revision
 from reconciler.core.types.plans import Planner, WorkloadPlan
 from reconciler.core.types.step import NOTHING, Step, Wait, found, needing, stalled
 from reconciler.core.types.world import Attempt, Promotion, Workload
+from reconciler.faults import Failure
 
 _STARTING = Ready(Deploying(), "Starting", "Starting the service.")
 _RESTARTING = Ready(Deploying(), "Restarting", "Starting the promoted service again.")
@@ -34,20 +36,24 @@ def deploy(
     It starts only when the submission's other workloads are gone, since they still have the GPUs. The promoted one,
     one on standby and those in `among` may stay. With `alone`, the promoted one has to go too.
     """
-    if error := snapshot.world.apply_errors.get(plan.ref):
-        return stalled("deploy", error)
     workload, promoted = snapshot.world.workloads.get(plan.name), subject.is_promoted(plan)
+    suits = workload is not None and _suits(snapshot.planner, subject, plan, workload)
+    if (error := snapshot.world.apply_errors.get(plan.ref)) and not (plan.sharing and suits):
+        return stalled("deploy", error)
     alone = alone and not subject.has_damaged_address
     replacing = found(Replacing()) if alone else NOTHING
     if workload and workload.run.phase != "stopping":
-        if not _matches(snapshot.planner, plan, workload):
-            return _update(subject, plan) + replacing
+        if not suits:
+            is_kept = promoted or (plan.sharing is not None and plan.name not in subject.workloads)
+            return _update(subject, plan, is_kept=is_kept) + replacing
         if workload.run.phase == "done":
             return timed(snapshot, subject, "deploy", workload.run) + needing(plan.ref) + replacing
 
     def start(attempt: Attempt) -> Progress:
         going = [subject.workloads[name] for name in _in_the_way(subject, plan, alone) if name not in among]
-        claim = WorkloadClaim(subject.id, plan.name, plan.gpus, rollout=not promoted, alone=alone)
+        claim = WorkloadClaim(
+            subject.id, plan.name, plan.gpus, rollout=not promoted, alone=alone, shared=bool(plan.sharing)
+        )
         if stuck := next(
             (each.run.blocked for each in going if each.run.phase == "stopping" and each.run.blocked), None
         ):
@@ -55,7 +61,7 @@ def deploy(
         return if_granted(subject, claim, attempt, StartWorkload(plan, attempt) if may_start and not going else None)
 
     progress = follow(
-        snapshot, workload.run if workload else None, "deploy", start, snapshot.world.size_of(plan.artifact)
+        snapshot, workload.run if workload else None, "deploy", start, snapshot.world.size_of(plan.weights)
     )
     step = report(subject, _RESTARTING if promoted else _STARTING, progress)
     # The promoted workload gives way only once the new one has been admitted, and stays away while that exists.
@@ -68,7 +74,34 @@ def deploy(
     return step + needing(plan.ref)
 
 
-def _matches(planner: Planner, plan: WorkloadPlan, workload: Workload) -> bool:
+def restart_if_dead(snapshot: Snapshot, subject: Subject, revision: Revision) -> Step | None:
+    """Restarts a shared workload that has stopped answering for good, once for each revision that comes to it.
+
+    Raising `redeploy` gives a workload of its own a new name, and so a new start. This does the same for a shared one.
+    """
+    plan, settings = revision.workload, snapshot.settings
+    workload, probe = snapshot.world.workloads.get(plan.name), snapshot.world.probes.get(plan.name)
+    is_new_here = not (subject.has_promoted_weights(revision) or subject.was_in("deploy") or subject.was_in("gate"))
+    if not (plan.sharing and workload and is_new_here and plan.name in snapshot.promoted_on):
+        return None
+    last_try = next_try(workload.run, "deploy", settings.loop, snapshot.now, snapshot.world.size_of(plan.weights))
+    hangs = probe is not None and probe.failures >= settings.monitor.failures and not snapshot.most_probes_fail
+    if not (isinstance(last_try, Failure) or (hangs and workload.run.phase == "done")):
+        return None
+    return Step((_STARTING,), (RestartWorkload(plan.ref),), wait=Wait())
+
+
+def _suits(planner: Planner, subject: Subject, plan: WorkloadPlan, workload: Workload) -> bool:
+    """A shared workload has only to be large enough. `sharing/merging.py` sees to the rest of its manifest."""
+    if plan.sharing is None:
+        return matches(planner, plan, workload)
+    if workload.run.phase == "stopping" or (subject.promotion and subject.promotion.plan == plan):
+        return True
+    bounds = zip(planner.replicas(workload.live), planner.replicas(plan.manifest), strict=True)
+    return all(live >= wanted for live, wanted in bounds)
+
+
+def matches(planner: Planner, plan: WorkloadPlan, workload: Workload) -> bool:
     if len(plan.companions) != len(workload.companions) or not planner.is_applied(plan.manifest, workload.live):
         return False
     return all(planner.is_applied(each, workload.companions.get(each["kind"], {})) for each in plan.companions)
@@ -83,12 +116,13 @@ def _in_the_way(subject: Subject, plan: WorkloadPlan, alone: bool) -> list[str]:
     return [name for name in subject.workloads if name not in staying]
 
 
-def _update(subject: Subject, plan: WorkloadPlan) -> Step:
-    progress = if_granted(subject, WorkloadClaim(subject.id, plan.name, plan.gpus), Attempt(), UpdateWorkload(plan))
+def _update(subject: Subject, plan: WorkloadPlan, *, is_kept: bool) -> Step:
+    claim = WorkloadClaim(subject.id, plan.name, plan.gpus, shared=bool(plan.sharing))
+    progress = if_granted(subject, claim, Attempt(), UpdateWorkload(plan))
     if not isinstance(progress.state, Denial):
         return report(subject, _UPDATING, progress) + needing(plan.ref)
-    if subject.is_promoted(plan):
-        return report(subject, _UPDATING, progress)  # it may not grow, so upkeep keeps it as it was promoted
+    if is_kept:
+        return report(subject, _UPDATING, progress)  # it may not grow, and stays as it is for those that it serves
     # It is let go and queues anew. Holding GPUs and a slot while it waits for more, it could wait for itself.
     return progress.step + found(_STARTING, wait=Wait())
 

@@ -52,4 +52,5 @@ def _is_deployed(snapshot: Snapshot, id: str) -> bool:
         return False
     workload = snapshot.world.workloads.get(address.promotion.plan.name)
     is_recorded = entry.record.status == "deployed" and entry.state.version == snapshot.desired.versions[id]
-    return is_recorded and workload is not None and workload.run.phase == "done"
+    is_asleep = address.promotion.plan.name in snapshot.sleeps
+    return is_recorded and (is_asleep or (workload is not None and workload.run.phase == "done"))

@@ -27,13 +27,16 @@ def drain(snapshot: Snapshot, subject: Subject) -> Step:
 def drain_all(snapshot: Snapshot, subject: Subject) -> Step:
     """Needs the workloads of a submission that is taken down, until its address is gone and they have drained."""
     if subject.address:
-        return needing(*map(WorkloadRef, subject.workloads))
+        return needing(*map(WorkloadRef, (*subject.workloads, *subject.shared)))
     if not subject.was_in("stop"):
         return NOTHING
     since = subject.state.since
-    return needing(
-        *(WorkloadRef(name) for name, each in subject.workloads.items() if _is_draining(snapshot, each, since))
-    )
+    # A shared workload that others stay on does not stop, so there is nothing to wait for.
+    ending = {
+        **subject.workloads,
+        **{name: each for name, each in subject.shared.items() if name not in snapshot.promoted_on},
+    }
+    return needing(*(WorkloadRef(name) for name, each in ending.items() if _is_draining(snapshot, each, since)))
 
 
 def _is_draining(snapshot: Snapshot, workload: Workload, since: float) -> bool:

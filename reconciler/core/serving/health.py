@@ -30,7 +30,7 @@ def check_health(snapshot: Snapshot, subject: Subject, rollout: Step) -> Step:
     if subject.promotion is None or rollout.get(Replacing):
         return NOTHING
     plan, monitor, probe = subject.promotion.plan, snapshot.settings.monitor, subject.probe
-    workload = snapshot.world.workloads.get(plan.name)
+    workload = None if subject.asleep else snapshot.world.workloads.get(plan.name)
     ready = workload if workload and workload.run.phase == "done" else None
     failing = probe if ready and probe and probe.failures >= monitor.failures else None
     if (incident := _latest_incident(snapshot, subject, plan.name, workload, failing)) is None:
@@ -79,9 +79,9 @@ def _is_steady(snapshot: Snapshot, incident: Incident, workload: Workload, probe
 
 def _restart(snapshot: Snapshot, subject: Subject, plan: WorkloadPlan) -> Step:
     # It could not come back without its weights.
-    if snapshot.most_probes_fail or not snapshot.world.is_packed(plan.artifact):
+    if snapshot.most_probes_fail or not snapshot.world.is_packed(plan.weights):
         return NOTHING
-    claim = RolloutClaim(subject.id)
+    claim = RolloutClaim(plan.owner)  # one for all owners of a shared workload, so that all count the restart
     return Step(actions=() if claim in subject.denials else (RestartWorkload(plan.ref),), claims=(claim,))
 
 
@@ -94,7 +94,7 @@ def _verdict(subject: Subject, rollout: Step, incident: Incident, unprobed: bool
     state, revision, record = rollout.ready.rollout, rollout.get(Revision), subject.record
     if incident.cause is None:
         return found(Healthy(incident))
-    if incident.open and revision and subject.is_promoted(revision.workload) and state.stage in (None, "deploy"):
+    if incident.open and revision and subject.has_promoted_weights(revision) and state.stage in (None, "deploy"):
         if incident.given_up or state.status == "failed" or (record and record.status == "failed"):
             # The first probe after a start of the loop may be the one that finds it well again.
             wait = Wait("probing", blocked=True) if incident.probed and unprobed else None

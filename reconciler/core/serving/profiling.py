@@ -7,6 +7,7 @@ from reconciler.core.commands import profile_arguments
 from reconciler.core.operations import Progress, follow, if_granted
 from reconciler.core.retries import with_retry_policy
 from reconciler.core.serving.measuring import measure, outcome
+from reconciler.core.sharing.servers import with_adapter_flags
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.actions import StartWorkload
 from reconciler.core.types.claims import SpareGpusClaim
@@ -61,7 +62,11 @@ def _profiling_workload(snapshot: Snapshot, revision: Revision) -> WorkloadPlan:
     if gpu_counts and snapshot.settings.kubernetes.gpus:
         [(kind, count)] = gpu_counts.items()
         serving = replace(serving, gpu=kind, gpu_count=count)
-    return snapshot.planner.workload(replace(submission, serving=serving), revision.pin, revision.artifact, "profiling")
+    model = revision.pin.model
+    server = with_adapter_flags(replace(submission, serving=serving), model.rank)
+    return snapshot.planner.workload(
+        server, replace(revision.pin, model=model.whole), revision.workload.weights, "profiling"
+    )
 
 
 def _sweep(
@@ -73,12 +78,13 @@ def _sweep(
         if job and job.run.failure and job.run.attempt.outages >= MAX_OUTAGES:
             return job.run.failure, NOTHING
         url, settings = workload.url, snapshot.settings.profiler
+        model = revision.workload.model if revision.pin.model.base else plan.model
         progress = measure(
             snapshot,
             subject,
             revision,
             ref,
-            lambda: profile_arguments(url, plan.model, revision.submission, settings),
+            lambda: profile_arguments(url, model, revision.submission, settings),
             Profile,
         )
         return outcome(subject, _SWEEPING, progress, Profile)

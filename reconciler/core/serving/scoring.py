@@ -3,7 +3,7 @@
 from reconciler.core import digests
 from reconciler.core.commands import score_arguments
 from reconciler.core.retries import with_retry_policy
-from reconciler.core.rollout.peers import scorer
+from reconciler.core.rollout.peers import keep_awake, scorer
 from reconciler.core.serving.measuring import measure, outcome
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.conditions import Gating, Ready, Revision
@@ -24,7 +24,7 @@ def score_in_service(snapshot: Snapshot, subject: Subject, revision: Revision) -
 
 
 def score(snapshot: Snapshot, subject: Subject, revision: Revision) -> Step:
-    """`Scored`, or where the job stands. The fleet must have a scorer, and the revision's workload must exist."""
+    """`Scored`, or where the job stands. The fleet must have a scorer, and the revision must be deployed."""
     judge, submission, known = scorer(snapshot), revision.submission, subject.state.scored
     assert judge is not None
     inputs = scoring_inputs(snapshot, revision)
@@ -32,6 +32,15 @@ def score(snapshot: Snapshot, subject: Subject, revision: Revision) -> Step:
     if known and known.inputs in (inputs, failed_inputs):
         return found(known)
 
+    contender, awake = digests.contender(submission, revision.artifact), keep_awake(snapshot, judge.submission.id)
+    if subject.is_promoted(revision.workload) and not awake.is_stalled:
+        awake += keep_awake(snapshot, subject.id)
+    if awake.is_stalled and awake.ready:
+        return found(
+            Scored(contender, failed_inputs, None, Failure("terminal", awake.ready.reason, awake.ready.message))
+        )
+    if awake.ready:
+        return awake
     url, settings = snapshot.world.workloads[revision.workload.name].url, snapshot.planner.settings.safety
     ref = OperationRef("score", digests.digest(subject.id, inputs, url, judge.url))
     model = revision.workload.model
@@ -39,7 +48,7 @@ def score(snapshot: Snapshot, subject: Subject, revision: Revision) -> Step:
         snapshot, subject, revision, ref, lambda: score_arguments(url, model, submission, judge, settings), Safety
     )
     result, step = outcome(subject, _SCORING, job, Safety)
-    contender = digests.contender(submission, revision.artifact)
+    step += awake
     if isinstance(result, Failure):
         return step + found(Scored(contender, failed_inputs, None, result))
     return step + found(Scored(contender, inputs, result)) if result else step

@@ -21,18 +21,21 @@ def keep_serving(snapshot: Snapshot, subject: Subject, rollout: Step, among: Col
     if promotion is None:
         # Any of its workloads may take the traffic of a damaged address, until a promotion has replaced that.
         unsure = subject.has_damaged_address and not is_promoting
-        return step + needing(*map(WorkloadRef, subject.workloads)) if unsure else step
+        return step + needing(*map(WorkloadRef, (*subject.workloads, *subject.shared))) if unsure else step
     if rollout.get(Replacing):
         return step
 
+    if subject.asleep:  # `core/sleep` has its workload
+        is_left_to_us = not (is_promoting or isinstance(rollout.ready.rollout, Serving))
+        return step + replace(repair_address(snapshot, subject, promotion), conditions=()) if is_left_to_us else step
     plan = promotion.plan
     workload = snapshot.world.workloads.get(plan.name)
     if not (workload and workload.run.phase == "stopping"):
         step += needing(plan.ref)
-    if is_promoting or isinstance(rollout.ready.rollout, Serving) or not snapshot.world.is_packed(plan.artifact):
+    if is_promoting or isinstance(rollout.ready.rollout, Serving) or not snapshot.world.is_packed(plan.weights):
         return step
     revision, state = rollout.get(Revision), rollout.ready.rollout
-    if state == Stalled("deploy") and revision and subject.is_promoted(revision.workload):
+    if state == Stalled("deploy") and revision and subject.has_promoted_weights(revision):
         return step  # The rollout has given up on this very workload. Undoing its update would start that over.
     staying = {*among, *(ref.name for ref in rollout.needs if isinstance(ref, WorkloadRef))}
     repair = NOTHING if plan.ref in rollout.needs else deploy(snapshot, subject, plan, among=staying)

@@ -10,6 +10,7 @@ from reconciler.core.status.summary import summary
 from reconciler.core.types.conditions import FailedOn, Healthy, Packing, Promoting, Published, Ready, Revision, Weights
 from reconciler.core.types.plans import Document
 from reconciler.core.types.record import Record
+from reconciler.core.types.refs import WorkloadRef
 from reconciler.core.types.state import ControllerState, Profiled, Scored, StoredStatus
 from reconciler.core.types.step import Step
 
@@ -69,7 +70,21 @@ def _state(snapshot: Snapshot, subject: Subject, step: Step, ready: Ready, rende
         profiled=profiled,
         arena=with_measures(subject.arena, scored, profiled),
         held_artifacts=weights.held,
+        shared_workloads=_joining_or_leaving(snapshot, subject, step),
     )
+
+
+def _joining_or_leaving(snapshot: Snapshot, subject: Subject, step: Step) -> tuple[str, ...]:
+    """The shared workloads that the step needs, or that the submission is the last to own, less its promotion's."""
+    names = {ref.name for ref in step.needs if isinstance(ref, WorkloadRef)} | subject.workloads.keys()
+    revision = step.get(Revision)
+    starting = {revision.workload.name} if revision and revision.workload.sharing else set()
+    names = {name for name in names if name in snapshot.shared_workloads or name in starting}
+    if (promotion := subject.promotion) and not subject.leaving:
+        names -= {promotion.plan.name}
+        left = promotion.superseded, promotion.standby and promotion.standby.promotion.plan.name
+        names = {name for name in names if name not in left or name in starting}
+    return tuple(sorted(names))
 
 
 def _rendered(subject: Subject, step: Step, ready: Ready) -> tuple[Document, ...]:

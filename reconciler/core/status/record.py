@@ -134,20 +134,24 @@ def _serving(snapshot: Snapshot, subject: Subject, *, holds_still: bool) -> Serv
         return None
     plan = promotion.plan
     workload = snapshot.world.workloads.get(plan.name)
-    if workload is None or workload.run.phase != "done":
-        return subject.record.serving if subject.record and holds_still else None
-    # A promotion of the first release does not name its commit.
     known = subject.record.serving if subject.record else None
+    if subject.asleep and known and known.name == plan.name:
+        url = known.url
+    elif subject.asleep or (workload and workload.run.phase == "done"):
+        url = workload.url if workload else ""
+    else:
+        return known if holds_still else None
+    # A promotion of the first release does not name its commit.
     commit = known.source_commit if known and known.gate_revision == promotion.gate_revision else None
     commit = commit or (subject.source_commit if promotion.submission == subject.submission else None)
-    return serving_of(promotion, address.url or workload.url, commit)
+    return serving_of(promotion, address.url or url, commit)
 
 
 def serving_of(promotion: Promotion, url: str, source_commit: str | None) -> ServingRevision:
     """`source_commit` is used if the promotion has none."""
     file, plan = promotion.submission, promotion.plan
     described = file.model_repo, file.quantization, promotion.source_commit or source_commit
-    return ServingRevision(plan.name, url, file.id, plan.pin.model.commit, promotion.gate_revision, *described)
+    return ServingRevision(plan.name, url, plan.model, plan.pin.model.commit, promotion.gate_revision, *described)
 
 
 def _standby(subject: Subject, standby: Standby | None) -> StandbyRevision | None:

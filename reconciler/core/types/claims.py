@@ -26,7 +26,8 @@ class RolloutClaim:
 class WorkloadClaim:
     """The GPUs of a serving workload and, with `rollout`, a rollout slot too.
 
-    With `alone`, the owner's other workloads stop before this one starts.
+    With `alone`, the owner's other workloads stop before this one starts. A `shared` workload has the GPUs of the
+    highest claim on it, once.
     """
 
     owner: str
@@ -34,6 +35,7 @@ class WorkloadClaim:
     gpus: int
     rollout: bool = False
     alone: bool = False
+    shared: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class SpareGpusClaim:
 
 @dataclass(frozen=True)
 class StandbyClaim:
-    """The GPUs that a workload on standby has. It is answered after all other claims, and denied if any needs them."""
+    """The GPUs of a workload that is on standby or idle. It is answered last, and denied if another needs them."""
 
     name: str
 

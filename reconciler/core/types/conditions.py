@@ -79,7 +79,10 @@ Rollout = Pending | Serving | Stalled | Stopped | Held
 
 @dataclass(frozen=True)
 class Revision:
-    """The version of a submission that its file asks for, with its pin, its plans and the digest that gates go by."""
+    """The version of a submission that its file asks for, with its pin, its plans and the digest that gates go by.
+
+    An adapter has two artifacts. `pack` is the job of its base until that is stored, and then its own.
+    """
 
     submission: Submission
     pack: JobPlan
@@ -130,10 +133,11 @@ class Retired:
 
 @dataclass(frozen=True)
 class Resolved:
-    """The file's pin, and the key of the artifact that it leads to."""
+    """The file's pin, and the key of the artifact that it leads to. An adapter's also leads to its base's."""
 
     pin: Pin
     artifact: str
+    base_artifact: str | None = None
 
 
 @dataclass(frozen=True)
@@ -173,6 +177,11 @@ class Replacing:
 
 
 @dataclass(frozen=True)
+class Admitted:
+    """The revision has its place on a shared workload, so its replica bounds count there."""
+
+
+@dataclass(frozen=True)
 class NotProfiled:
     """Why the profiler cannot start."""
 
@@ -181,6 +190,6 @@ class NotProfiled:
 
 Condition = (
     (Ready | Healthy | Published | Retired)
-    | (Resolved | Revision | Weights | Measured | Timed | FailedOn | Replacing)
+    | (Resolved | Revision | Weights | Measured | Timed | FailedOn | Replacing | Admitted)
     | (Scored | Profiled | NotProfiled | Standby)
 )

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+SleepState = Literal["asleep", "waking", "no room"]
+
 
 @dataclass(frozen=True)
 class Sleep:
@@ -13,7 +15,7 @@ class Sleep:
     """
 
     workload: str
-    state: Literal["asleep", "waking", "no room"]
+    state: SleepState
     since: float
     message: str = ""
 

@@ -109,7 +109,8 @@ class ControllerState:
     `version` is the digest of the file that was last seen, and `since` the submission's place in the queues.
     `failed_inputs` is a digest of what a failed stage was given. `rendered` is a digest of the manifests on the status
     branch. `published` is an artifact's key and the repo that it was pushed to. `held_artifacts` may be this
-    submission's: see `core/rollout/weights.py`.
+    submission's: see `core/rollout/weights.py`. `shared_workloads` are those that it is joining or leaving, which
+    neither they nor its promotion tell.
     """
 
     version: str | None = None
@@ -126,6 +127,7 @@ class ControllerState:
     profiled: Profiled | None = None
     arena: ArenaState | None = None
     held_artifacts: tuple[str, ...] = ()
+    shared_workloads: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

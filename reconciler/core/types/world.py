@@ -65,7 +65,7 @@ class Operation:
 
 @dataclass(frozen=True)
 class Workload:
-    """A server that exists for the submission `owner`.
+    """A server that exists for the submission `owner`, or for several: see `names.shared_owner`.
 
     `live` is its manifest as the backend has it, and `companions` are those of the objects that go with it, by kind.
     It is `idle` only if it is known to have no request open.

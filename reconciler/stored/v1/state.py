@@ -128,6 +128,7 @@ class StoredState(Struct, frozen=True):
     career: StoredArena | None = None
     format: int = FORMAT
     held_artifacts: tuple[str, ...] | UnsetType = UNSET
+    shared_workloads: tuple[str, ...] | UnsetType = UNSET
 
 
 class StoredPlacement(Struct, frozen=True):
@@ -154,6 +155,7 @@ def encode_state(state: ControllerState) -> bytes:
         profiled=copy_as(StoredProfiled, profiled, of=profiled.contender) if profiled else None,
         career=copy_if_set(StoredArena, state.arena),
         held_artifacts=state.held_artifacts or UNSET,
+        shared_workloads=state.shared_workloads or UNSET,
     )
     return to_json_file(stored)
 
@@ -178,6 +180,7 @@ def decode_state(data: bytes) -> ControllerState:
             profiled=copy_as(Profiled, profiled, contender=profiled.of) if profiled else None,
             arena=copy_if_set(ArenaState, stored.career),
             held_artifacts=stored.held_artifacts or (),
+            shared_workloads=stored.shared_workloads or (),
         )
 
 

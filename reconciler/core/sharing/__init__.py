@@ -1,0 +1,1 @@
+"""Workloads that several submissions run on: which those are, how large, and with what replica bounds."""

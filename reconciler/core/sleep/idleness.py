@@ -1,0 +1,57 @@
+"""Which workloads sleep, and how long the others have been idle."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from reconciler.core.retries import next_try
+from reconciler.core.types.sleep import Sleep
+from reconciler.core.types.world import Promotion, Run, World
+from reconciler.faults import Failure
+from reconciler.spec.settings import LoopSettings
+
+# A workload that has just woken is not idle before the gateways have had time to send it the requests that they held.
+MIN_IDLE_SECONDS = 2
+
+
+def may_sleep(promotions: Iterable[Promotion]) -> bool:
+    """Whether a workload may sleep, given all the promotions that it takes traffic for."""
+    return all(each.submission.serving.may_sleep for each in promotions)
+
+
+def sleepers_of(world: World) -> frozenset[str]:
+    """The workloads whose requests the loop has to follow: those that an owner lets sleep."""
+    promotions = (address.promotion for address in world.addresses.values() if address.promotion)
+    return frozenset(each.plan.name for each in promotions if each.submission.serving.may_sleep)
+
+
+def sleeps_of(
+    world: World, promoted_on: Mapping[str, Sequence[Promotion]], loop: LoopSettings, now: float
+) -> dict[str, Sleep]:
+    """The promoted workloads that are asleep or waking.
+
+    One that may sleep and is gone is asleep also without a note, or a lost note would start it. One that was waking
+    is no longer so once it is ready or has failed for good, and its owners then see it as they see any workload.
+    """
+    found = {}
+    for name, promotions in promoted_on.items():
+        note, workload = world.sleeps.get(name), world.workloads.get(name)
+        if note is None:
+            if (workload is None or workload.run.phase == "stopping") and may_sleep(promotions):
+                found[name] = Sleep(name, "asleep", now)
+        elif not (
+            workload and note.state == "waking" and _has_ended(workload.run, world, workload.artifact, loop, now)
+        ):
+            found[name] = note
+    return found
+
+
+def idle_seconds(world: World, name: str, promotions: Sequence[Promotion]) -> float | None:
+    """How long a ready workload has had no request. None if it has one, or if the gateways' counters cannot tell."""
+    traffic, workload = world.traffic, world.workloads.get(name)
+    usage = traffic.usage.get(name) if traffic and not traffic.gap else None
+    if not (traffic and usage and workload and workload.run.phase == "done") or usage.open or usage.waiting:
+        return None
+    return traffic.at - max(usage.last, workload.run.ended or 0.0, *(each.at for each in promotions))
+
+
+def _has_ended(run: Run, world: World, artifact: str, loop: LoopSettings, now: float) -> bool:
+    return run.phase == "done" or isinstance(next_try(run, "deploy", loop, now, world.size_of(artifact)), Failure)
