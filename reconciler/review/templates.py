@@ -1,6 +1,7 @@
 """Checks that a fleet's own templates render, and give manifests that can work."""
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -49,16 +50,22 @@ def _faults(renderer: "Renderer", submission: Submission, own: Collection[str]) 
     """The path, the line and the cause of each fault in the fleet's `own` templates."""
     from reconciler.backends.kubernetes.rendering import linting
     from reconciler.backends.kubernetes.rendering.templates import ADDRESS, OF_KIND, TemplateError
+    from reconciler.review.manifests import Manifests
 
     planner, model = renderer.planner, Model(submission.model_repo, "0" * 40, None, 0)
+    if submission.base_repo:  # offline, nothing else shows an adapter
+        model = replace(model, rank=1, base=replace(model, repo=submission.base_repo))
     try:
-        job, plan = renderer.plans(submission, model)
+        manifests = Manifests(planner, {submission.id: (submission, model)})
+        jobs, plan = manifests.jobs(submission.id), manifests.workload(submission.id)
         if submission.profile or planner.settings.safety.scorer or planner.settings.models.publish_to:
             planner.auxiliary_job(OperationRef("publish", plan.artifact), model, plan.artifact, ["publish"])
     except TemplateError as error:
         yield error.path, error.line or 1, error.cause
         return
-    checks = [(OF_KIND[each["kind"]], linting.faults_of(each)) for each in (job.manifest, *plan.documents)]
+    checks = [
+        (OF_KIND[each["kind"]], linting.faults_of(each)) for each in (*(job.manifest for job in jobs), *plan.documents)
+    ]
     checks += [(planner.driver.template, linting.faults_of_server(plan)), (ADDRESS, linting.faults_of_address(plan))]
     for name, causes in checks:
         yield from ((f"{TEMPLATES_FOLDER}/{name}", 1, cause) for cause in (causes if name in own else ()))

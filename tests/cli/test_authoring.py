@@ -42,6 +42,7 @@ def test_init_makes_a_valid_fleet_with_a_name_of_its_own_and_no_commit(tmp_path)
         assert "reconciler sync" in reconciler(folder, "init").stdout
     first, second = (valid_fleet(folder).settings for folder in folders)
     assert first.name != second.name
+    assert first.defaults == {"serving": {"share": True}}
     assert first.git.branch == git(folders[0], "branch", "--show-current")
     assert git(folders[0], "rev-list", "--all") == ""
     assert git(folders[0], "ls-files", "--others").split() == [

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -60,7 +61,10 @@ class User:
         return done
 
     def init(self, models=None):
+        """A new fleet with the tests' defaults in place of its own, so only files that say so share a workload."""
         self("init")
+        settings = self.folder / "reconciler.yaml"
+        settings.write_text(re.sub(r"(?m)^defaults:\n(  .*\n)*", "", settings.read_text()))
         self.append("reconciler.yaml", SETTINGS + (f"models: {{folders: ['{models}']}}\n" if models else ""))
 
     def git(self, *arguments):

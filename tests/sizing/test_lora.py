@@ -5,13 +5,15 @@ from dataclasses import replace
 
 import pytest
 
+from reconciler.core.rollout.suitability import objections
 from reconciler.hub import open_folder
 from reconciler.sizing.layers import is_linear
 from reconciler.sizing.lora import slot_bytes
-from reconciler.spec.defaults import build_submission
+from reconciler.spec.defaults import build_settings, build_submission
 from tests.sizing.published import MODELS, write_published
 
-PLAIN = build_submission("a", {"model_repo": "acme/m"}).serving
+SUBMISSION = build_submission("a", {"model_repo": "acme/m"})
+PLAIN = SUBMISSION.serving
 SERVER = replace(PLAIN, args={"enable-lora": True, "max-loras": 8, "max-lora-rank": 64})
 
 
@@ -43,3 +45,15 @@ def test_the_estimate_is_near_what_vllm_allocates(tmp_path, name, error, count):
             widths += math.prod(experts) * (rows + inputs / count if is_row_parallel else inputs + rows / count)
     assert slot_bytes(SERVER, shape, count, 2) == pytest.approx(8 * 64 * widths * 2, rel=error)
     assert slot_bytes(PLAIN, shape, count, 2) == 0
+
+
+def test_an_adapter_must_fit_with_the_slots_of_its_rank(tmp_path):
+    base = opened(tmp_path / "base", MODELS["Llama-3.1-8B"]).model
+    settings = build_settings({"kubernetes": {"gpus": [{"name": "NVIDIA L4", "max_count": 1}]}})
+
+    def found(rank):
+        return list(objections(SUBMISSION, replace(base, shape=None, rank=rank, base=base), settings))
+
+    assert found(8) == []
+    [refusal] = found(200)
+    assert (refusal.reason, "10.0 of LoRA slots" in refusal.message) == ("DoesNotFit", True)

@@ -69,3 +69,15 @@ def test_the_fleets_reward_model_and_baseline_do_not_apply_to_themselves():
         "old": ("judge", None),
         "judge": (None, None),
     }
+
+
+def test_idle_seconds_is_a_warning_in_a_file_that_never_sleeps():
+    [finding] = fleet_of(a="serving: {idle_seconds: 900}", b="serving: {idle_seconds: 60, replicas: 0}").findings
+    assert (finding.path, finding.severity, finding.field) == ("submissions/a.yaml", "warning", "serving.idle_seconds")
+    assert fleet_of("defaults: {serving: {idle_seconds: 60}}", a="", b="serving: {replicas: 0}").findings == ()
+
+
+@pytest.mark.parametrize("flag", ["enable-lora", "max_lora_rank", "max-loras", "max-cpu-loras", "lora-modules"])
+def test_the_lora_flags_are_the_loops_to_set(flag):
+    [(_, _, _, message)] = errors(fleet_of(f"kubernetes: {{server: {{args: {{{flag}: 2}}}}}}"))
+    assert "the loop sets up LoRA" in message

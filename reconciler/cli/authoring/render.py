@@ -1,9 +1,15 @@
 """The `render` command."""
 
 import sys
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from reconciler.core.types.artifact import Model
+    from reconciler.plan.rendering import Renderer
+    from reconciler.spec.submission import Submission
 
 app = typer.Typer()
 
@@ -17,6 +23,7 @@ def render(
     from reconciler.cli.inspecting.views import plain, some
     from reconciler.faults import CannotRun, Terminal
     from reconciler.plan.rendering import Renderer
+    from reconciler.review.manifests import Manifests
     from reconciler.spec.loading.folder import read_folder
     from reconciler.spec.loading.loader import load_fleet
     from reconciler.spec.loading.wording import suggestion
@@ -33,18 +40,24 @@ def render(
     if renderer.made_up:
         print(f"note: reconciler.yaml is not set for Kubernetes, so this uses {renderer.made_up}", file=sys.stderr)
 
-    documents: dict[tuple[str, str], object] = {}
+    resolved: dict[str, tuple[Submission, Model]] = {}
     problems: list[str] = []
     for id in ids or sorted(id for id in known if id in fleet.broken or fleet.submissions[id].state == "active"):
         if id in fleet.broken:
             problems += map(str, fleet.broken[id])
             continue
         try:
-            job, service = renderer.plans(fleet.submissions[id])
+            resolved[id] = fleet.submissions[id], _model(renderer, fleet.submissions[id], ctx.obj.directory)
+        except Terminal as fault:
+            problems.append(f"{id}: {fault}")
+    manifests = Manifests(renderer.planner, resolved)
+    documents: dict[tuple[str, str], object] = {}
+    for id in resolved:
+        try:
+            made = (*(job.manifest for job in manifests.jobs(id)), *manifests.workload(id).documents)
         except Terminal as fault:
             problems.append(f"{id}: {fault}")
         else:
-            made = (job.manifest, *service.documents)
             documents |= {(each["kind"], each["metadata"]["name"]): each for each in made}
     # All or nothing: a part of the fleet, piped to another tool, would look like the whole.
     if problems:
@@ -56,3 +69,13 @@ def render(
             file=sys.stderr,
         )
     sys.stdout.buffer.write(dump_yaml(*documents.values()))
+
+
+def _model(renderer: "Renderer", submission: "Submission", root: Path) -> "Model":
+    """The renderer may guess at a whole model that it cannot look at. An adapter's server needs the real rank."""
+    from reconciler import hub
+
+    if not any(base := (submission.base_repo, submission.base_revision)):
+        return renderer.plans(submission)[1].pin.model
+    folders = hub.locate_folders(root, renderer.planner.settings.models.folders)
+    return hub.resolve(submission.model_repo, submission.revision, folders, *base)

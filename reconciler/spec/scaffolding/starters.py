@@ -34,8 +34,10 @@ git:
 #   folders: [~/models]
 
 # Any submission field, for the submissions that leave it out.
-# defaults:
-#   quantization: fp8
+defaults:
+  # Submissions with equal weights, GPUs and server flags run on one workload.
+  serving: {{share: true}}
+  # quantization: fp8
 
 # Stop the submissions that lose on votes, but never the best few.
 # arena:
