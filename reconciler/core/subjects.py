@@ -84,7 +84,7 @@ def _standby(snapshot: Snapshot, promotion: Promotion) -> Standby | None:
         return None
     workload = snapshot.world.workloads.get(name := standby.promotion.plan.name)
     is_in_the_way = file is not None and file.serving.rollout == "replace" and name != promotion.plan.name
-    is_warm = workload is not None and workload.run.phase == "done" and name not in snapshot.sleeps
+    is_warm = name in snapshot.sleeps or (workload is not None and workload.run.phase == "done")
     return standby if is_warm and not is_in_the_way else None
 
 

@@ -101,7 +101,8 @@ def _check_waking(sim):
     settle(sim)
     if note := sim.live.sleeps.get(name):
         most = max(plan.gpus for plan in asleep.values() if plan.name == name)
-        assert note.state == "no room" and _reserved(sim) + most > sim.gpu_budget, f"not woken: {note}"
+        assert note.state == "no room", f"not woken: {note}"
+        assert _reserved(sim) + most > sim.gpu_budget, f"refused GPUs that are free: {note}"
     else:
         assert sim.live.workloads.keys() == running | {name}, "woke another"
     sim.traffic.called = set()
@@ -214,7 +215,7 @@ def _check_sharing(sim):
     assert all(len(names) == 1 for names in pools.values()), f"equal submissions are apart: {pools}"
     for name, service in sim.live.workloads.items():
         if is_shared(service.owner):
-            assert service.live["replicas"] == tuple(map(max, zip(*bounds[name], strict=True))), "wrong bounds"
+            assert service.live["replicas"] == list(map(max, zip(*bounds[name], strict=True))), "wrong bounds"
 
 
 def _check_promoted(sim, record, promotion, services):

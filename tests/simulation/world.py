@@ -52,7 +52,7 @@ class ClusterPlanner(LocalPlanner):
             if len(_PLANS) > 20_000:
                 _PLANS.clear()
             plan = super().workload(submission, pin, artifact, role)
-            _PLANS[key] = replace(plan, gpus=plan.gpus * bounds[1], manifest=plan.manifest | {"replicas": bounds})
+            _PLANS[key] = replace(plan, gpus=plan.gpus * bounds[1], manifest=plan.manifest | {"replicas": list(bounds)})
         return _PLANS[key]
 
     def replicas(self, manifest):

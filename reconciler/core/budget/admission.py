@@ -9,6 +9,7 @@ from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.claims import (
     Claim,
     Denial,
+    IdleClaim,
     JobClaim,
     RolloutClaim,
     SpareGpusClaim,
@@ -91,8 +92,10 @@ class Budget:
                 return self._workload(claim)
             case SpareGpusClaim():
                 return self._profiling_workload(claim)
-            case StandbyClaim():
-                return self._gpus.keep_standby(claim) if self._gpus else None
+            case StandbyClaim(name) if name in self._snapshot.promoted_on:
+                return None  # it stays for those that it serves
+            case StandbyClaim(name) | IdleClaim(name):
+                return self._gpus.give_way(name) if self._gpus else None
 
     def keep_awake(self, workloads: Set[str]) -> None:
         """These workloads do not give way, however idle the gateways find them."""

@@ -10,7 +10,6 @@ from reconciler.core.types.claims import (
     WAITING_FOR_GPUS,
     Denial,
     SpareGpusClaim,
-    StandbyClaim,
     WorkloadClaim,
 )
 from reconciler.core.types.plans import WorkloadPlan
@@ -153,14 +152,14 @@ class GpuLedger:
             self._coming_free.add(claim.name)
         return denial
 
-    def keep_standby(self, claim: StandbyClaim) -> Denial | None:
+    def give_way(self, name: str) -> Denial | None:
         """Takes the GPUs of as many yielding workloads as those who wait have need of."""
-        gpus = self._yielding.get(claim.name, 0)
-        if claim.name not in self._gave_way:
+        gpus = self._yielding.get(name, 0)
+        if name not in self._gave_way:
             if not (gpus and self._queue_has_formed and self._used + self._wanted > self._budget):
                 return None
             self._wanted -= gpus
-            self._gave_way.add(claim.name)
+            self._gave_way.add(name)
         return Denial(WAITING_FOR_GPUS, "Another submission waits for its GPUs.")
 
     def keep_awake(self, names: Set[str]) -> None:

@@ -44,7 +44,7 @@ def step_submission(snapshot: Snapshot, held: set[str], subject: Subject) -> Ste
     step += keep_weights(snapshot, subject, step)
     step += keep_serving(snapshot, subject, step)
     step += check_health(snapshot, subject, step)
-    return retire(subject) + step + drain(snapshot, subject) + keep_on_standby(subject)
+    return retire(subject) + step + drain(snapshot, subject) + keep_on_standby(snapshot, subject)
 
 
 def _take_down(snapshot: Snapshot, subject: Subject) -> Step:

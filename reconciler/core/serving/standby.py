@@ -9,7 +9,7 @@ from reconciler.core.types.step import NOTHING, Step, found, needing
 from reconciler.core.types.world import Standby
 
 
-def keep_on_standby(subject: Subject) -> Step:
+def keep_on_standby(snapshot: Snapshot, subject: Subject) -> Step:
     """Needs the workload of the revision on standby, unless the budget has given its GPUs to someone who waits."""
     if subject.standby is None:
         return NOTHING
@@ -18,7 +18,9 @@ def keep_on_standby(subject: Subject) -> Step:
     if claim in subject.denials:
         return step
     # After a change of sampling it is the promoted workload, which `rollout: replace` must be free to stop.
-    return step + found(subject.standby) + (NOTHING if subject.is_promoted(plan) else needing(plan.ref))
+    # And a shared workload may sleep.
+    is_free = subject.is_promoted(plan) or plan.name in snapshot.sleeps
+    return step + found(subject.standby) + (NOTHING if is_free else needing(plan.ref))
 
 
 def standby_after(snapshot: Snapshot, subject: Subject, revision: Revision) -> Standby | None:

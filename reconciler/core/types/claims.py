@@ -49,12 +49,19 @@ class SpareGpusClaim:
 
 @dataclass(frozen=True)
 class StandbyClaim:
-    """The GPUs of a workload that is on standby or idle. It is answered last, and denied if another needs them."""
+    """The GPUs that a workload on standby has. It is answered late, and denied if another claim needs them."""
 
     name: str
 
 
-Claim = JobClaim | RolloutClaim | WorkloadClaim | SpareGpusClaim | StandbyClaim
+@dataclass(frozen=True)
+class IdleClaim:
+    """The GPUs of an idle workload that may sleep. It is answered like those of standby, and after them."""
+
+    name: str
+
+
+Claim = JobClaim | RolloutClaim | WorkloadClaim | SpareGpusClaim | StandbyClaim | IdleClaim
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,148 @@
+"""Scale to zero."""
+
+import pytest
+
+from reconciler.faults import Failure, Outage
+
+SLEEPS = {"replicas": 0, "idle_seconds": 60}
+DEPLOYED = ("deployed", "Deployed")
+
+
+def states(rig):
+    """Of each submission's workload."""
+    names = {id: address.promotion.plan.name for id, address in rig.live.addresses.items()}
+    return {id: rig.live.sleeps[name].state if name in rig.live.sleeps else "awake" for id, name in names.items()}
+
+
+def call(rig, ids):
+    rig.traffic.called = set(ids)
+    return rig.settle()
+
+
+def idle(rig, seconds=100):
+    rig.traffic.called = set()
+    rig.spend(seconds)
+    rig.settle()
+
+
+def asleep(rig, *ids, **fields):
+    for id in ids:
+        rig.submit(id, serving=SLEEPS, **fields)
+        rig.settle()
+        idle(rig)
+    return rig
+
+
+def test_sleeping_and_waking_make_no_commit_and_wake_only_what_is_called(rig):
+    rig.submit("a", "b", serving=SLEEPS)
+    rig.settle()
+    before = rig.counts["record"], rig.gates
+    idle(rig, 30)
+    assert states(rig) == {"a": "awake", "b": "awake"}
+    idle(rig)
+    assert (states(rig), rig.live.workloads) == ({"a": "asleep", "b": "asleep"}, {})
+    rig.restart()
+    call(rig, "a")
+    assert states(rig) == {"a": "awake", "b": "asleep"}
+    assert (rig.counts["record"], rig.gates) == before
+
+
+def test_counters_that_cannot_be_read_put_nothing_to_sleep(rig):
+    rig.submit("a", serving=SLEEPS)
+    rig.settle()
+    rig.traffic.gap = "No gateway is running."
+    idle(rig)
+    assert states(rig) == {"a": "awake"}
+    assert rig.run_pass().warnings == ("no workload is put to sleep. No gateway is running.",)
+
+
+def test_a_request_that_comes_as_it_falls_asleep_keeps_the_server(rig):
+    rig.submit("a", serving=SLEEPS)
+    rig.settle()
+    rig.spend(100, passes=1)
+    assert states(rig) == {"a": "asleep"}
+    assert call(rig, "a") == {"delete_sleep": 1}
+
+
+def test_a_shared_workload_sleeps_only_if_all_its_owners_let_it(rig):
+    rig.submit("a", serving=SLEEPS | {"share": True})
+    rig.submit("b", serving={"share": True})
+    rig.settle()
+    idle(rig)
+    assert states(rig) == {"a": "awake", "b": "awake"}
+    rig.submit("b", serving=SLEEPS | {"share": True, "idle_seconds": 500})
+    rig.settle()
+    idle(rig)
+    assert states(rig)["a"] == "awake"
+    idle(rig, 500)
+    assert not rig.live.workloads
+
+
+def test_the_longest_idle_gives_way_and_one_in_use_does_not(make_rig):
+    rig = asleep(make_rig(gpu_budget=2), "a", "b", "c")
+    for id in "ba":
+        call(rig, id)
+        idle(rig, 10)
+    call(rig, "c")
+    assert states(rig) == {"a": "awake", "b": "asleep", "c": "awake"}
+    call(rig, "abc")
+    assert states(rig) == {"a": "awake", "b": "no room", "c": "awake"}
+    call(rig, "ac")
+    assert states(rig)["b"] == "asleep"
+
+
+def test_an_idle_workload_gives_way_to_a_rollout(make_rig):
+    rig = make_rig(gpu_budget=1)
+    rig.submit("a", serving=SLEEPS)
+    rig.settle()
+    idle(rig, 10)
+    rig.submit("b")
+    rig.settle()
+    assert (rig.standing("b"), states(rig)) == (DEPLOYED, {"a": "asleep", "b": "awake"})
+
+
+def test_only_an_edit_that_needs_a_gate_or_a_replica_wakes_it(rig):
+    asleep(rig, "a").submit("a", serving=SLEEPS, model_name="Renamed")
+    assert "start_workload" not in rig.settle()
+    rig.submit("a", serving=SLEEPS, generation_params={"temperature": 0.5})
+    assert rig.settle().keys() >= {"start_workload", "gate"}
+    idle(rig)
+    rig.submit("a", generation_params={"temperature": 0.5})
+    assert "gate" not in rig.settle()
+    idle(rig)
+    assert states(rig) == {"a": "awake"}
+
+
+@pytest.mark.parametrize(("budget", "standing"), [(2, DEPLOYED), (1, ("failed", "NoRoomToWake"))])
+def test_a_gate_wakes_its_baseline_and_never_goes_without(make_rig, budget, standing):
+    rig, compared = asleep(make_rig(gpu_budget=budget), "a"), []
+    rig.tasks.gate_fate = lambda plan: compared.append(plan.candidate.baseline) if plan.gate == "fidelity" else None
+    rig.submit("b", gates={"fidelity": {"baseline": "a"}})
+    rig.settle()
+    assert rig.standing("b") == standing
+    assert [peer.submission.id for peer in compared] == ["a"] * (standing == DEPLOYED)
+
+
+def test_a_route_moves_to_a_sleeper(rig):
+    asleep(rig, "a").route(to="a")
+    assert rig.settle().keys() == {"apply_split", "record"}
+
+
+def test_a_wake_that_fails_for_good_is_recorded(rig):
+    asleep(rig, "a").backend.workload_fate = lambda plan: Failure("terminal", "Broken", "It cannot start.")
+    call(rig, "a")
+    assert (rig.standing(), rig.live.sleeps) == (("failed", "Broken"), {})
+
+
+def test_a_lost_note_starts_nothing(rig):
+    asleep(rig, "a").backend.sleeps.clear()
+    assert rig.settle() == {"note_sleep": 1}
+
+
+def test_it_wakes_while_git_is_down(rig):
+    asleep(rig, "a").faults["fetch"] = Outage("Down", "It is down.")
+    rig.traffic.called = {"a"}
+    for _ in range(3):
+        rig.controller.repair()
+        rig.wait()
+    assert (states(rig), len(rig.live.workloads)) == ({"a": "awake"}, 1)
