@@ -36,7 +36,7 @@ test-job-image: setup
 	$(BIN)/python -m tests.node.job_image
 
 test-vllm: setup .tools/vllm/installed
-	$(BIN)/pytest --capture=no tests/vllm/contract.py tests/vllm/through_gateway.py
+	$(BIN)/pytest --capture=no tests/vllm/contract.py tests/vllm/through_gateway.py tests/vllm/adapters.py
 
 # vLLM's own wheels have no CPU kernels. The three media libraries that it pulls in do not load beside a CPU torch.
 .tools/vllm/installed:
@@ -53,7 +53,7 @@ test-vllm: setup .tools/vllm/installed
 	touch $@
 
 bench: setup $(if $(filter gateway,$(or $(ONLY),gateway)),.tools/litellm/installed)
-	set -e; for name in $(or $(ONLY),validate pack history passes fleet gateway profile arena); do $(BIN)/python -m benchmarks.$$name; done
+	set -e; for name in $(or $(ONLY),validate pack history passes sharing fleet gateway profile arena); do $(BIN)/python -m benchmarks.$$name; done
 
 lint: setup
 	$(BIN)/ruff check .
