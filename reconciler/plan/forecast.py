@@ -40,6 +40,7 @@ def forecast(
     ideal, story = IdealWorld(desired, start, resolve), Story(desired, start)
     for number in range(max(MIN_PASSES, MAX_WORK // count)):
         asked = desired if number < PASSES_WITH_SLOTS and start != State() else unqueued
+        ideal.idle_if_short_of_gpus()
         decision = decide(
             asked, ideal.world, ideal.entries, now, planner, GATES, gpu_budget, route_records=ideal.routes
         )
@@ -51,7 +52,9 @@ def forecast(
         if not ideal.finish_runs(now) and _has_ended(decision):
             break
         now += MAX_BACKOFF_SECONDS
-    return Forecast(start, State(ideal.world, ideal.entries, ideal.routes), story.steps, frozenset(decision.waiting))
+    end = State(ideal.world, ideal.entries, ideal.routes)
+    story.finish(end)
+    return Forecast(start, end, story.steps, frozenset(decision.waiting))
 
 
 def _has_ended(decision: Decision) -> bool:

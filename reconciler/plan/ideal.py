@@ -4,9 +4,12 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import assert_never
 
-from reconciler.core.digests import artifact_key
+from reconciler.controller.endpoints.costs import PromotedWorkload, promoted_workloads
+from reconciler.core.digests import artifact_key, base_key
+from reconciler.core.sleep.idleness import sleepers_of
 from reconciler.core.types.actions import (
     Action,
     ApplySplit,
@@ -19,13 +22,16 @@ from reconciler.core.types.actions import (
     UpdateWorkload,
 )
 from reconciler.core.types.artifact import Manifest, Model
+from reconciler.core.types.claims import OVER_BUDGET, WAITING_FOR_GPUS
 from reconciler.core.types.desired import Desired
 from reconciler.core.types.plans import JobPlan, ResolvePlan, WorkloadPlan
-from reconciler.core.types.refs import AddressRef, ArtifactRef, OperationRef, Owned, RouteRef, WorkloadRef
+from reconciler.core.types.refs import AddressRef, ArtifactRef, OperationRef, Owned, RouteRef, SleepRef, WorkloadRef
 from reconciler.core.types.routes import Counts, RouteRecord, Split, StepCounts, Traffic
+from reconciler.core.types.sleep import Usage
 from reconciler.core.types.state import StoredStatus
 from reconciler.core.types.world import Address, Operation, Promotion, Run, Workload, World
 from reconciler.faults import Failure
+from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
 
 Resolve = Callable[[Submission], Model | Failure]
@@ -44,6 +50,15 @@ class State:
         address = self.world.addresses.get(id)
         return address.promotion if address else None
 
+    @property
+    def promotions(self) -> list[Promotion]:
+        return [address.promotion for address in self.world.addresses.values() if address.promotion]
+
+    @cached_property
+    def promoted(self) -> Mapping[str, PromotedWorkload]:
+        """The workloads that take traffic, by name."""
+        return promoted_workloads(self.promotions)
+
 
 class IdealWorld:
     """Stands in for the backend, the store, the tasks and the status branch. Only `resolve` can fail."""
@@ -55,18 +70,25 @@ class IdealWorld:
         self._addresses, self._artifacts = dict(world.addresses), dict(world.artifacts)
         self.routes, self._splits, self._counts = dict(start.routes), dict(world.splits), dict[str, StepCounts]()
         live = self._operations, self._workloads, self._addresses, self._artifacts
-        self.world = World(*live, world.unreadable, splits=self._splits, traffic=Traffic(math.inf, self._counts))
+        self._sleeps, self._usage = dict(world.sleeps), dict[str, Usage]()
+        traffic = Traffic(math.inf, self._counts, usage=self._usage)
+        self.world = World(*live, world.unreadable, splits=self._splits, traffic=traffic, sleeps=self._sleeps)
         for split in filter(None, world.splits.values()):
             self._apply_split(split)
 
     def packing(self) -> Iterator[tuple[str, str, Manifest]]:
-        """Each submission that is at the pack stage, with the key and the manifest that it waits for."""
+        """Each submission that is at the pack stage, with the key and the manifest of each artifact that it needs."""
         for id, entry in self.entries.items():
             submission, pin = self._desired.submissions.get(id), entry.state.pin
             if submission and pin and (entry.record.status, entry.record.stage) == ("pending", "pack"):
-                quantization = submission.quantization
-                key = artifact_key(pin.model, quantization, self._desired.settings)
-                yield id, key, Manifest(pin.model, quantization, ())
+                for key, manifest in manifests_of(pin.model, submission.quantization, self._desired.settings).items():
+                    yield id, key, manifest
+
+    def idle_if_short_of_gpus(self) -> None:
+        """The workloads that may sleep are idle while a submission lacks GPUs, and otherwise stay as they are."""
+        self._usage.clear()
+        if any(entry.record.reason in (WAITING_FOR_GPUS, OVER_BUDGET) for entry in self.entries.values()):
+            self._usage |= dict.fromkeys(sleepers_of(self.world), Usage(0.0))
 
     def apply(self, action: Action, now: float) -> None:
         match action:
@@ -82,8 +104,8 @@ class IdealWorld:
                 self._apply_split(split)
             case RestartWorkload(ref) | Delete(ref):
                 self._delete(ref)
-            case NoteSleep():
-                pass
+            case NoteSleep(sleep):
+                self._sleeps[sleep.workload] = sleep
             case _:
                 assert_never(action)
 
@@ -131,8 +153,17 @@ class IdealWorld:
                 self._operations.pop(ref, None)
             case WorkloadRef(name):
                 self._workloads.pop(name, None)
+            case SleepRef(name):
+                self._sleeps.pop(name, None)
             case ArtifactRef(key):
                 self._artifacts.pop(key, None)
+
+
+def manifests_of(model: Model, quantization: str, settings: Settings) -> dict[str, Manifest]:
+    """The artifacts that a model is served from, by key. An adapter's base comes first."""
+    base = base_key(model, quantization, settings)
+    own = {artifact_key(model, quantization, settings): Manifest(model, quantization, (), base=base)}
+    return {base: Manifest(model.whole, quantization, ()), **own} if base else own
 
 
 def _workload(plan: WorkloadPlan, run: Run) -> Workload:

@@ -25,7 +25,7 @@ from reconciler.git.clone.base import Base
 from reconciler.git.clone.snapshot import is_in_history, last_seen_status
 from reconciler.hub import locate_folders
 from reconciler.plan.forecast import Forecast, forecast
-from reconciler.plan.ideal import State
+from reconciler.plan.ideal import State, manifests_of
 from reconciler.plan.models import Models
 from reconciler.plan.rendering import Renderer
 from reconciler.sizing.fit import candidates
@@ -81,10 +81,11 @@ def against_base(root: Path, ref: str) -> Outlook:
     if _refused(outlook, partial(refuse_merge_that_orphans, fleet.settings, base, status.placement, recorded)):
         return outlook
     models = Models(recorded, folders)
-    models.ask(_affected(base, fleet))
+    models.ask(affected := list(_affected(base, fleet)))
+    models.ask(_possible_neighbours(base, affected, models))
     now, budget = time.time(), _budget(fleet.settings)
     if alike and budget is None:
-        base, fleet = _without_bystanders(base, fleet)
+        base, fleet = _without_bystanders(base, fleet, models)
     assert base.settings is not None
     start = _only_the_retired(base, recorded)
     start = forecast(_desired(base, start), start, old.planner, models.known, now, _budget(base.settings)).after
@@ -132,12 +133,15 @@ def _begin(fleet: Fleet) -> Outlook:
 
 def _only_the_retired(base: Fleet, recorded: Mapping[str, StoredStatus]) -> State:
     """Their files do not tell that they are stopped."""
+    assert base.settings is not None
     entries = {id: recorded[id] for id in retirements(base.submissions, recorded)}
-    kept = {
-        entry.record.artifact.key: Manifest(entry.state.pin.model, entry.record.quantization or "none", ())
-        for entry in entries.values()
-        if entry.record.artifact and entry.state.pin
-    }
+    kept: dict[str, Manifest] = {}
+    for entry in entries.values():
+        if entry.record.artifact and entry.state.pin:
+            *bases, (_, own) = manifests_of(
+                entry.state.pin.model, entry.record.quantization or "none", base.settings
+            ).items()
+            kept |= dict(bases) | {entry.record.artifact.key: own}
     return State(World(artifacts=kept), entries)
 
 
@@ -167,14 +171,14 @@ def _desired(fleet: Fleet, start: State, root: Path | None = None) -> Desired:
     return Desired.of(fleet, versions, commits, released)
 
 
-def _without_bystanders(base: Fleet, fleet: Fleet) -> tuple[Fleet, Fleet]:
+def _without_bystanders(base: Fleet, fleet: Fleet, models: Models) -> tuple[Fleet, Fleet]:
     """With no budget, submissions meet only in shared weights, references, routes and the prune guard."""
     if len(base.submissions.keys() - fleet.submissions.keys()) > PRUNE_GUARD_COUNT:
         return base, fleet
     every = [*base.submissions.values(), *fleet.submissions.values()]
     changed = {each.id for each in every if base.submissions.get(each.id) != fleet.submissions.get(each.id)}
-    repos = {each.model_repo for each in every if each.id in changed}
-    kept = changed | {each.id for each in every if each.model_repo in repos or changed & _words(each)}
+    repos = {models.whole_repo(each) for each in every if each.id in changed}
+    kept = changed | {each.id for each in every if models.whole_repo(each) in repos or changed & _words(each)}
     kept = kept.union(*(route.to for side in (base, fleet) for route in side.routes.values()))
     kept = kept.union(_words(fleet.settings), *(_words(each) for each in every if each.id in kept))
     old, new = ({id: each for id, each in side.submissions.items() if id in kept} for side in (base, fleet))
@@ -204,8 +208,17 @@ def _affected(base: Fleet, fleet: Fleet) -> Iterable[Submission]:
             yield from (each for each in versions if each and each.state == "active")
 
 
+def _possible_neighbours(base: Fleet, affected: Iterable[Submission], models: Models) -> Iterable[Submission]:
+    """The files that may be adapters of the same base as an affected adapter. Only their models can tell."""
+    bases = {repo for each in affected if (repo := models.whole_repo(each)) != each.model_repo}
+    files = base.submissions.values() if bases else ()
+    return [each for each in files if each.state == "active" and each.base_repo in (None, *bases)]
+
+
 def _assumed(fleet: Fleet, state: State) -> int:
     """How many services have GPUs that were chosen with no look at their model."""
     assert fleet.settings is not None
-    promotions = filter(None, map(state.promotion, fleet.submissions))
-    return sum(not p.plan.pin.model.shape and len(candidates(p.submission, fleet.settings)) > 1 for p in promotions)
+    promotions = (workload.promotions[0] for workload in state.promoted.values())
+    return sum(
+        not p.plan.pin.model.whole.shape and len(candidates(p.submission, fleet.settings)) > 1 for p in promotions
+    )

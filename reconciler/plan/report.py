@@ -1,28 +1,49 @@
 """A forecast as the facts that `plan` prints: each change with its causes and its diff, and the GPUs."""
 
-import difflib
 import json
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 
+from reconciler.core.sharing.planning import shared_workload
+from reconciler.core.sharing.servers import server_of
 from reconciler.core.types.world import Promotion
 from reconciler.faults import Terminal
+from reconciler.plan.diffs import manifest_diff
 from reconciler.plan.forecast import Forecast
+from reconciler.plan.gpus import Gpus, Prices, gpu_changes
 from reconciler.plan.ideal import State
 from reconciler.plan.outlook import Outlook
+from reconciler.plan.savings import Saving, savings
 from reconciler.plan.story import Step
 from reconciler.sizing.fit import choose_gpus
 from reconciler.sizing.memory import Capacity
 from reconciler.spec.fleet import SETTINGS_PATH, TEMPLATES_FOLDER
 from reconciler.spec.route import in_words, route_id, route_of
-from reconciler.stored.v1.yaml_text import dump_yaml
 
-_HEADLINES = {"restart": "restart", "start": "start", "regate": "gate again", "update": "update", "promote": "update"}
+_HEADLINES = {
+    "restart": "restart",
+    "start": "start",
+    "join": "join",
+    "regate": "gate again",
+    "update": "update",
+    "promote": "update",
+}
 TROUBLE = ("invalid", "fail", "over budget", "hold", "queue")
+
+
+@dataclass(frozen=True)
+class Share:
+    """A submission's even part of the workload that it runs on, at `replicas` and awake. `base` is an adapter's."""
+
+    workload: str
+    owners: int
+    may_sleep: bool
+    base: str | None
+    gpus: dict[str, float]
+    cost_per_day: float | None
 
 
 @dataclass(frozen=True)
@@ -40,17 +61,7 @@ class Change:
     gpus_unknown: str | None
     diff: str
     capacity: Capacity | None = None
-
-
-@dataclass(frozen=True)
-class Gpus:
-    """The change in one kind, at `replicas` and at `max_replicas`. The costs are None without a price."""
-
-    kind: str
-    change: int
-    max_change: int
-    cost_per_day: float | None
-    max_cost_per_day: float | None
+    share: Share | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +73,7 @@ class Report:
     gpus: list[Gpus]
     errors: list[str]
     notes: list[str]
+    savings: list[Saving] = field(default_factory=list)
 
 
 def report(outlook: Outlook) -> Report:
@@ -79,7 +91,21 @@ def report(outlook: Outlook) -> Report:
         notes.append(f"The forecast ends with {len(forecast.unfinished)} still queued. The figures leave them out.")
     ok = not outlook.errors and not any(_fails_anew(outlook, forecast, change) for change in changes)
     unchanged = len(fleet.submissions.keys() - {change.id for change in changes})
-    return Report(ok, outlook.base_commit, changes, unchanged, _gpus(outlook, forecast), outlook.errors, notes)
+    gpus, saved = gpu_changes(forecast.before, forecast.after, _prices(outlook)), _savings(outlook, forecast, changes)
+    return Report(ok, outlook.base_commit, changes, unchanged, gpus, outlook.errors, notes, saved)
+
+
+def _prices(outlook: Outlook) -> Prices:
+    return Prices([fleet.settings for fleet in (outlook.fleet, outlook.base) if fleet and fleet.settings])
+
+
+def _savings(outlook: Outlook, forecast: Forecast, changes: list[Change]) -> list[Saving]:
+    """Against a base, only those of the models that the change touches, since the forecast may lack the others."""
+    assert outlook.planner is not None
+    promotions = filter(None, (forecast.after.promotion(change.id) for change in changes))
+    touched = {promotion.submission.model_repo for promotion in promotions}
+    found = savings(forecast.after, outlook.planner.settings, _prices(outlook))
+    return sorted((each for each in found if not outlook.base or each.model_repo in touched), key=lambda each: each.ids)
 
 
 def _fails_anew(outlook: Outlook, forecast: Forecast, change: Change) -> bool:
@@ -135,7 +161,7 @@ def _is_news(outlook: Outlook, forecast: Forecast, id: str) -> bool:
 
 def _change(outlook: Outlook, forecast: Forecast, id: str) -> Change:
     record, steps = forecast.after.entries[id].record, forecast.steps.get(id, [])
-    old, new = forecast.before.promotion(id), forecast.after.promotion(id)
+    new = forecast.after.promotion(id)
     kinds = {step.kind for step in steps}
     if record.status == "failed":
         action = "invalid" if record.stage == "validate" else "fail"
@@ -152,13 +178,23 @@ def _change(outlook: Outlook, forecast: Forecast, id: str) -> Change:
     gpus = record.gpu_counts if record.status in ("deployed", "pending") else {}
     unknown = outlook.unknown.get(id)
     capacity = _capacity(outlook, new) if new and record.status == "deployed" else None
-    diff = _diff(id, old, new)
-    return Change(id, action, steps, why, record.status, record.reason, message, gpus, unknown, diff, capacity)
+    share = _share(outlook, forecast.after, new) if new and record.status == "deployed" else None
+    diff = manifest_diff(forecast, id, kinds)
+    return Change(id, action, steps, why, record.status, record.reason, message, gpus, unknown, diff, capacity, share)
+
+
+def _share(outlook: Outlook, state: State, promotion: Promotion) -> Share:
+    workload, base = state.promoted[promotion.plan.name], promotion.plan.pin.model.base
+    cost = _prices(outlook).per_day(workload.share)
+    return Share(promotion.plan.name, workload.owners, workload.may_sleep, base and base.repo, workload.share, cost)
 
 
 def _capacity(outlook: Outlook, promotion: Promotion) -> Capacity | None:
-    assert outlook.fleet.settings is not None
-    memory = choose_gpus(promotion.submission, promotion.plan.pin.model.shape, outlook.fleet.settings).memory
+    settings, server, model = outlook.fleet.settings, promotion.submission, promotion.plan.pin.model
+    assert settings is not None
+    if sharing := promotion.plan.sharing:
+        server = server_of(server, model, sharing.capacity, settings)
+    memory = choose_gpus(server, model.whole.shape, settings).memory
     return memory.capacity if memory and promotion.plan.gpu_counts else None
 
 
@@ -178,6 +214,8 @@ def _causes(outlook: Outlook, forecast: Forecast, id: str) -> Iterator[str]:
         causes.append("its file changed")
     if promotion and new.state == "active" and _renders_otherwise(outlook, promotion):
         causes += _fleet_changes(outlook, "kubernetes.") or ["the settings or the templates changed"]
+    if not causes and _moves_within_its_pool(promotion, forecast.after.promotion(id)):
+        causes.append("another submission needs a larger shared service")
     if (arena := forecast.after.entries[id].state.arena) and arena.retired:
         causes.append(f"it is retired, and stays so until redeploy is {arena.retired.redeploy + 1}")
     if not causes and entry and entry.record.status != "deployed":
@@ -185,12 +223,18 @@ def _causes(outlook: Outlook, forecast: Forecast, id: str) -> Iterator[str]:
     yield from causes or _fleet_changes(outlook) or ["what is live differs from its file"]
 
 
+def _moves_within_its_pool(old: Promotion | None, new: Promotion | None) -> bool:
+    was, now = (each.plan.sharing if each else None for each in (old, new))
+    return bool(was and now and was.pool == now.pool and was.capacity != now.capacity)
+
+
 def _renders_otherwise(outlook: Outlook, promotion: Promotion) -> bool:
     """Whether even the file as it was promoted would give other manifests now."""
     assert outlook.planner is not None
     old = promotion.plan
     with suppress(Terminal):
-        new = outlook.planner.workload(promotion.submission, old.pin, old.artifact)
+        given = promotion.submission, old.pin, old.artifact
+        new = shared_workload(outlook.planner, *given, old.sharing) if old.sharing else outlook.planner.workload(*given)
         return new.documents != old.documents
     return True
 
@@ -216,35 +260,3 @@ def _differences(old: object, new: object, path: str = "") -> Iterator[str]:
     elif old != new:
         was, now = ("unset" if each is None else json.dumps(each, ensure_ascii=False) for each in (old, new))
         yield f"{path}: {was} -> {now}"
-
-
-def _diff(id: str, old: Promotion | None, new: Promotion | None) -> str:
-    def lines(promotion: Promotion | None) -> list[str]:
-        documents = promotion.plan.documents if promotion else ()
-        return dump_yaml(*documents).decode().split("\n")[:-1]
-
-    found = difflib.unified_diff(lines(old), lines(new), f"a/{id}.yaml", f"b/{id}.yaml", lineterm="")
-    return "".join(f"{line}\n" for line in found)
-
-
-def _gpus(outlook: Outlook, forecast: Forecast) -> list[Gpus]:
-    (before, max_before), (after, max_after) = _held(forecast.before), _held(forecast.after)
-    settings = [fleet.settings for fleet in (outlook.fleet, outlook.base) if fleet and fleet.settings]
-    found = []
-    for name in sorted(max_before.keys() | max_after.keys()):
-        kinds = (each.kubernetes.gpu_named(name) for each in settings)
-        price = next((kind.price_per_hour for kind in kinds if kind), None)
-        least, most = after[name] - before[name], max_after[name] - max_before[name]
-        costs = (None if price is None else round(24 * price * count, 2) for count in (least, most))
-        if least or most:
-            found.append(Gpus(name, least, most, *costs))
-    return found
-
-
-def _held(state: State) -> tuple[Counter[str], Counter[str]]:
-    least, most = Counter[str](), Counter[str]()
-    for promotion in filter(None, map(state.promotion, state.world.addresses)):
-        for kind, count in promotion.plan.gpu_counts.items():
-            least[kind] += min(count * promotion.submission.serving.replicas, promotion.plan.gpus)
-            most[kind] += promotion.plan.gpus
-    return least, most

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from reconciler.core.decide import Decision
+from reconciler.core.names import is_shared
 from reconciler.core.types.actions import (
     Action,
     ApplySplit,
@@ -13,6 +14,7 @@ from reconciler.core.types.actions import (
     StartWorkload,
     UpdateWorkload,
 )
+from reconciler.core.types.artifact import Manifest
 from reconciler.core.types.desired import Desired
 from reconciler.core.types.plans import CheckPlan, WorkloadPlan
 from reconciler.core.types.refs import AddressRef, ArtifactRef, OperationRef, RouteRef, WorkloadRef
@@ -40,7 +42,18 @@ class Story:
         self._holders: defaultdict[str, set[str]] = defaultdict(set)
         for id in start.entries.keys() | start.world.addresses.keys():
             for key in filter(None, self._weights(id)):
-                self._holders[key].add(id)
+                manifest = start.world.artifacts.get(key)
+                for each in filter(None, (key, manifest and manifest.base)):
+                    self._holders[each].add(id)
+        self._asleep = {
+            name
+            for name, each in start.promoted.items()
+            if name in start.world.sleeps or (each.may_sleep and name not in start.world.workloads)
+        }
+        self._woken: set[str] = set()
+        # By shared workload, the submission that starts it, and the last that came to it or left it.
+        self._starters: dict[str, str] = {}
+        self._movers: dict[str, str] = {}
 
     def note(self, decision: Decision, ideal: IdealWorld) -> None:
         world = ideal.world
@@ -57,32 +70,72 @@ class Story:
         jobs = world.operations.keys() | {each.ref for each in decision.actions if isinstance(each, StartOperation)}
         for id, key, manifest in ideal.packing() if jobs else ():
             if OperationRef("pack", key) in jobs and self._packers.setdefault(key, id) == id:
-                self._add(id, "pack", f"pack {manifest.model.repo} (quantization: {manifest.quantization})")
+                self._add(id, "pack", _packing(manifest))
         for action in decision.actions:
-            self._action(action, world)
+            self._action(action, ideal)
 
-    def _action(self, action: Action, world: World) -> None:
+    def finish(self, end: State) -> None:
+        """Tells what becomes of the shared and the sleeping workloads that submissions have left."""
+        for name, workload in self._start.promoted.items():
+            if not (workload.plan.sharing or name in self._asleep):
+                continue
+            staying = {each.submission.id for each in end.promoted[name].promotions} if name in end.promoted else set()
+            left = {each.submission.id for each in workload.promotions} - staying
+            last = max(left, key=lambda id: (self._has(id, "restart"), id)) if left and not staying else None
+            for id in left:
+                if id != last:
+                    step = Step("leave", "leave the shared service" + ", which goes on for the others" * bool(staying))
+                elif workload.plan.sharing:
+                    step = Step("stop", "stop the shared service, as the last to leave it")
+                else:
+                    step = Step("stop", "give up the service that is asleep")
+                steps = self.steps.setdefault(id, [])
+                steps.insert(next((at for at, each in enumerate(steps) if each.kind == "free"), len(steps)), step)
+
+    def _action(self, action: Action, ideal: IdealWorld) -> None:
+        world = ideal.world
         match action:
             case StartWorkload(plan) if plan.role == "profiling":
                 self._add(plan.owner, "profile", "profile a temporary copy of the service")
+            case StartWorkload(plan) if plan.name in self._asleep or plan.name in world.sleeps:
+                self._woken.add(plan.name)
+            case StartWorkload(plan) if plan.sharing:
+                if plan.name not in self._starters and (
+                    starter := _first_at(plan.name, ideal, "Starting", "Restarting")
+                ):
+                    self._starters[plan.name] = starter
+                    self._service(starter, plan)
             case StartWorkload(plan):
-                self._service(plan)
+                self._service(plan.owner, plan)
+            case UpdateWorkload(plan) if plan.sharing:
+                cause = _first_at(plan.name, ideal, "Updating", only=True) or self._movers.get(plan.name)
+                if cause := cause or _first_at(plan.name, ideal):
+                    self._add(cause, "update", "update the shared service in place")
             case UpdateWorkload(plan):
                 self._add(plan.owner, "update", "update the service in place")
-            case StartOperation(CheckPlan(), id):
+            case StartOperation(CheckPlan(candidate=candidate), id):
+                if name := next((name for name, each in world.workloads.items() if each.url == candidate.url), None):
+                    self._arrival(id, name, world.workloads[name].owner)
                 self._under_way(id, world)
-                if self._start.promotion(id) and not self._has(id, "start", "restart"):
+                if self._start.promotion(id) and not self._has(id, "start", "restart", "join"):
                     self._add(id, "regate", "gate again on the running service")
                 else:
                     self._add(id, "gate", "run the gates")
             case Promote(promotion):
+                self._departure(promotion.submission.id)
+                self._arrival(promotion.submission.id, promotion.plan.name, promotion.plan.owner)
                 self._promotion(promotion)
             case ApplySplit(split):
                 self._split(split, world.splits.get(split.name))
             case Delete(RouteRef(name)):
                 self._add(route_id(name), "withdraw", "remove the route")
             case Delete(AddressRef(id)):
+                self._departure(id)
                 self._add(id, "withdraw", "remove its address")
+            case Delete(WorkloadRef(name)) if name in self._asleep or is_shared(world.workloads[name].owner):
+                pass  # `finish` tells of it
+            case Delete(WorkloadRef(name)) if name in world.sleeps and _first_at(name, ideal):
+                pass  # it goes to sleep
             case Delete(WorkloadRef(name)) if world.workloads[name].role == "serving":
                 id = world.workloads[name].owner
                 self._add(id, "stop", "stop the old service" if id in world.addresses else "stop the service")
@@ -90,9 +143,25 @@ class Story:
                 for id in self._holders.get(key) or ("",):
                     self._add(id, "free", f"delete the weights {key}")
 
+    def _arrival(self, id: str, name: str, owner: str) -> None:
+        """A submission is gated or promoted on a workload, which it may be waking or joining."""
+        if name in self._woken and name in self._asleep:
+            self._add(id, "wake", "wake the service")
+        if not is_shared(owner):
+            return
+        self._movers[name], old = id, self._start.promotion(id)
+        known = (old.plan.name, old.standby and old.standby.promotion.plan.name) if old else ()
+        if name not in known and not self._has(id, "start", "restart", "join"):
+            which = f"that {self._starters[name]} starts" if name in self._starters else name
+            self._add(id, "join", f"join the shared service {which}, and start none")
+
+    def _departure(self, id: str) -> None:
+        if old := self._start.promotion(id):
+            self._movers[old.plan.name] = id
+
     def _promotion(self, new: Promotion) -> None:
         id, old = new.submission.id, self._start.promotion(new.submission.id)
-        if self._has(id, "start", "restart"):
+        if self._has(id, "start", "restart", "join"):
             self._add(id, "promote", "send it traffic")
         elif old and old.plan.name != new.plan.name:
             self._add(id, "promote", "send its traffic back to the revision on standby")
@@ -116,14 +185,14 @@ class Story:
 
     def _under_way(self, id: str, world: World) -> None:
         """A new service that was started before the forecast began is still a part of the change."""
-        if not self._has(id, "start", "restart"):
+        if not self._has(id, "start", "restart", "join"):
             old = self._start.promotion(id)
             names = (name for name, service in world.workloads.items() if service.owner == id)
             if old is None or any(name != old.plan.name for name in names):
                 self._add(id, "restart" if old else "start", "go on with the new service that has been started")
 
-    def _service(self, plan: WorkloadPlan) -> None:
-        id, key = plan.owner, plan.artifact
+    def _service(self, id: str, plan: WorkloadPlan) -> None:
+        key, service = plan.artifact, "shared service" if plan.sharing else "service"
         current, previous = self._weights(id)
         if self._packers.get(key) != id:
             others = [self._packers[key]] if key in self._packers else sorted(self._holders[key])
@@ -131,12 +200,15 @@ class Story:
             whose = "its weights" if key == current else "its previous weights" if key == previous else whose
             self._add(id, "reuse", f"reuse {whose}")
         old, submission = self._start.promotion(id), self._desired.submissions.get(id)
-        if old is None or old.plan.name == plan.name or old.plan.name not in self._start.world.workloads:
-            self._add(id, "start", "start a service")
-        elif submission and submission.serving.rollout == "replace":
-            self._add(id, "restart", "start a new service in place of the old, with downtime")
+        was = old.plan.name if old else ""
+        if was == plan.name or not (was in self._start.world.workloads or was in self._asleep):
+            self._add(id, "start", f"start a {service}")
+        elif was in self._asleep:
+            self._add(id, "restart", f"start a new {service} while the old is asleep")
+        elif submission and submission.serving.rollout == "replace" and self._start.promoted[was].owners == 1:
+            self._add(id, "restart", f"start a new {service} in place of the old, with downtime")
         else:
-            self._add(id, "restart", "start a new service beside the old")
+            self._add(id, "restart", f"start a new {service} beside the old")
 
     def _weights(self, id: str) -> tuple[str | None, str | None]:
         """The current and the previous artifact at the start."""
@@ -152,3 +224,20 @@ class Story:
     def _add(self, id: str, kind: str, text: str) -> None:
         if (step := Step(kind, text)) not in self.steps.setdefault(id, []):
             self.steps[id].append(step)
+
+
+def _packing(manifest: Manifest) -> str:
+    return (
+        "pack its adapter" if manifest.base else f"pack {manifest.model.repo} (quantization: {manifest.quantization})"
+    )
+
+
+def _first_at(workload: str, ideal: IdealWorld, *reasons: str, only: bool = False) -> str | None:
+    """The first submission that is on a workload or joins it, by preference or `only` one with one of `reasons`."""
+    found = (
+        (entry.record.reason not in reasons, id)
+        for id, entry in ideal.entries.items()
+        if workload in (*entry.state.shared_workloads, entry.state.promotion and entry.state.promotion.plan.name)
+    )
+    is_other, id = min(found, default=(True, None))
+    return None if only and is_other else id

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from reconciler.cli.authoring.plan_views import MAX_SUMMARY_BYTES, as_json, as_markdown, as_text
-from reconciler.plan.report import Change, Gpus, Report
+from reconciler.plan.gpus import Gpus
+from reconciler.plan.report import Change, Report
 from reconciler.sizing.memory import Capacity
 
 PARSER = MarkdownIt().enable(["table", "strikethrough"])
@@ -15,7 +16,7 @@ TEXTS = st.lists(st.sampled_from(PIECES) | st.text(st.characters(exclude_categor
 
 def report(text, count=1):
     change = Change("a", "fail", [], [text], "failed", "Why", text, {}, None, f"{text}\n")
-    return Report(False, None, [change] * count, 0, [Gpus(text, 1, 1, None, None)], [], [])
+    return Report(False, None, [change] * count, 0, [Gpus(text, 1, 1, None, None, 1, None)], [], [])
 
 
 def read(cell):

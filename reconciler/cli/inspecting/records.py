@@ -1,6 +1,7 @@
 """`status`, `history` and `logs`."""
 
 import sys
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,7 @@ from reconciler.faults import CannotRun
 from reconciler.spec.route import route_id, route_of
 
 if TYPE_CHECKING:
+    from reconciler.cli.inspecting.workloads import WorkloadStatus
     from reconciler.git.repository import Repository
     from reconciler.git.status.branch import Status
 
@@ -35,7 +37,8 @@ def status(
     """Show the records: a table of the fleet, or one in full."""
     from reconciler.backends.registry import DEFAULT_BACKEND, PROVIDERS, provider_for
     from reconciler.cli.fleet import read_fleet
-    from reconciler.cli.inspecting.views import some
+    from reconciler.cli.inspecting.views import some, unknown_sleep
+    from reconciler.cli.inspecting.workloads import workloads_of
     from reconciler.core.placement import Placement
     from reconciler.spec.fleet import route_ids
     from reconciler.stored.v1.submission import version_of
@@ -48,10 +51,13 @@ def status(
     if id is not None and name not in shown.records:
         _require_any_record(id, repository)
         raise CannotRun(f'"{id}" had no record at {when}. `reconciler history {id}` shows when it began.')
-    if not _print_records(shown, name, moment, format, only_routes=routes):
+    workloads = workloads_of(shown, state_dir if at is None else None, name)
+    if not _print_records(shown, workloads, name, moment, format, only_routes=routes):
         none = "No routes" if routes else "No records"
         advice = "Commit routes/NAME.yaml" if routes else "Commit a submission"
         print(f"{none} at {when}." if at else f"{none} yet. {advice}, and run `reconciler sync`.")
+    if unknown := unknown_sleep(workloads):
+        print(unknown, file=sys.stderr)
     if at is not None or format == "json":
         return
 
@@ -60,7 +66,8 @@ def status(
     ids = {name} if name else fleet.submissions.keys() | fleet.broken.keys() | seen.keys() | route_ids(fleet, ())
     if unseen := sorted(key for key in ids if seen.get(key) != version_of(fleet, key)):
         print(f"note: the loop has not yet seen the latest commit of {some(unseen)}", file=sys.stderr)
-    records = [entry.record for key, entry in sorted(shown.entries.items()) if key in ids]
+    sleepers = {key for key, each in workloads.items() if each.sleeps or each.state == "unknown"}
+    records = [entry.record for key, entry in sorted(shown.entries.items()) if key in ids and key not in sleepers]
     if (backend := placement.backend if isinstance(placement, Placement) else DEFAULT_BACKEND) not in PROVIDERS:
         return
     down = provider_for(backend).not_running(state_dir, [r.serving.name for r in records if r.serving])
@@ -124,37 +131,49 @@ def logs(
     from dataclasses import replace
 
     from reconciler.cli.fleet import read_fleet
+    from reconciler.cli.inspecting.logs import logs_of
     from reconciler.cli.inspecting.views import plain
     from reconciler.controller.platform import connect
-    from reconciler.core.digests import artifact_key
 
     with read_fleet(ctx.obj, repo, branch) as (state_dir, repository):
         require_record(id, repository)
         entry, fleet = repository.status.entries[id], replace(repository.fleet, settings=repository.settings)
-    pin, quantization = entry.state.pin, entry.record.quantization
-    key = artifact_key(pin.model, quantization, fleet.settings) if pin and quantization else None
     with closing(connect(state_dir, fleet).backend) as backend:
-        found = backend.logs(id, key, tail)
+        found = logs_of(backend, entry, fleet, tail)
     if found:
         print("\n\n".join(plain(f"==> {title} <==\n{text}") for title, text in found.items()))
     else:
         print(f"No job or server of {id} has a log here. `reconciler status {id}` shows its record.", file=sys.stderr)
 
 
-def _print_records(status: "Status", id: str | None, moment: datetime, format: str, *, only_routes: bool) -> bool:
+def _print_records(
+    status: "Status",
+    workloads: Mapping[str, "WorkloadStatus"],
+    id: str | None,
+    moment: datetime,
+    format: str,
+    *,
+    only_routes: bool,
+) -> bool:
     """Whether it printed anything."""
+    import msgspec
+
     from reconciler.cli.inspecting.views import print_status
     from reconciler.stored.v1.record import encode_record, store_record
     from reconciler.stored.v1.routes import encode_route_record, store_route_record
+    from reconciler.stored.v1.yaml_text import dump_yaml
 
     records = [each.record for key, each in sorted(status.entries.items()) if key == id or not (id or only_routes)]
     routes = [each for name, each in sorted(status.routes.items()) if id in (None, route_id(name))]
+    added = {key: {"workload": msgspec.to_builtins(each)} for key, each in workloads.items()}
     if format == "json":
-        print_json([*map(store_record, records), *map(store_route_record, routes if id or only_routes else ())])
+        documents = (msgspec.to_builtins(store_record(each)) | added.get(each.submission_id, {}) for each in records)
+        print_json([*documents, *map(store_route_record, routes if id or only_routes else ())])
     elif id:
-        print((encode_record(records[0]) if records else encode_route_record(routes[0])).decode(), end="")
+        stored = encode_record(records[0]) if records else encode_route_record(routes[0])
+        print((stored + (dump_yaml(added[id]) if id in added else b"")).decode(), end="")
     else:
-        print_status(records, routes, moment)
+        print_status(records, routes, moment, workloads)
     return format == "json" or bool(records or routes)
 
 

@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +11,10 @@ from reconciler.cli.inspecting.records import require_record
 from reconciler.cli.jobs.progress import live_progress
 from reconciler.faults import CannotRun
 
+if TYPE_CHECKING:
+    from reconciler.core.types.state import StoredStatus
+    from reconciler.store.verify import Verdict
+
 app = typer.Typer()
 
 
@@ -18,19 +22,17 @@ app = typer.Typer()
 def verify(
     ctx: typer.Context, id: Annotated[str, typer.Argument(metavar="ID")], repo: Repo = None, branch: Branch = None
 ) -> None:
-    """Read a submission's stored artifact in full, and check it against its manifest."""
+    """Read a submission's stored artifact in full, and an adapter's base, and check each against its manifest."""
     from reconciler import store
     from reconciler.cli.fleet import read_fleet
     from reconciler.cli.inspecting.views import plain
     from reconciler.controller.platform import store_of
-    from reconciler.packing.meter import Meter
-    from reconciler.store import verify as checking
     from reconciler.store.protocol import KEY
-    from reconciler.streams import amount
 
     with read_fleet(ctx.obj, repo, branch) as (state_dir, repository):
         require_record(id, repository)
-        record, settings = repository.status.entries[id].record, repository.settings
+        entry, settings = repository.status.entries[id], repository.settings
+    record = entry.record
     if record.artifact is None or not KEY.fullmatch(record.artifact.key):
         raise CannotRun(f'"{id}" is {record.status} and has no stored artifact. `reconciler status {id}` says more.')
     if settings is None:
@@ -44,19 +46,38 @@ def verify(
             "Run this where the loop runs, with its --state-dir."
         )
 
+    verdicts = [own := _check(entry, url, id)]
+    plan = entry.state.promotion.plan if entry.state.promotion else None
+    base = own.manifest.base if own.manifest else plan and plan.artifact == record.artifact.key and plan.base_artifact
+    if base and KEY.fullmatch(base):
+        verdicts.append(_check(entry, store_of(state_dir, settings).uri(base), f"the base of {id}"))
+    if not all(each.manifest and not each.faults for each in verdicts):
+        raise typer.Exit(1)
+
+
+def _check(entry: "StoredStatus", url: str, what: str) -> "Verdict":
+    """Verifies one artifact, and prints the result with the way out."""
+    from reconciler import store
+    from reconciler.packing.meter import Meter
+    from reconciler.store import verify as checking
+    from reconciler.streams import amount
+
+    record, id, promotion = entry.record, entry.record.submission_id, entry.state.promotion
     interval = 0.1 if sys.stderr.isatty() else 5
     with live_progress() as show:
         verdict = checking.verify(url, lambda total: Meter("read", total, show, interval).move)
     if verdict.manifest and not verdict.faults:
         size = amount(verdict.manifest.size)
-        print(f"{id}: all {len(verdict.manifest.files)} files ({size}) in {url} match the manifest")
-        return
+        print(f"{what}: all {len(verdict.manifest.files)} files ({size}) in {url} match the manifest")
+        return verdict
     remove = ["aws", "s3", "rm", "--recursive", f"{url}/"] if store.is_s3(url) else ["rm", "-rf", url]
-    print(f"{id}: the artifact in {url} is damaged", *verdict.faults, sep="\n  ")
+    print(f"{what}: the artifact in {url} is damaged", *verdict.faults, sep="\n  ")
     print(f"\nDelete all of it:\n  {shlex.join(remove)}")
     print("A running loop, or `reconciler sync`, then packs it again.")
     if record.status != "deployed":
         print(f"Since {id} is {record.status}, that may wait until its file is changed so that it deploys.")
-    if record.serving:
+    if promotion and promotion.plan.sharing:
+        print(f"The shared service {promotion.plan.name} keeps the weights that it has loaded until it restarts.")
+    elif record.serving:
         print("Servers keep the weights that they have loaded. To replace them, raise `redeploy` in the submission.")
-    raise typer.Exit(1)
+    return verdict

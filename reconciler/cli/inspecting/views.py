@@ -6,6 +6,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.text import Text
@@ -15,9 +16,12 @@ from reconciler.core.types.routes import RouteRecord
 from reconciler.git.status.history import Transition
 from reconciler.spec.route import in_words
 
+if TYPE_CHECKING:
+    from reconciler.cli.inspecting.workloads import WorkloadStatus
+
 COLOURS = {"deployed": "green", "pending": "yellow", "failed": "red", "inactive": "blue", "torndown": "dim"}
 _SAYS_NOTHING = ("Deployed", "Inactive", "TornDown")
-_OPTIONAL = ("TRAFFIC", "PR", "WRITTEN BY", "REVIEWED BY")
+_OPTIONAL = ("TRAFFIC", "PR", "WRITTEN BY", "REVIEWED BY", "STATE", "BASE", "SHARES")
 
 
 def plain(text: str) -> str:
@@ -35,16 +39,33 @@ def needs_attention(record: Record) -> bool:
     return unsettled or record.reason == "PruneHeld" or record.unhealthy is not None
 
 
-def print_status(records: Sequence[Record], routes: Sequence[RouteRecord] = (), now: datetime | None = None) -> None:
-    now = now or datetime.now(UTC)
-    header = ("ID", "STATUS", "REASON", "MODEL", "QUANT", "P50", "SERVING", "AGE")
-    rows = (_status_row(r, now) for r in sorted(records, key=lambda r: (r.status == "torndown", r.submission_id)))
-    if records:
-        print_table(header, rows, spare=("MODEL", "QUANT", "P50", "AGE"))
+def print_status(
+    records: Sequence[Record],
+    routes: Sequence[RouteRecord] = (),
+    now: datetime | None = None,
+    workloads: Mapping[str, "WorkloadStatus"] | None = None,
+) -> None:
+    """`workloads` are by submission. Their columns are left out if they would be empty."""
+    now, workloads = now or datetime.now(UTC), workloads or {}
+    ordered = sorted(records, key=lambda r: (r.status == "torndown", r.submission_id))
+    if rows := [_status_row(r, workloads.get(r.submission_id), now) for r in ordered]:
+        _print_rows(rows, spare=("BASE", "MODEL", "QUANT", "P50", "AGE", "SHARES"))
     if routes:
         print(end="\n" * bool(records))
         print_table(("ROUTE", "STATUS", "REASON", "TRAFFIC", "AGE"), (_route_row(each, now) for each in routes))
     _print_causes([*records, *(route.summary for route in routes)])
+    held_up: defaultdict[str, list[str]] = defaultdict(list)
+    for id in (record.submission_id for record in ordered):
+        if (workload := workloads.get(id)) and workload.sleeps and workload.message:
+            held_up[f"{workload.state}\n{textwrap.indent(workload.message, '  ')}"].append(id)
+    for cause, ids in held_up.items():
+        print(plain(f"\n{some(ids)}: {cause}"))
+
+
+def unknown_sleep(workloads: Mapping[str, "WorkloadStatus"]) -> str | None:
+    """A note for when the backend could not say which workloads sleep."""
+    cause = next((each.message for each in workloads.values() if each.state == "unknown"), None)
+    return cause and plain(f"note: cannot tell which workloads are asleep: {cause}")
 
 
 def _print_causes(records: Sequence[Record]) -> None:
@@ -83,9 +104,12 @@ def _print_causes(records: Sequence[Record]) -> None:
 
 def print_history(transitions: Iterable[Transition]) -> None:
     """A column for routes or for pull requests is left out if it would be empty."""
-    rows = list(map(_history_row, transitions))
+    _print_rows(list(map(_history_row, transitions)))
+
+
+def _print_rows(rows: Sequence[Mapping[str, str]], spare: Sequence[str] = ()) -> None:
     header = [name for name in rows[0] if name not in _OPTIONAL or any(row[name] for row in rows)]
-    print_table(header, ([row[name] for name in header] for row in rows))
+    print_table(header, ([row[name] for name in header] for row in rows), [name for name in spare if name in header])
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], spare: Sequence[str] = ()) -> None:
@@ -124,20 +148,23 @@ def _serves_other_weights(record: Record) -> bool:
     return asked != (serving.model_repo, serving.quantization, serving.revision)
 
 
-def _status_row(record: Record, now: datetime) -> list[str]:
+def _status_row(record: Record, workload: "WorkloadStatus | None", now: datetime) -> Mapping[str, str]:
     """While something serves, the row describes that, and not an update that is under way or has failed."""
     model = record.serving if record.serving and record.serving.model_repo else record
     p50 = None if record.serving and record.status != "deployed" else record.p50_seconds
-    return [
-        record.submission_id,
-        record.status,
-        _reason(record.reason),
-        model.model_repo or "",
-        model.quantization or "",
-        "" if p50 is None else f"{p50:.2f}s",
-        record.serving.url if record.serving else "",
-        _age(record.timestamp, now),
-    ]
+    return {
+        "ID": record.submission_id,
+        "STATUS": record.status,
+        "REASON": _reason(record.reason),
+        "STATE": (workload and workload.state) or "",
+        "MODEL": model.model_repo or "",
+        "BASE": (workload and workload.base_repo) or "",
+        "QUANT": model.quantization or "",
+        "P50": "" if p50 is None else f"{p50:.2f}s",
+        "SHARES": f"{workload.name} with {workload.shared_with}" if workload and workload.shared_with else "",
+        "SERVING": record.serving.url if record.serving else "",
+        "AGE": _age(record.timestamp, now),
+    }
 
 
 def _route_row(route: RouteRecord, now: datetime) -> list[str]:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from reconciler.cli.running.sleeping import SleepChanges
 from reconciler.controller.endpoints.health import STANDING_BY, reason_of
 from reconciler.core.decide import Decision
 from reconciler.faults import Fault
@@ -17,6 +18,7 @@ class JsonLog:
 
     def __init__(self) -> None:
         self._fault: str | None = None
+        self._sleeps = SleepChanges()
 
     def committed(self, changes: Sequence[Change]) -> None:
         for change in changes:
@@ -30,6 +32,9 @@ class JsonLog:
         if self._fault:
             self._fault = None
             self.note("the loop is working again")
+        for workload, state, message in self._sleeps.of(decision):
+            level = "warning" if state == "no room" else "info"
+            self.tell(message or f"{workload} is {state}", level, workload=workload, state=state)
 
     def failed(self, fault: Fault | OSError) -> None:
         if str(fault) != self._fault:

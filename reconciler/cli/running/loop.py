@@ -86,7 +86,8 @@ def converge(
 ) -> bool:
     """Whether every submission and route is where its file wants it."""
     from reconciler.cli.fleet import find_state_dir
-    from reconciler.cli.inspecting.views import needs_attention, print_status, some
+    from reconciler.cli.inspecting.views import needs_attention, print_status, some, unknown_sleep
+    from reconciler.cli.inspecting.workloads import workloads_of
     from reconciler.cli.running.reporter import reporting
     from reconciler.controller.assembly import open_loop
     from reconciler.git.clone.worktree import Checkout
@@ -111,7 +112,9 @@ def converge(
     records = [entry.record for entry in repository.status.entries.values() if entry.record.reason != "FileDeleted"]
     routes = [each for _, each in sorted(repository.status.routes.items()) if each.reason != "FileDeleted"]
     if records or routes:
-        print_status(records, routes)
+        print_status(records, routes, workloads=(workloads := workloads_of(repository.status, state_dir)))
+        if unknown := unknown_sleep(workloads):
+            reporter.tell(unknown)
     else:
         print("The fleet has no submissions. Add one with `reconciler new OWNER/NAME`, and commit it.")
     return not any(map(needs_attention, [*records, *(route.summary for route in routes)]))

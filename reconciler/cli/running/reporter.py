@@ -15,6 +15,7 @@ from rich.text import Text
 
 from reconciler.cli.inspecting.views import COLOURS, plain
 from reconciler.cli.running.json_log import JsonLog
+from reconciler.cli.running.sleeping import SleepChanges
 from reconciler.core.decide import Decision
 from reconciler.faults import CannotRun, Fault, Outage
 from reconciler.git.status.history import headline
@@ -36,11 +37,16 @@ class Reporter:
         self._doing: dict[str, str] = {}
         self._said: dict[str, tuple[float, str]] = {}
         self._fault: str | None = None
+        self._sleeps = SleepChanges()
 
     def committed(self, changes: Sequence[Change]) -> None:
         for change in changes:
             id, record = change.after.submission_id, change.after
-            url = f" at {record.serving.url}" if record.serving and record.status == "deployed" else ""
+            url = (
+                f" at {record.serving.url}"
+                if record.serving and record.serving.url and record.status == "deployed"
+                else ""
+            )
             url = f". {record.message}" if route_of(id) and record.status in ("pending", "deployed") else url
             self._say(headline(record) + url, COLOURS[record.status] if record.status != "pending" else "")
             if record.status == "failed" and self._explain:
@@ -51,6 +57,10 @@ class Reporter:
         if self._fault:
             self._fault = None
             self._say("the loop is working again")
+        for workload, state, message in self._sleeps.of(decision):
+            key, cause = f"workload {workload}", message.partition("\n")[0]
+            self._say(f"{key}: {state}" + f". {cause}" * bool(cause), "yellow" if state == "no room" else "")
+            self._said[key] = time.monotonic(), cause or state
         lines = {
             id: (wait.progress or self._doing.get(id, "waiting")).partition("\n")[0]
             for id, wait in decision.waiting.items()

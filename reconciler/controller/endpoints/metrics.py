@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter as Tally
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
@@ -11,13 +11,18 @@ from prometheus_client.registry import Collector
 
 from reconciler.backends.registry import provider_for
 from reconciler.controller.controller import Controller
+from reconciler.controller.endpoints import costs
 from reconciler.controller.endpoints.health import STANDING_BY, reason_of
 from reconciler.controller.notifier import Notifier
+from reconciler.core.sleep.idleness import sleeps_of
 from reconciler.core.types.record import Status
+from reconciler.core.types.sleep import Sleep
 from reconciler.core.types.state import StoredStatus
+from reconciler.core.types.world import World
 from reconciler.faults import Fault
 from reconciler.notify import Change
 from reconciler.spec.settings import Settings
+from reconciler.spec.submission import Submission
 
 _STAGE_BUCKETS = (1, 5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200)
 _PASS_BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
@@ -105,25 +110,50 @@ class Metrics(Collector):
         if not provider_for(settings.backend).counts_gpus(records):
             used = 0
         yield GaugeMetricFamily("reconciler_gpus_used", "Of jobs and services, at max_replicas.", used)
-        yield from _of_cost(repository.status.entries.values(), settings)
-        queued = sum(
-            1 if record.stage == "pack" else sum(record.gpu_counts.values()) * file.serving.max_replicas
-            for record in records
-            if record.reason in _SHORT_OF_GPUS and (file := files.get(record.submission_id))
+        entries = repository.status.entries.values()
+        promoted = costs.promoted_workloads(entry.state.promotion for entry in entries)
+        owners = {name: each.promotions for name, each in promoted.items()}
+        sleeps = sleeps_of(world, owners, settings.loop, self._controller.clock())
+        by_state = GaugeMetricFamily(
+            "reconciler_workloads", "1 for each that takes traffic.", labels=["workload", "state"]
         )
+        for name in promoted:
+            by_state.add_metric([name, sleeps[name].state if name in sleeps else "awake"], 1)
+        yield by_state
+        yield from _of_cost(promoted, sleeps, settings)
+        queued = _queued(entries, files, world)
         yield GaugeMetricFamily("reconciler_gpus_queued", "Asked for by what waits for the budget.", queued)
         if settings.cluster and (budget := settings.cluster.gpu_budget) is not None:
             yield GaugeMetricFamily("reconciler_gpu_budget", "kubernetes.gpu_budget.", budget)
 
 
-def _of_cost(entries: Iterable[StoredStatus], settings: Settings) -> Iterator[Metric]:
+def _queued(entries: Iterable[StoredStatus], files: Mapping[str, Submission], world: World) -> int:
+    """The GPUs that the queue asks for. A job or a workload that several wait for counts once."""
+    asked = Tally[object]()
+    for entry in entries:
+        record = entry.record
+        if record.reason not in _SHORT_OF_GPUS or not (file := files.get(record.submission_id)):
+            continue
+        gpus = sum(record.gpu_counts.values()) * file.serving.max_replicas
+        if record.stage == "pack":
+            asked[costs.awaited_weights(entry)] = 1
+        elif name := costs.awaited_shared_workload(entry, file):
+            asked[name] = max(asked[name], gpus - (world.workloads[name].gpus if name in world.workloads else 0))
+        else:
+            asked[record.submission_id] = gpus
+    return asked.total()
+
+
+def _of_cost(
+    promoted: Mapping[str, costs.PromotedWorkload], sleeps: Mapping[str, Sleep], settings: Settings
+) -> Iterator[Metric]:
     held = GaugeMetricFamily(
-        "reconciler_owner_gpus", "Of what serves, at replicas.", labels=["owner", "submission", "kind"]
+        "reconciler_owner_gpus", "Its part of what is awake, at replicas.", labels=["owner", "submission", "kind"]
     )
-    for promotion in filter(None, (entry.state.promotion for entry in entries)):
-        submission = promotion.submission
-        for kind, count in promotion.plan.gpu_counts.items():
-            held.add_metric([submission.developer_uid or "", submission.id, kind], count * submission.serving.replicas)
+    for name, workload in promoted.items():
+        for kind, part in workload.share.items():
+            for file in (each.submission for each in workload.promotions):
+                held.add_metric([file.developer_uid or "", file.id, kind], part * costs.holds_gpus(name, sleeps))
     prices = GaugeMetricFamily("reconciler_gpu_price_per_hour", "From kubernetes.gpus.", labels=["kind"])
     for gpu in settings.kubernetes.gpus:
         if gpu.price_per_hour is not None:

@@ -21,7 +21,6 @@ from reconciler.gateway.routing.table import RouteTable
 from reconciler.git.status.history import Transition
 from reconciler.redaction import redact
 from reconciler.spec.loading.wording import quoted
-from reconciler.spec.settings import Settings
 from reconciler.spec.submission import Submission
 from reconciler.stored.v1.record import store_record
 
@@ -38,10 +37,11 @@ def fleet(table: RouteTable) -> View:
         entry for entry in entries.values() if gpus.is_denied(entry.record) or entry.record.reason in _HELD_BY_CLUSTER
     ]
     waiting.sort(key=lambda e: (e.record.reason == OVER_BUDGET, e.state.since, e.record.submission_id))
+    accounts = gpus.Accounts(settings, entries, submissions, dict(table.sleeps))
     return {
-        "rows": [_row(settings, entry, submissions.get(id)) for id, entry in sorted(entries.items())],
+        "rows": [_row(accounts, id) for id in sorted(entries)],
         "routes": _routes(table),
-        "gpus": gpus.usage(settings, entries, submissions),
+        "gpus": accounts.usage(),
         "queue": list(map(_place, waiting)),
     }
 
@@ -54,6 +54,8 @@ def condition(table: RouteTable) -> View:
     if (files := table.fleet) and files.settings is None:
         errors = (str(found) for found in files.findings if found.severity == "error" and "/" not in found.path)
         failing["settings"] = "\n".join(errors)
+    sleeps = table.sleeps
+    stopped = (each for each in list(table.targets.values()) if not each.url and each.workload not in sleeps)
     return {
         "name": settings.name,
         "backend": settings.backend,
@@ -62,19 +64,20 @@ def condition(table: RouteTable) -> View:
         "failing": _scrubbed(failing),
         "git_read_at": _timestamp(table.git_read_at) if "git" in failing else None,
         "contenders": sum(target.submission.task == "generate" for target in list(table.targets.values())),
-        "stopped": sum(not target.url for target in list(table.targets.values())),
+        "stopped": len(list(stopped)),
         "store_conversations": settings.arena.store_conversations,
         "min_battles": settings.arena.eligibility.min_battles,
     }
 
 
 def submission(table: RouteTable, id: str) -> View:
-    if (entry := _entries(table).get(id)) is None:
+    accounts = gpus.Accounts(table.settings, _entries(table), _submissions(table), dict(table.sleeps))
+    if (entry := accounts.entries.get(id)) is None:
         raise Refusal(404, "model_not_found", f"The fleet has no submission {quoted(id)}.")
-    file = _submissions(table).get(id)
+    file = accounts.submissions.get(id)
     return {
         "record": _scrubbed(msgspec.to_builtins(store_record(entry.record))),
-        "row": _row(table.settings, entry, file),
+        "row": _row(accounts, id),
         "replicas": file and (file.serving.replicas, file.serving.max_replicas),
         "profile": file and file.profile,
         "latency_limits": file and {"50": file.gates.stress.max_p50_seconds, "99": file.gates.stress.max_p99_seconds},
@@ -149,9 +152,11 @@ def _entries(table: RouteTable) -> dict[str, StoredStatus]:
     return entries
 
 
-def _row(settings: Settings, entry: StoredStatus, file: Submission | None) -> View:
+def _row(accounts: gpus.Accounts, id: str) -> View:
     """While something serves, the row describes that, and not an update that is under way or has failed."""
-    record, paid_for = entry.record, gpus.paid_for(entry, file)
+    entry, workload = accounts.entries[id], accounts.workload(id)
+    record, paid_for = entry.record, accounts.paid_for(id)
+    sleep = accounts.sleeps.get(workload.plan.name) if workload else None
     shown = ("status", "stage", "reason", "timestamp", "task")
     promotion = entry.state.promotion
     model = promotion.submission if promotion else record
@@ -167,10 +172,12 @@ def _row(settings: Settings, entry: StoredStatus, file: Submission | None) -> Vi
         "unhealthy": record.unhealthy is not None,
         "parameters": parameters,
         "p50": p50,
-        "gpus_held": gpus.held(entry, file),
+        "gpus_held": accounts.held(id),
+        "shared_with": workload.owners - 1 if workload else 0,
+        "sleep": sleep.state if sleep else None,
         "gpus": sum(paid_for.values()) or None,
         "gpu_kind": ", ".join(paid_for),
-        "cost_per_day": gpus.cost_per_day(settings, paid_for),
+        "cost_per_day": gpus.cost_per_day(accounts.settings, paid_for),
     }
 
 

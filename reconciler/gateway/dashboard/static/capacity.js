@@ -13,7 +13,7 @@ export function gpuCard({ gpus, rows }) {
   ];
   const used = gpus.serving + gpus.rolling_out + gpus.packing;
   if (!used && budget == null) {
-    const onCpu = rows.some((row) => row.serving);
+    const onCpu = rows.some((row) => row.serving) && !rows.some((row) => row.serving && row.gpus);
     return card("GPUs", null, h("p.muted", onCpu ? "None in use: every service runs on the CPU." : "None in use."));
   }
   const scale = Math.max(used, budget ?? 0);
@@ -36,7 +36,7 @@ export function gpuCard({ gpus, rows }) {
 }
 
 function cost(rows) {
-  const paid = rows.filter((row) => row.serving && row.gpus);
+  const paid = rows.filter((row) => row.serving && row.gpus && (!row.sleep || row.sleep === "waking"));
   if (!paid.length || paid.some((row) => row.cost_per_day == null)) return null;
   return `What serves costs ${money(paid.reduce((sum, row) => sum + row.cost_per_day, 0))} a day, before autoscaling.`;
 }

@@ -2,7 +2,7 @@
 
 import { gpuCard, queueCard } from "./capacity.js";
 import { h } from "./dom.js";
-import { NONE, duration, plural, rating, whole } from "./format.js";
+import { NONE, duration, plural, rating, rough, whole } from "./format.js";
 import { Fold, badge, card, choices, empty, link, loading, table, telling, when, whyUnranked } from "./parts.js";
 import { routesCard } from "./routes.js";
 import { Source } from "./sources.js";
@@ -123,7 +123,7 @@ function compare(a, b, direction) {
 }
 
 function searchable(row) {
-  return [row.id, row.name, row.model_repo, row.developer_uid, row.reason, row.quantization, row.gpu_kind]
+  return [row.id, row.name, row.model_repo, row.developer_uid, row.reason, row.quantization, row.gpu_kind, row.sleep]
     .join(" ")
     .toLowerCase();
 }
@@ -136,6 +136,7 @@ function status(row) {
   const notes = [
     row.unhealthy && row.reason !== "Unhealthy" && "unhealthy",
     row.serving && row.status === "failed" && !row.unhealthy && "the revision before serves",
+    row.sleep === "no room" ? "asleep, with no room to wake" : row.sleep,
   ];
   return [
     badge(row.status),
@@ -149,7 +150,8 @@ function size(row) {
 }
 
 function gpus(row) {
-  return row.gpus_held ? [whole(row.gpus_held), h("small", row.gpu_kind)] : NONE;
+  const shared = row.shared_with > 0 && h("small", `shared with ${whole(row.shared_with)}`);
+  return row.gpus_held ? [rough(row.gpus_held), h("small", row.gpu_kind), shared] : NONE;
 }
 
 function rated(row) {

@@ -24,7 +24,7 @@ export function submissionPage({ id, redraw }) {
     if (!submission.data) return h("div.stack", h("h1", id), !submission.failure && loading());
     const { record, row, latency_limits, profile } = submission.data;
     const standing = standings.data?.find((each) => each.submission_id === id) ?? record;
-    const about = [record.model_name !== id && record.model_name, row.model_repo].filter(Boolean).join(" · ");
+    const about = [record.model_name !== id && record.model_name, row.model_repo, row.sleep].filter(Boolean).join(" · ");
     return h(
       "div.stack",
       h("div", h("div.row", h("h1", id), badge(record.status)), h("p.muted", about)),
@@ -120,7 +120,14 @@ function tiles(record, row, standing) {
       tile("Throughput", rough(record.best_throughput), "requests/s", "within the latency limit"),
     row.serving &&
       row.cost_per_day != null &&
-      tile("Cost", money(row.cost_per_day), "a day", `${row.gpus} × ${row.gpu_kind}`),
+      tile(
+        "Cost",
+        money(row.cost_per_day),
+        "a day",
+        `${rough(row.gpus)} × ${row.gpu_kind}`,
+        row.shared_with > 0 && `its part of a service that ${whole(row.shared_with + 1)} share`,
+        row.sleep && "while awake",
+      ),
   ];
   return shown.some(Boolean) && h("div.tiles", shown);
 }
