@@ -11,9 +11,10 @@ from pathlib import Path
 
 from reconciler.backends.provider import Platform
 from reconciler.controller.controller import Controller
+from reconciler.core.sleep.idleness import sleepers_of
 from reconciler.git.plumbing.remote import Remote
 from reconciler.git.repository import Repository
-from tests.controller.memory import Clock, MemoryBackend, MemoryStore, MemoryTasks
+from tests.controller.memory import Clock, MemoryBackend, MemoryStore, MemoryTasks, MemoryTraffic
 from tests.hub.folders import write_model
 
 ROUNDS = 15
@@ -41,22 +42,24 @@ def first_sync(folder, count):
     return {"A first `sync`, s of CPU": sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before}
 
 
-def converged_pass(folder, count):
+def converged_pass(folder, count, submission="model_repo: acme/chat{}\n"):
     """Over real git and the tests' backend in memory. Each submission is deployed."""
     settings = f"loop: {{max_jobs: {count}, max_rollouts: {count}}}\n"
-    make_fleet(folder / "fleet", count, settings, "model_repo: acme/chat{}\n")
+    make_fleet(folder / "fleet", count, settings, submission)
     clock, store = Clock(), MemoryStore()
     backend, tasks = MemoryBackend(store, clock), MemoryTasks(clock)
     with closing(Repository(folder / "mirror.git", Remote(str(folder / "fleet")))) as repository:
         controller = Controller(repository, lambda _: Platform(backend, store), tasks, clock)
+        controller.traffic = MemoryTraffic(backend, clock)
         controller.fetch()
-        while not controller.run_pass().converged:
+        while not controller.run_pass().converged or sleepers_of(controller.world) & backend.workloads.keys():
             clock.now += 1
             backend.tick()
             tasks.tick()
         assert [entry.record.status for entry in repository.status.entries.values()] == ["deployed"] * count
         seconds = []
         for _ in range(ROUNDS):
+            clock.now += 1
             began = time.perf_counter()
             controller.fetch()
             fetched = time.perf_counter()

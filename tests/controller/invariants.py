@@ -307,7 +307,7 @@ class Checker:
             if served and p.before.workloads[name].run.phase == "done" and not sick:
                 usage = p.traffic.usage[name]
                 assert all(each.serving.may_sleep for each in served), "put to sleep what must run"
-                assert not (p.traffic.gap or usage.open or usage.waiting), "put to sleep with no evidence"
+                assert not any((p.traffic.gap, usage.open, usage.waiting)), "put to sleep with no evidence"
 
 
 def _remembered(entries):

@@ -189,7 +189,7 @@ class MemoryTasks:
     def _work(self, plan):
         if isinstance(plan, ResolvePlan):
             model, fate = self._model(plan.repo, plan.revision), self.resolve_fate(plan)
-            if adapter := re.fullmatch(r"acme/lora\D*(\d+)", plan.repo):
+            if adapter := re.fullmatch(r"acme/lora.*?(\d+)", plan.repo):
                 base = self._model(plan.base_repo or "acme/tiny", plan.base_revision)
                 model = replace(model, rank=int(adapter[1]), base=base)
             return None if fate else model, fate

@@ -39,7 +39,8 @@ def main():
         totals = sum((share.result() for share in shares), Counter())
         print(
             f"No violation in {totals['histories']:,} histories: {totals['passes']:,} passes, {totals['effects']:,} "
-            f"effects, of which {totals['splits']:,} moved a route, "
+            f"effects, of which {totals['splits']:,} moved a route and {totals['notes']:,} were about sleep. "
+            f"{totals['shared']:,} ended with a shared workload, and {totals['adapters']:,} with an adapter. "
             f"{totals['histories'] / totals['seconds']:.0f} histories a second of CPU.",
             flush=True,
         )

@@ -9,6 +9,7 @@ def test_no_history_breaks_an_invariant_and_each_converges():
     assert totals["histories"] >= 120
     assert totals["effects"] > 10 * totals["histories"]
     assert totals["splits"] > totals["histories"] / 2
+    assert min(totals["notes"], totals["shared"], totals["adapters"]) > totals["histories"] / 10
 
 
 def test_the_simulation_fails_without_the_gate():
