@@ -42,6 +42,8 @@ def publish_arguments(uri: str, settings: Settings) -> list[str]:
 def score_arguments(url: str, model: str, submission: Submission, scorer: Peer, safety: SafetySettings) -> list[str]:
     arguments = ["score", *_target(url, model, submission), f"--samples={safety.samples}", f"--scorer={scorer.url}"]
     arguments += (f"--scorer-model={scorer.model}", f"--scorer-tokens={scorer.submission.context}")
+    if scorer.model != scorer.submission.id:
+        arguments.append(f"--scorer-submission={scorer.submission.id}")
     if safety.zero_shot:
         arguments.append(f"--zero-shot={safety.zero_shot}")
     else:

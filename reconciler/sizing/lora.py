@@ -1,4 +1,4 @@
-"""The GPU memory that vLLM sets aside for LoRA adapters when it starts, whether or not any is loaded."""
+"""The memory of LoRA adapters: slots on the GPUs, which vLLM sets aside when it starts, and a cache in the pod."""
 
 from reconciler.sizing.shape import Details, ModelShape
 from reconciler.spec.submission import Serving
@@ -14,10 +14,21 @@ def slot_bytes(serving: Serving, shape: ModelShape, count: int, value_bytes: int
     """
     if not serving.takes_adapters or not (details := shape.details) or not details.hidden:
         return 0
+    return int(serving.args.get("max-loras", _SLOTS)) * _values(serving, shape, details, count) * value_bytes
+
+
+def host_bytes(serving: Serving, shape: ModelShape) -> float:
+    """For each GPU. Its worker keeps the adapters that were used last in the pod's memory, whole and in 16 bits."""
+    if not serving.takes_adapters or not (details := shape.details) or not details.hidden:
+        return 0
+    return int(serving.args.get("max-cpu-loras", _SLOTS)) * _values(serving, shape, details, 1) * 2
+
+
+def _values(serving: Serving, shape: ModelShape, details: Details, count: int) -> float:
+    """Of one adapter of the highest rank, on each of `count` GPUs."""
     values = _linear_values(shape, details)
     widths = values / _mean_width(shape, details) + values / details.hidden / count
-    slots, rank = int(serving.args.get("max-loras", _SLOTS)), int(serving.args.get("max-lora-rank", _RANK))
-    return slots * rank * widths * value_bytes
+    return int(serving.args.get("max-lora-rank", _RANK)) * widths
 
 
 def _linear_values(shape: ModelShape, details: Details) -> float:

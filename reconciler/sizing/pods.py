@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from reconciler.lanes import DEFAULT_MEMORY_MIB
 from reconciler.sizing.families import ARCHITECTURES
+from reconciler.sizing.lora import host_bytes
 from reconciler.sizing.memory import GIB, packed_bytes
 from reconciler.sizing.shape import ModelShape
 from reconciler.spec.settings import Settings
-from reconciler.spec.submission import STREAMED
+from reconciler.spec.submission import STREAMED, Serving
 
 JOB_MEMORY_GIB = 4
 JOB_DISK_GIB = 2
@@ -28,9 +29,13 @@ class Resources:
     disk_gib: int
 
 
-def of_server(shape: ModelShape | None, quantization: str, gpus: int, settings: Settings) -> Resources:
+def of_server(
+    shape: ModelShape | None, quantization: str, gpus: int, settings: Settings, serving: Serving | None = None
+) -> Resources:
     weights, chosen = packed_bytes(shape, quantization) if shape else 0, settings.kubernetes.server.memory_gib
     memory = SERVER_MEMORY_GIB * gpus + _gib(weights / 2) if shape else UNSIZED_SERVER_MEMORY_GIB * gpus
+    if shape and serving:
+        memory += _gib(gpus * host_bytes(serving, shape))
     return Resources(chosen * gpus if chosen else memory, SERVER_DISK_GIB + _gib(1.05 * weights))
 
 

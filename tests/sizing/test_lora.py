@@ -9,6 +9,7 @@ from reconciler.core.rollout.suitability import objections
 from reconciler.hub import open_folder
 from reconciler.sizing.layers import is_linear
 from reconciler.sizing.lora import slot_bytes
+from reconciler.sizing.pods import of_server
 from reconciler.spec.defaults import build_settings, build_submission
 from tests.sizing.published import MODELS, write_published
 
@@ -57,3 +58,11 @@ def test_an_adapter_must_fit_with_the_slots_of_its_rank(tmp_path):
     assert found(8) == []
     [refusal] = found(200)
     assert (refusal.reason, "10.0 of LoRA slots" in refusal.message) == ("DoesNotFit", True)
+
+
+def test_a_pod_has_memory_for_the_adapters_that_vllm_caches(tmp_path):
+    shape, settings = opened(tmp_path, MODELS["Llama-3.1-8B"]).model.shape, build_settings({})
+    server = replace(SERVER, args=SERVER.args | {"max-cpu-loras": 32})
+    with_adapters, plain = (of_server(shape, "fp8", 1, settings, each).memory_gib for each in (server, PLAIN))
+    # An adapter of rank 64 for all of this model's projections has 167,772,160 values.
+    assert with_adapters - plain == math.ceil(32 * 2 * 167_772_160 / 2**30)

@@ -175,7 +175,9 @@ class KubernetesPlanner:
             args=[*args, adapters.GUARD_FLAG] if takes_adapters else args,
             env=_server_env(submission),
             gpu=gpu,
-            resources=pods.of_server(model.shape, submission.quantization, gpu.count, self.settings),
+            resources=pods.of_server(
+                model.shape, submission.quantization, gpu.count, self.settings, submission.serving
+            ),
             load_query=self._load_query(_UNNAMED),
         )
         if (pod := driver.pod(document)) is None:
