@@ -186,7 +186,8 @@ def _change(outlook: Outlook, forecast: Forecast, id: str) -> Change:
 def _share(outlook: Outlook, state: State, promotion: Promotion) -> Share:
     workload, base = state.promoted[promotion.plan.name], promotion.plan.pin.model.base
     cost = _prices(outlook).per_day(workload.share)
-    return Share(promotion.plan.name, workload.owners, workload.may_sleep, base and base.repo, workload.share, cost)
+    repo = base.repo if base else None
+    return Share(promotion.plan.name, workload.owners, workload.may_sleep, repo, workload.share, cost)
 
 
 def _capacity(outlook: Outlook, promotion: Promotion) -> Capacity | None:

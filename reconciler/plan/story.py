@@ -43,7 +43,7 @@ class Story:
         for id in start.entries.keys() | start.world.addresses.keys():
             for key in filter(None, self._weights(id)):
                 manifest = start.world.artifacts.get(key)
-                for each in filter(None, (key, manifest and manifest.base)):
+                for each in filter(None, (key, manifest.base if manifest else None)):
                     self._holders[each].add(id)
         self._asleep = {
             name

@@ -27,7 +27,7 @@ def as_json(report: Report) -> str:
 def as_text(report: Report) -> str:
     blocks = [f"error: {error}" for error in report.errors]
     for change, *alike in _folded(report.changes):
-        body = "\n".join([*_body(change), *filter(None, [not alike and change.diff.removesuffix("\n")])])
+        body = "\n".join([*_body(change), *filter(None, ["" if alike else change.diff.removesuffix("\n")])])
         ids = ", ".join(each.id for each in (change, *alike))
         blocks.append(f"{ids}: {change.action}\n{textwrap.indent(body, '  ')}")
     gpus = (f"GPUs, {each.kind}: {_gpu_line(each)}" for each in report.gpus)

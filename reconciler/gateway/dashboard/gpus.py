@@ -100,7 +100,7 @@ class Accounts:
         """A key for the file's workload, and what that takes beyond the promoted ones."""
         gpus, old = sum(entry.record.gpu_counts.values()) * file.serving.max_replicas, self.workload(file.id)
         name = costs.awaited_shared_workload(entry, file)
-        if name in self._promoted:
+        if name and name in self._promoted:
             return name, max(0, gpus - self._serving(name))
         if old and old.owners == 1 and not (file.serving.rollout == "surge" and _plans_new_service(entry)):
             gpus = max(0, gpus - self._serving(old.plan.name))
