@@ -61,7 +61,7 @@ def test_an_adapter_must_fit_with_the_slots_of_its_rank(tmp_path):
 
 
 def test_a_pod_has_memory_for_the_adapters_that_vllm_caches(tmp_path):
-    shape, settings = opened(tmp_path, MODELS["Llama-3.1-8B"]).model.shape, build_settings({})
+    shape, settings = opened(tmp_path / "model", MODELS["Llama-3.1-8B"]).model.shape, build_settings({})
     server = replace(SERVER, args=SERVER.args | {"max-cpu-loras": 32})
     with_adapters, plain = (of_server(shape, "fp8", 1, settings, each).memory_gib for each in (server, PLAIN))
     # An adapter of rank 64 for all of this model's projections has 167,772,160 values.
