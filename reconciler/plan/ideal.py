@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import assert_never
 
-from reconciler.controller.endpoints.costs import PromotedWorkload, promoted_workloads
 from reconciler.core.digests import artifact_key, base_key
+from reconciler.core.sharing.costs import PromotedWorkload, promoted_workloads
 from reconciler.core.sleep.idleness import sleepers_of
 from reconciler.core.types.actions import (
     Action,

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from reconciler.controller.endpoints.costs import promoted_workloads
+from reconciler.core.sharing.costs import promoted_workloads
 from reconciler.core.sharing.servers import least_sharing
 from reconciler.core.types.world import Promotion
 from reconciler.plan.gpus import Prices

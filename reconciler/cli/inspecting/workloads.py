@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from reconciler.backends.registry import PROVIDERS, provider_for
-from reconciler.controller.endpoints.costs import PromotedWorkload, promoted_workloads
 from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.placement import Placement
+from reconciler.core.sharing.costs import PromotedWorkload, promoted_workloads
 from reconciler.core.types.record import timestamp_of
 from reconciler.core.types.sleep import Sleep, SleepState
 from reconciler.faults import Fault, Outage
