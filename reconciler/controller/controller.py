@@ -22,6 +22,7 @@ from reconciler.core.repair import only_repairs
 from reconciler.core.sleep.idleness import sleepers_of
 from reconciler.core.subjects import live_ids
 from reconciler.core.types.actions import Action, RestartWorkload
+from reconciler.core.types.claims import NO_GPU_MEMORY
 from reconciler.core.types.refs import Ref
 from reconciler.core.types.step import Wait
 from reconciler.core.types.world import World
@@ -141,6 +142,8 @@ class Controller:
             self._drop_tasks("gate")  # they would fail for the outage, not for their model
             raise
         world = live.with_artifacts(platform.store.list())
+        if not self.world.workloads.keys() <= world.workloads.keys():
+            self._apply_errors.forget(NO_GPU_MEMORY)
         settings, entries = self.repository.settings, self.repository.status.entries
         if (probed := (world.workloads, world.addresses, entries)) != self._probed[0]:
             self._probed, self._sleepers = (probed, targets_of(world, entries)), sleepers_of(world)

@@ -54,6 +54,9 @@ class ApplyErrors:
     def add(self, outcome: Outcome, commit: str, now: float) -> None:
         self._errors |= {ref: (failure, commit, now) for ref, failure in outcome.rejected.items()}
 
+    def forget(self, reason: str) -> None:
+        self._errors = {ref: each for ref, each in self._errors.items() if each[0].reason != reason}
+
     def standing(self, commit: str, now: float) -> dict[Ref, Failure]:
         self._errors = {
             ref: (failure, at_commit, at)

@@ -14,7 +14,7 @@ from reconciler.core.rollout.lifecycle import step_submission
 from reconciler.core.routing.lifecycle import step_routes
 from reconciler.core.sharing.merging import merge_actions
 from reconciler.core.sleep.resting import rest_idle
-from reconciler.core.sleep.waking import being_replaced, needed_awake, step_sleepers
+from reconciler.core.sleep.waking import step_sleepers, wake_called
 from reconciler.core.snapshot import Snapshot
 from reconciler.core.status.projection import changed_status
 from reconciler.core.subjects import held_by_prune_guard, in_queue_order, live_ids, subjects_of
@@ -68,28 +68,28 @@ def decide(
     route_records: Mapping[str, RouteRecord] | None = None,
 ) -> Decision:
     """A pure function, which the loop, `plan` and `gc` share. `docs/architecture.md` walks through it."""
-    if desired.settings.suspend:
-        return Decision(prune(World({ref: each for ref, each in world.operations.items() if ref.is_task}), ()), {}, {})
-
     snapshot = Snapshot(desired, world, entries, now, planner, gates, route_records or {})
+    if desired.settings.suspend:
+        return _while_suspended(snapshot, gpu_budget)
     arena = arena_states(snapshot)
     snapshot = replace(snapshot, desired=as_retired(desired, entries))
     live = live_ids(world, entries)
     held = held_by_prune_guard(snapshot, live)
     subjects = subjects_of(snapshot, live, held, arena)
 
+    # Wake the workloads that requests are held for.
+    budget = Budget(snapshot, subjects, gpu_budget)
+    sleepers = wake_called(snapshot, budget)
+
     # Step each submission that is not at rest, and admit what it asks for to the budget.
     at_rest = cache.still_valid(snapshot, subjects) if cache else {}
     moving = in_queue_order((subject for subject in subjects if subject.id not in at_rest), now)
-    budget, step_of = Budget(snapshot, subjects, gpu_budget), partial(step_submission, snapshot, held)
-    steps = admit(budget, moving, step_of)
+    steps = admit(budget, moving, step_of := partial(step_submission, snapshot, held))
 
-    # Wake the workloads that are wanted. Then those on standby, and the idle ones, give way to whoever still waits.
-    awake, replaced = needed_awake(steps.values()), being_replaced(moving, steps)
-    budget.keep_awake(awake)
-    sleepers = dict(step_sleepers(snapshot, budget, awake, replaced))
+    # Wake the workloads that those steps need. Then standbys and idle workloads give way to whoever still waits.
+    sleepers |= step_sleepers(snapshot, budget, steps, sleepers.keys())
     steps |= end_standbys(budget, step_of)
-    sleepers |= rest_idle(snapshot, budget, awake)
+    sleepers |= rest_idle(snapshot, budget, steps.values())
     steps |= {f"workload {name}": step for name, step in sleepers.items()}
 
     # Step each route. It goes by what is recorded and live, and so follows its targets by a pass.
@@ -115,6 +115,21 @@ def decide(
         timeless=not (moving or actions or waiting or depends_on_time(snapshot) or any(r.record for r in routes)),
         routes={route.name: route.record for route in routes if route.record},
     )
+
+
+def _while_suspended(snapshot: Snapshot, gpu_budget: int | None) -> Decision:
+    """A suspended fleet changes nothing and records nothing, but its sleepers still wake for requests."""
+    world, steps = snapshot.world, {}
+    if world.sleeps:
+        live = live_ids(world, snapshot.entries)
+        budget = Budget(snapshot, subjects_of(snapshot, live, live, {}), gpu_budget)
+        budget.keep_awake(snapshot.idle.keys())
+        steps = step_sleepers(snapshot, budget, {}, snapshot.sleeps.keys() - world.sleeps.keys())
+    tasks = {ref: each for ref, each in world.operations.items() if ref.is_task}
+    noted = {name: world.workloads[name] for name in steps.keys() & world.workloads.keys()}
+    deletions = prune(World(tasks, noted, sleeps=world.sleeps), steps.values())
+    waiting = {f"workload {name}": step.wait for name, step in steps.items() if step.wait}
+    return Decision((*merge_actions(snapshot, steps.values(), deletions), *deletions), {}, waiting)
 
 
 def _warnings(snapshot: Snapshot) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from reconciler.core.names import is_shared
-from reconciler.core.sharing.ownership import Ownership, ownership_of
+from reconciler.core.sharing.ownership import Ownership, ownership_of, replacements_of
 from reconciler.core.sharing.pools import Pools
 from reconciler.core.sleep.idleness import MIN_IDLE_SECONDS, idle_seconds, may_sleep, sleeps_of
 from reconciler.core.types.artifact import Model
@@ -79,6 +79,11 @@ class Snapshot:
     @cached_property
     def ownership(self) -> Ownership:
         return ownership_of(self.world, self.entries, self.promotions, self.shared_workloads, self.now)
+
+    @cached_property
+    def replacements(self) -> Mapping[str, str]:
+        """By shared workload, the one that all its owners are on their way to with `rollout: replace`."""
+        return replacements_of(self.desired, self.entries, self.ownership, self.promoted_on)
 
     @cached_property
     def sleeps(self) -> Mapping[str, Sleep]:

@@ -171,3 +171,32 @@ def test_adapters_of_mixed_ranks_start_one_server(make_rig):
         rig.submit(id, model_repo=f"acme/lora-{rank}")
     assert rig.settle()["start_workload"] == 1
     assert {rig.standing(id) for id in "abc"} == {DEPLOYED}
+
+
+def test_owners_that_all_replace_their_workload_need_no_spare_gpu(make_rig):
+    rig, serving = make_rig(gpu_budget=1), {"share": True, "rollout": "replace"}
+    rig.submit("a", "b", "c", serving=serving)
+    rig.settle()
+    rig.submit("a", "b", "c", serving=serving, revision="v2")
+    assert rig.settle()["start_workload"] == 1
+    assert {rig.standing(id) for id in "abc"} == {DEPLOYED}
+
+
+def test_a_submission_whose_server_cannot_start_does_not_size_that_of_the_next(rig):
+    rig.backend.workload_fate = lambda plan: BROKEN if plan.sharing.capacity.context > 10_000 else None
+    share(rig, "big", tokens=30_000)
+    rig.settle()
+    share(rig, "a")
+    assert rig.settle()["start_workload"] == 1
+    assert (rig.standing(), rig.standing("big")) == (DEPLOYED, ("failed", "Broken"))
+
+
+def test_replace_stops_nothing_for_a_shared_workload_that_may_not_grow(on_cluster):
+    rig = on_cluster(gpu_budget=2)
+    rig.submit("a")
+    share(rig, "b")
+    rig.settle()
+    serving = rig.record().serving
+    share(rig, "a", replicas=2, rollout="replace")
+    rig.settle()
+    assert (rig.standing(), rig.record().serving) == (("pending", "OverGpuBudget"), serving)

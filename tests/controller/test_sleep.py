@@ -2,7 +2,8 @@
 
 import pytest
 
-from reconciler.faults import Failure, Outage
+from reconciler.faults import Failure, Outage, Terminal
+from tests.controller.memory import HANGS
 
 SLEEPS = {"replicas": 0, "idle_seconds": 60}
 DEPLOYED = ("deployed", "Deployed")
@@ -91,13 +92,18 @@ def test_the_longest_idle_gives_way_and_one_in_use_does_not(make_rig):
     assert states(rig)["b"] == "asleep"
 
 
-def test_an_idle_workload_gives_way_to_a_rollout(make_rig):
+def test_a_workload_gives_way_to_a_rollout_once_it_is_really_idle_and_light_traffic_makes_no_commit(make_rig):
     rig = make_rig(gpu_budget=1)
-    rig.submit("a", serving=SLEEPS)
+    rig.submit("a", serving={"replicas": 0})
     rig.settle()
-    idle(rig, 10)
     rig.submit("b")
     rig.settle()
+    before = rig.counts.copy()
+    for _ in range(5):
+        call(rig, "a")
+        idle(rig, 4)
+    assert (rig.standing("b"), rig.counts) == (("pending", "OverGpuBudget"), before)
+    idle(rig, 70)
     assert (rig.standing("b"), states(rig)) == (DEPLOYED, {"a": "asleep", "b": "awake"})
 
 
@@ -146,3 +152,43 @@ def test_it_wakes_while_git_is_down(rig):
         rig.controller.repair()
         rig.wait()
     assert (states(rig), len(rig.live.workloads)) == ({"a": "awake"}, 1)
+
+
+def test_it_wakes_while_the_fleet_is_suspended(rig):
+    asleep(rig, "a").configure(suspend=True)
+    assert call(rig, "a").keys() == {"note_sleep", "start_workload", "delete_sleep"}
+
+
+def test_a_held_request_comes_before_the_rollouts_that_queue(make_rig):
+    rig = asleep(make_rig(gpu_budget=1), "a")
+    rig.submit("b", "c", model_repo="acme/other")
+    rig.reach("Packing", "b")
+    call(rig, "a")
+    assert (states(rig), rig.standing("b")) == ({"a": "awake"}, ("pending", "OverGpuBudget"))
+
+
+def test_one_owners_replacement_does_not_keep_a_shared_workload_asleep(rig):
+    serving = SLEEPS | {"share": True, "rollout": "replace"}
+    rig.submit("a", "b", serving=serving)
+    rig.settle()
+    idle(rig)
+    rig.backend.workload_fate = lambda plan: HANGS if plan.pin.model.repo == "acme/other" else None
+    rig.submit("a", model_repo="acme/other", serving=serving)
+    rig.reach("Starting")
+    rig.traffic.called = {"b"}
+    rig.spend(5, passes=5)
+    assert states(rig)["b"] == "awake"
+
+
+def test_with_no_budget_an_idle_workload_gives_way_when_the_gpu_is_full(rig, monkeypatch):
+    def start_if_alone(plan, attempt):
+        if rig.backend.workloads:
+            raise Terminal("NotEnoughGpuMemory", "The GPU is full.")
+        start(plan, attempt)
+
+    start = asleep(rig, "a", "b").backend.start_workload
+    monkeypatch.setattr(rig.backend, "start_workload", start_if_alone)
+    call(rig, "a")
+    idle(rig, 5)
+    call(rig, "b")
+    assert states(rig) == {"a": "asleep", "b": "awake"}

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from reconciler.backends.local import sidecar
+from reconciler.core.types.claims import NO_GPU_MEMORY
 from reconciler.core.types.plans import WorkloadPlan
 from reconciler.faults import Outage, Terminal
 from reconciler.store.mirror.guard import AdapterGuard
@@ -104,7 +105,7 @@ def launch(
         arguments.append(f"{_SHARE_FLAG}{share}")
     if full := next((gpu for gpu in chosen if room(gpu) < share * gpu.total), None):
         raise Terminal(
-            "NotEnoughGpuMemory",
+            NO_GPU_MEMORY,
             f"It needs {share * full.total / 2**30:.1f} GiB of the {full.kind}, which has {room(full) / 2**30:.1f} GiB "
             "free. Deactivate another submission and raise redeploy or, for an update, set serving.rollout: replace.",
         )

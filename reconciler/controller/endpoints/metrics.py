@@ -11,9 +11,9 @@ from prometheus_client.registry import Collector
 
 from reconciler.backends.registry import provider_for
 from reconciler.controller.controller import Controller
-from reconciler.controller.endpoints import costs
 from reconciler.controller.endpoints.health import STANDING_BY, reason_of
 from reconciler.controller.notifier import Notifier
+from reconciler.core.sharing import costs
 from reconciler.core.sleep.idleness import sleeps_of
 from reconciler.core.types.record import Status
 from reconciler.core.types.sleep import Sleep

@@ -20,6 +20,8 @@ from reconciler.core.types.refs import OperationRef
 from reconciler.core.types.step import Step
 from reconciler.core.types.world import Run
 
+IDLE_FOR_ROLLOUT_SECONDS = 60
+
 
 def admit(budget: "Budget", subjects: Iterable[Subject], step_of: Callable[[Subject], Step]) -> dict[str, Step]:
     """Steps each submission in turn, and grants its claims, but for those of standby.
@@ -96,6 +98,12 @@ class Budget:
                 return None  # it stays for those that it serves
             case StandbyClaim(name) | IdleClaim(name):
                 return self._gpus.give_way(name) if self._gpus else None
+
+    def spare_recently_used(self) -> None:
+        """Unless a held request waits already, only a workload that has been idle for a while gives way from now on."""
+        recent = {name for name, seconds in self._snapshot.idle.items() if seconds < IDLE_FOR_ROLLOUT_SECONDS}
+        if recent and self._gpus and not self._gpus.has_queue:
+            self._gpus.keep_awake(recent)
 
     def keep_awake(self, workloads: Set[str]) -> None:
         """These workloads do not give way, however idle the gateways find them."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence, Set
+from dataclasses import replace
 
 from reconciler.core.serving.draining import draining_workload
 from reconciler.core.snapshot import Snapshot, Subject
@@ -54,6 +55,8 @@ class GpuLedger:
         self._frozen = {subject.id for subject in subjects if snapshot.is_paused(subject.id)}
         # The workloads that stop if someone waits for their GPUs: those on standby, and idle ones that may sleep.
         self._yielding: dict[str, int] = {}
+        # Those that are idle or falling asleep. One request may end that.
+        self._dozing: dict[str, int] = {}
         self._gave_way: set[str] = set()
         # The workloads that start once their holder's old one has stopped.
         self._replacements: set[str] = set()
@@ -65,6 +68,7 @@ class GpuLedger:
                 owners[name].append(subject)
         for name in snapshot.world.workloads:
             self._book(snapshot, name, owners[name])
+        self._serving = {id: promotion.plan.name for id, promotion in snapshot.promotions.items()}
         self._promoted: dict[str, WorkloadPlan] = {}
         for name, promotions in snapshot.promoted_on.items():
             holder = self._holders.setdefault(name, promotions[0].submission.id if len(promotions) == 1 else name)
@@ -89,6 +93,8 @@ class GpuLedger:
         if not (is_ending or name in snapshot.idle):
             return
         self._coming_free.add(name)
+        if name in snapshot.idle or sleep:
+            self._dozing[name] = workload.gpus
         if not is_ending or any(_is_on_standby(each, name) for each in owners):
             self._yielding[name] = workload.gpus
         elif (
@@ -105,19 +111,23 @@ class GpuLedger:
             self._used += gpus
             self._running += gpus
             return None
-        if self._used_once_settled() + gpus > self._budget:
+        if (spare := self._budget - self._used_once_settled() - gpus) < 0:
             return self._no_room(gpus)
         self._queue_has_formed = True
         self._wanted += gpus
+        if spare < sum(self._dozing[name] for name in self._dozing.keys() & self._coming_free):
+            return replace(self._no_room(gpus), unsatisfiable=False)  # or its record would change with the traffic
         return Denial(WAITING_FOR_GPUS, f"Waiting its turn for {_more(gpus)} of the budget of {self._budget}.")
 
     def take_for_workload(self, claim: WorkloadClaim) -> Denial | None:
-        holder, name = self._holders.get(claim.name, claim.owner), claim.name
-        if name in self._replacements and holder != claim.owner:
-            return Denial(WAITING_FOR_GPUS, f"Waiting until {holder} has made room for the workload that they share.")
+        # Owners that replace their shared workload together do so on its GPUs.
+        own = self._holders[self._serving[claim.owner]] if claim.alone and claim.owner in self._serving else claim.owner
+        holder, name = self._holders.get(claim.name, own), claim.name
+        if name in self._replacements and (holder != own or not claim.alone):
+            return Denial(WAITING_FOR_GPUS, "Waiting until the GPUs for its shared workload have come free.")
         had = self._workloads[holder]
         gpus = max(claim.gpus, had.get(name, 0), self._reserved(holder, name)) if claim.shared else claim.gpus
-        alone = claim.alone and holder == claim.owner
+        alone = claim.alone and holder == own
         workloads = ({} if alone else had) | {name: gpus}
         more = max(sum(workloads.values()), self._reserved(holder)) - self._held(holder)
         # GPUs that `rollout: replace` has lent to a shared workload do not come back if others have stayed on that.
@@ -161,6 +171,10 @@ class GpuLedger:
             self._wanted -= gpus
             self._gave_way.add(name)
         return Denial(WAITING_FOR_GPUS, "Another submission waits for its GPUs.")
+
+    @property
+    def has_queue(self) -> bool:
+        return self._queue_has_formed
 
     def keep_awake(self, names: Set[str]) -> None:
         for name in names & self._yielding.keys():

@@ -10,7 +10,7 @@ from reconciler.core.rollout.suitability import objections
 from reconciler.core.serving.profiling import profile
 from reconciler.core.serving.publishing import publish
 from reconciler.core.serving.scoring import score_in_service
-from reconciler.core.sharing.planning import plan_workload
+from reconciler.core.sharing.planning import as_if_alone, plan_workload
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.conditions import Admitted, FailedOn, Ready, Replacing, Resolved, Revision, Serving
 from reconciler.core.types.record import Stage
@@ -104,9 +104,12 @@ def _failed_on(snapshot: Snapshot, stage: Stage | None, revision: Revision) -> F
     inputs: object
     if stage == "pack":
         inputs = {"artifact": revision.artifact, "gpus": job.gpus, "manifest": job.manifest}, submission.redeploy
+    elif stage == "deploy" and plan.sharing:
+        # The failure changes the pool's capacity, which must not count as a reason to try again.
+        alone = as_if_alone(snapshot, submission, plan).manifest
+        inputs = alone, submission.serving.rollout, revision.artifact, submission.redeploy
     elif stage == "deploy":
-        own = (revision.artifact, submission.redeploy) if plan.sharing else ()
-        inputs = plan.manifest, submission.serving.rollout, *own
+        inputs = plan.manifest, submission.serving.rollout
     elif stage == "gate":
         outside = [
             gate.fleet_inputs(snapshot, revision)

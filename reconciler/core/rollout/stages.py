@@ -11,6 +11,7 @@ from reconciler.core.rollout.workloads import deploy, point_address, repair_addr
 from reconciler.core.serving.standby import standby_after
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.conditions import Admitted, Measured, Packing, Ready, Revision
+from reconciler.core.types.plans import WorkloadPlan
 from reconciler.core.types.refs import Awake
 from reconciler.core.types.step import NOTHING, Step, found, needing, stalled
 from reconciler.core.types.world import Promotion
@@ -62,8 +63,9 @@ def deploy_revision(snapshot: Snapshot, subject: Subject, revision: Revision, _:
         return NOTHING
     if restart := restart_if_dead(snapshot, subject, revision):
         return restart
-    has_company = old is not None and old.plan.name in subject.shared
-    alone = serving.rollout == "replace" and not subject.is_promoted(plan) and not has_company
+    alone = (
+        serving.rollout == "replace" and not subject.is_promoted(plan) and _may_stop_promoted(snapshot, subject, plan)
+    )
     step = deploy(snapshot, subject, plan, may_start=may_start(subject, revision), alone=alone)
     if plan.ref not in step.needs or any(claim in subject.denials for claim in step.claims):
         return step
@@ -106,6 +108,16 @@ def promote(snapshot: Snapshot, subject: Subject, revision: Revision, before: St
 def may_start(subject: Subject, revision: Revision) -> bool:
     """No work starts on a pin before it is committed, or a crash could ship other weights than those begun with."""
     return revision.pin == subject.state.pin or subject.has_promoted_weights(revision)
+
+
+def _may_stop_promoted(snapshot: Snapshot, subject: Subject, plan: WorkloadPlan) -> bool:
+    """Whether the promoted workload has no other owner, or all its owners are replacing it with this same one."""
+    if subject.promotion is None:
+        return True
+    name = subject.promotion.plan.name
+    if len(snapshot.promoted_on[name]) == 1:
+        return name not in subject.shared
+    return snapshot.replacements.get(name) == plan.name
 
 
 def _passed(subject: Subject, revision: Revision) -> Promotion | None:

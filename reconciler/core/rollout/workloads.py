@@ -45,12 +45,13 @@ def deploy(
     if workload and workload.run.phase != "stopping":
         if not suits:
             is_kept = promoted or (plan.sharing is not None and plan.name not in subject.workloads)
-            return _update(subject, plan, is_kept=is_kept) + replacing
+            update = _update(subject, plan, is_kept=is_kept)
+            return update if is_kept and not update.actions else update + replacing
         if workload.run.phase == "done":
             return timed(snapshot, subject, "deploy", workload.run) + needing(plan.ref) + replacing
 
     def start(attempt: Attempt) -> Progress:
-        going = [subject.workloads[name] for name in _in_the_way(subject, plan, alone) if name not in among]
+        going = [snapshot.world.workloads[name] for name in _in_the_way(subject, plan, alone) if name not in among]
         claim = WorkloadClaim(
             subject.id, plan.name, plan.gpus, rollout=not promoted, alone=alone, shared=bool(plan.sharing)
         )
@@ -113,7 +114,8 @@ def _in_the_way(subject: Subject, plan: WorkloadPlan, alone: bool) -> list[str]:
     staying = {plan.name} if alone or subject.promotion is None else {plan.name, subject.promotion.plan.name}
     if subject.standby and not alone:
         staying.add(subject.standby.promotion.plan.name)
-    return [name for name in subject.workloads if name not in staying]
+    with_others = [subject.promotion.plan.name] if alone and subject.promotion else []
+    return [name for name in (*subject.workloads, *subject.shared.keys() & with_others) if name not in staying]
 
 
 def _update(subject: Subject, plan: WorkloadPlan, *, is_kept: bool) -> Step:

@@ -44,7 +44,7 @@ def merge_actions(snapshot: Snapshot, steps: Iterable[Step], deleted: Iterable[A
             yield action
 
     left_alone = {action.ref for action in (*first.values(), *deleted)} | snapshot.world.apply_errors.keys()
-    for name in sorted(snapshot.shared_workloads):
+    for name in () if snapshot.settings.suspend else sorted(snapshot.shared_workloads):
         workload = snapshot.world.workloads[name]
         if WorkloadRef(name) in left_alone or workload.run.phase == "stopping" or name in snapshot.sleeps:
             continue

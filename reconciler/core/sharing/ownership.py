@@ -1,9 +1,10 @@
 """Which submissions own each workload. A workload says so itself, unless it is shared."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
+from reconciler.core.types.desired import Desired
 from reconciler.core.types.state import StoredStatus
 from reconciler.core.types.world import Promotion, Workload, World
 
@@ -28,6 +29,27 @@ def ownership_of(
         for id in ids:
             (alone if len(ids) == 1 else with_others)[id][name] = workload
     return Ownership(dict(alone), dict(with_others))
+
+
+def replacements_of(
+    desired: Desired,
+    entries: Mapping[str, StoredStatus],
+    ownership: Ownership,
+    promoted_on: Mapping[str, Sequence[Promotion]],
+) -> dict[str, str]:
+    def target(id: str) -> tuple[str, ...]:
+        file, state = desired.submissions.get(id), entries[id].state if id in entries else None
+        is_replacing = (
+            file is not None and file.serving.rollout == "replace" and file.state == "active" and not file.suspend
+        )
+        return state.shared_workloads if is_replacing and state and state.version == desired.versions[id] else ()
+
+    owners = {name: {each.submission.id for each in promotions} for name, promotions in promoted_on.items()}
+    for id, workloads in ownership.with_others.items():
+        for name in workloads.keys() & owners.keys():
+            owners[name].add(id)
+    targets = {name: {target(id) for id in ids} for name, ids in owners.items()}
+    return {name: one[0] for name, found in targets.items() if len(found) == 1 and len(one := found.pop()) == 1}
 
 
 def _owners(

@@ -20,6 +20,12 @@ def plan_workload(snapshot: Snapshot, submission: Submission, pin: Pin, artifact
     return shared_workload(snapshot.planner, submission, pin, artifact, sharing)
 
 
+def as_if_alone(snapshot: Snapshot, submission: Submission, plan: WorkloadPlan) -> WorkloadPlan:
+    """A shared workload with the capacity that this submission needs, whatever the rest of its pool does."""
+    least = least_sharing(submission, plan.pin.model, plan.weights, snapshot.settings)
+    return shared_workload(snapshot.planner, submission, plan.pin, plan.artifact, least)
+
+
 def shared_workload(
     planner: Planner, submission: Submission, pin: Pin, artifact: str, sharing: Sharing
 ) -> WorkloadPlan:

@@ -34,12 +34,14 @@ class Pools:
 
     @cached_property
     def wanted(self) -> Mapping[str, set[Capacity]]:
-        """By pool, the capacities that its files would each be given alone."""
+        """By pool, the capacities that its files would each be given alone. A file whose server failed has no say."""
         found: defaultdict[str, set[Capacity]] = defaultdict(set)
         settings = self.desired.settings
         for submission, model in self._pinned():
             limit = model.whole.shape and model.whole.shape.context
-            if shares(submission, model) and not (limit and submission.context > limit):
+            record = self.entries[submission.id].record
+            has_failed = (record.status, record.stage) == ("failed", "deploy")
+            if shares(submission, model) and not has_failed and not (limit and submission.context > limit):
                 weights = artifact_key(model.whole, submission.quantization, settings)
                 least = least_sharing(submission, model, weights, settings)
                 found[least.pool].add(least.capacity)

@@ -3,16 +3,16 @@
 Its owners need neither it nor anything from it meanwhile, so their records hold still.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 
 from reconciler.core.budget.admission import Budget
 from reconciler.core.operations import Blocked, Progress, Running, follow
 from reconciler.core.retries import BackOff
 from reconciler.core.serving.draining import NOTICE_SECONDS
 from reconciler.core.sleep.idleness import may_sleep
-from reconciler.core.snapshot import Snapshot, Subject
+from reconciler.core.snapshot import Snapshot
 from reconciler.core.types.actions import NoteSleep, StartWorkload
-from reconciler.core.types.claims import Denial, WorkloadClaim
+from reconciler.core.types.claims import NO_GPU_MEMORY, Denial, WorkloadClaim
 from reconciler.core.types.conditions import Replacing
 from reconciler.core.types.refs import Awake, SleepRef, WorkloadRef
 from reconciler.core.types.sleep import Sleep, SleepState, Usage
@@ -24,42 +24,73 @@ from reconciler.faults import Failure
 PATIENCE_SECONDS = 10
 _REPLACED = "It is being replaced, and serving.rollout: replace gives its GPUs to the new revision."
 _NO_ROOM = "The GPU budget has no room for it: every other workload is in use, or does not sleep."
+_NO_MEMORY = "This machine's GPUs have no room for it: every other workload is in use, or does not sleep."
 _NO_WEIGHTS = "Its weights are missing from the store."
+
+
+def wake_called(snapshot: Snapshot, budget: Budget) -> dict[str, Step]:
+    """Steps the workloads that requests are held for. They come before all rollouts, since a client is waiting.
+
+    One that may be giving its GPUs to its own replacement is left for `step_sleepers`.
+    """
+    usage = snapshot.world.traffic.usage if snapshot.world.traffic else {}
+    called = (name for name in snapshot.sleeps.keys() & usage.keys() if usage[name].waiting)
+    steps = _steps(snapshot, budget, (name for name in called if not _may_be_replaced(snapshot, name)))
+    budget.spare_recently_used()
+    return steps
+
+
+def step_sleepers(snapshot: Snapshot, budget: Budget, steps: Mapping[str, Step], done: Set[str]) -> dict[str, Step]:
+    """Steps the sleeping workloads that are not `done`, given the submissions' steps."""
+    awake = needed_awake(steps.values())
+    replacing = (snapshot.promotions.get(id) for id, step in steps.items() if step.get(Replacing))
+    budget.keep_awake(awake)
+    return _steps(
+        snapshot, budget, snapshot.sleeps.keys() - done, awake, {each.plan.name for each in replacing if each}
+    )
 
 
 def needed_awake(steps: Iterable[Step]) -> set[str]:
     return {ref.workload for step in steps for ref in step.needs if isinstance(ref, Awake)}
 
 
-def being_replaced(subjects: Iterable[Subject], steps: Mapping[str, Step]) -> set[str]:
-    return {each.promotion.plan.name for each in subjects if each.promotion and steps[each.id].get(Replacing)}
-
-
-def step_sleepers(
-    snapshot: Snapshot, budget: Budget, awake: Set[str], replaced: Set[str]
-) -> Iterator[tuple[str, Step]]:
-    """A step for each workload, in the order in which they came to be wanted.
-
-    `awake` are those that a submission's step needs to answer, and `replaced` those that give way to a new revision.
-    """
-    traffic = snapshot.world.traffic
-    for name, sleep in sorted(
-        snapshot.sleeps.items(), key=lambda each: (each[1].state == "asleep", each[1].since, each[0])
+def _steps(
+    snapshot: Snapshot,
+    budget: Budget,
+    names: Iterable[str],
+    awake: Set[str] = frozenset(),
+    replaced: Set[str] = frozenset(),
+) -> dict[str, Step]:
+    """A step for each workload, in the order in which they came to be wanted."""
+    traffic, steps = snapshot.world.traffic, {}
+    for sleep in sorted(
+        map(snapshot.sleeps.__getitem__, names), key=lambda each: (each.state == "asleep", each.since, each.workload)
     ):
+        name = sleep.workload
         usage, workload = traffic.usage.get(name) if traffic else None, snapshot.world.workloads.get(name)
         run = workload.run if workload else None
         is_wanted = name in awake or bool(usage and usage.waiting) or _must_run(snapshot, name)
         if name in replaced:
-            yield (
-                name,
-                _enter(snapshot, sleep, "no room", _REPLACED) if is_wanted else _enter(snapshot, sleep, "asleep"),
+            steps[name] = (
+                _enter(snapshot, sleep, "no room", _REPLACED) if is_wanted else _enter(snapshot, sleep, "asleep")
             )
         elif run and run.phase == "done":
-            yield name, needing(WorkloadRef(name)) if is_wanted else _let_go(snapshot, sleep, usage)
+            steps[name] = needing(WorkloadRef(name)) if is_wanted else _let_go(snapshot, sleep, usage)
         elif is_wanted or (run and sleep.state == "waking" and _is_worth_finishing(snapshot, sleep, run, usage)):
-            yield name, _wake(snapshot, budget, sleep, run)
+            steps[name] = _wake(snapshot, budget, sleep, run)
         else:
-            yield name, _enter(snapshot, sleep, "asleep")
+            steps[name] = _enter(snapshot, sleep, "asleep")
+    return steps
+
+
+def _may_be_replaced(snapshot: Snapshot, name: str) -> bool:
+    files = (snapshot.desired.submissions.get(each.submission.id) for each in snapshot.promoted_on[name])
+    return all(file and file.serving.rollout == "replace" and _is_rolling_out(snapshot, file.id) for file in files)
+
+
+def _is_rolling_out(snapshot: Snapshot, id: str) -> bool:
+    entry = snapshot.entries.get(id)
+    return entry is None or entry.record.status == "pending" or entry.state.version != snapshot.desired.versions[id]
 
 
 def noting(snapshot: Snapshot, sleep: Sleep) -> Step:
@@ -100,7 +131,11 @@ def _wake(snapshot: Snapshot, budget: Budget, sleep: Sleep, run: Run | None) -> 
     world, name = snapshot.world, sleep.workload
     plan = max((each.plan for each in snapshot.promoted_on[name]), key=lambda plan: plan.gpus)
     if error := world.apply_errors.get(plan.ref):
-        return _enter(snapshot, sleep, "no room", error.message)
+        if error.reason != NO_GPU_MEMORY:
+            return _enter(snapshot, sleep, "no room", error.message)
+        if snapshot.idle or snapshot.sleeps.keys() & world.workloads.keys():  # `resting.py` makes room
+            return _enter(snapshot, sleep, "waking", "It waits for GPUs.") + found(wait=Wait("waiting for GPU memory"))
+        return _enter(snapshot, sleep, "no room", _NO_MEMORY)
     if not world.is_packed(plan.weights):
         return _enter(snapshot, sleep, "no room", _NO_WEIGHTS)
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from reconciler.core.types.refs import OperationRef
 
 WAITING_FOR_GPUS, OVER_BUDGET = "WaitingForGpus", "OverGpuBudget"
+# What a backend with no budget refuses a start with, when the GPUs are full.
+NO_GPU_MEMORY = "NotEnoughGpuMemory"
 
 
 @dataclass(frozen=True)

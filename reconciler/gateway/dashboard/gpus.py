@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from reconciler.controller.endpoints import costs
 from reconciler.core.digests import digest
+from reconciler.core.sharing import costs
 from reconciler.core.types.claims import OVER_BUDGET, WAITING_FOR_GPUS
 from reconciler.core.types.record import Record
 from reconciler.core.types.sleep import Sleep
