@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from reconciler.backends.kubernetes.client.slimming import slimmed
 from reconciler.backends.kubernetes.diagnosis import pods
 from reconciler.backends.kubernetes.drivers import DRIVERS, driver_of
 from reconciler.backends.kubernetes.rendering import linting
@@ -38,6 +39,13 @@ def test_only_the_mirror_has_the_credentials_and_may_write_the_adapters(workload
     spec = {field: value for field, value in pod.items() if not field.endswith("Replicas")}
     restricted = json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": spec})
     assert "created" in cluster.kubectl("-n", namespace, "create", "--dry-run=server", "-f", "-", input=restricted)
+
+
+@pytest.mark.parametrize("workload", DRIVERS)
+def test_the_replica_bounds_are_read_from_a_live_object_too(workload):
+    using = planner(workload=workload)
+    manifest = plan(using, serving={"replicas": 2, "max_replicas": 3}).manifest
+    assert using.replicas(slimmed(f"{workload}s", manifest)) == using.replicas(manifest) == (2, 3)
 
 
 def test_only_a_shared_server_without_adapters_answers_to_any_name():

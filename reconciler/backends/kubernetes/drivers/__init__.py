@@ -10,4 +10,6 @@ DRIVERS: dict[str, Driver] = {"inferenceservice": InferenceServiceDriver(), "dep
 
 def driver_of(manifest: Document) -> Driver:
     """A promoted workload keeps its kind until a workload of the fleet's new kind has replaced it."""
+    if "kind" not in manifest:  # a live object, which is cached without it
+        return next(driver for driver in DRIVERS.values() if driver.pod(manifest) is not None)
     return DRIVERS[manifest["kind"].lower()]
