@@ -39,7 +39,7 @@ RUN --mount=from=wheel,source=/wheel,target=/wheel \
     && pip --python /opt/reconciler/bin/python install --no-compile "$(echo /wheel/*.whl)[gateway]" \
     && /opt/reconciler/bin/python /slim_image.py
 
-# It also runs the gateway, and `reconciler fetch`.
+# It also runs the gateway, `reconciler fetch` and `reconciler mirror`.
 FROM base AS controller
 ENV PATH=/opt/reconciler/bin:$PATH
 # Otherwise each thread keeps a heap of its own.

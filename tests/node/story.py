@@ -54,6 +54,44 @@ def test_the_chart_starts_the_controller_and_the_gateway_under_restricted(instal
     )
 
 
+def test_the_sidecar_delivers_adapters_with_no_restart_and_again_to_a_new_pod(install):
+    weights = Path(os.environ["NODE_ADAPTER"], "adapter_model.safetensors").read_bytes()
+
+    def add(id):
+        install.push({f"submissions/{id}.yaml": {"model_repo": f"acme/{id}"}})
+        record = install.settled(id)
+        assert record["status"] == "deployed", record
+        return record["serving"]
+
+    def ready_pod(unlike=None):
+        for pod in install.cluster.list("Pod", NAMESPACE, OURS):
+            name, statuses = pod["metadata"]["name"], pod["status"].get("containerStatuses", ())
+            if name.startswith(red["name"]) and name != unlike and statuses and all(each["ready"] for each in statuses):
+                assert {each["name"]: each["restartCount"] for each in statuses} == {"mirror": 0, "vllm": 0}
+                return name
+        return None
+
+    def both_answer_from(pod):
+        with install.client() as client:
+            said = f"Hello from {pod}. My adapter is {hashlib.sha256(weights).hexdigest()}."
+            return [chat(client, id) for id in ("red", "blue")] == [said] * 2
+
+    red = add("red")
+    first = ready_pod()
+    blue = add("blue")
+    assert (blue["name"], ready_pod(), both_answer_from(first)) == (red["name"], first, True)
+
+    install.kubectl("delete", "pod", first, "--grace-period=1")
+    second = install.wait(lambda: ready_pod(unlike=first), "the new pod")
+    print(log := install.kubectl("logs", second, "--container=mirror"))
+    assert "has the store's adapters: 2" in log
+    install.wait(lambda: both_answer_from(second), "kube-proxy")
+
+    for id in ("red", "blue"):
+        install.push({f"submissions/{id}.yaml": {"model_repo": f"acme/{id}", "state": "torndown"}})
+    install.wait(lambda: red["name"] not in install.kubectl("get", "pods"), "the end of their workload")
+
+
 def test_a_commit_is_packed_fetched_gated_and_answers_through_the_gateway(install):
     install.push({"submissions/chat.yaml": TINY})
     record = install.settled("chat")
@@ -93,44 +131,6 @@ def test_an_update_and_a_scale_down_under_steady_traffic_fail_no_request(install
     print(f"{len(replies)} requests, answered by {len(set(replies))} pods")
     assert [reply for reply in replies if not reply.startswith("Hello from")] == []
     assert (before["serving"]["name"] in replies[0], new in replies[-1]) == (True, True)
-
-
-def test_the_sidecar_delivers_adapters_with_no_restart_and_again_to_a_new_pod(install):
-    weights = Path(os.environ["NODE_ADAPTER"], "adapter_model.safetensors").read_bytes()
-
-    def add(id):
-        install.push({f"submissions/{id}.yaml": {"model_repo": f"acme/{id}"}})
-        record = install.settled(id)
-        assert record["status"] == "deployed", record
-        return record["serving"]
-
-    def ready_pod(unlike=None):
-        for pod in install.cluster.list("Pod", NAMESPACE, OURS):
-            name, statuses = pod["metadata"]["name"], pod["status"].get("containerStatuses", ())
-            if name.startswith(red["name"]) and name != unlike and statuses and all(each["ready"] for each in statuses):
-                assert {each["name"]: each["restartCount"] for each in statuses} == {"mirror": 0, "vllm": 0}
-                return name
-        return None
-
-    def both_answer_from(pod):
-        with install.client() as client:
-            said = f"Hello from {pod}. My adapter is {hashlib.sha256(weights).hexdigest()}."
-            return [chat(client, id) for id in ("red", "blue")] == [said] * 2
-
-    red = add("red")
-    first = ready_pod()
-    blue = add("blue")
-    assert (blue["name"], ready_pod(), both_answer_from(first)) == (red["name"], first, True)
-
-    install.kubectl("delete", "pod", first, "--grace-period=1")
-    second = install.wait(lambda: ready_pod(unlike=first), "the new pod")
-    print(log := install.kubectl("logs", second, "--container=mirror"))
-    assert "has the store's adapters: 2" in log
-    install.wait(lambda: both_answer_from(second), "kube-proxy")
-
-    for id in ("red", "blue"):
-        install.push({f"submissions/{id}.yaml": {"model_repo": f"acme/{id}", "state": "torndown"}})
-    install.wait(lambda: red["name"] not in install.kubectl("get", "pods"), "the end of their workload")
 
 
 def test_real_faults_reach_the_record_with_their_reasons(install):
