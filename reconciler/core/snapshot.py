@@ -88,7 +88,7 @@ class Snapshot:
     @cached_property
     def sleeps(self) -> Mapping[str, Sleep]:
         """The promoted workloads that are asleep or waking."""
-        return sleeps_of(self.world, self.promoted_on, self.settings.loop, self.now)
+        return sleeps_of(self.world, self.promoted_on, self.settings.loop, self.now, self.has_open_incident)
 
     @cached_property
     def idle(self) -> Mapping[str, float]:

@@ -192,3 +192,15 @@ def test_with_no_budget_an_idle_workload_gives_way_when_the_gpu_is_full(rig, mon
     idle(rig, 5)
     call(rig, "b")
     assert states(rig) == {"a": "asleep", "b": "awake"}
+
+
+def test_a_restart_by_the_monitor_is_no_sleep_and_keeps_the_gpu(make_rig):
+    rig = make_rig(gpu_budget=1)
+    rig.submit("a", serving=SLEEPS)
+    rig.settle()
+    rig.submit("b")
+    rig.traffic.called, rig.probes.answers = {"a"}, lambda name: False
+    rig.reach("Unhealthy")
+    rig.probes.answers = lambda name: True
+    rig.settle()
+    assert (rig.standing(), rig.standing("b")) == (("deployed", "Recovered"), ("pending", "OverGpuBudget"))

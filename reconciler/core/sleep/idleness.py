@@ -1,6 +1,6 @@
 """Which workloads sleep, and how long the others have been idle."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from reconciler.core.retries import next_try
 from reconciler.core.types.sleep import Sleep
@@ -24,18 +24,23 @@ def sleepers_of(world: World) -> frozenset[str]:
 
 
 def sleeps_of(
-    world: World, promoted_on: Mapping[str, Sequence[Promotion]], loop: LoopSettings, now: float
+    world: World,
+    promoted_on: Mapping[str, Sequence[Promotion]],
+    loop: LoopSettings,
+    now: float,
+    is_ailing: Callable[[str], bool],
 ) -> dict[str, Sleep]:
     """The promoted workloads that are asleep or waking.
 
-    One that may sleep and is gone is asleep also without a note, or a lost note would start it. One that was waking
-    is no longer so once it is ready or has failed for good, and its owners then see it as they see any workload.
+    One that may sleep and is gone is asleep also without a note, or a lost note would start it. If it
+    `is_ailing`, though, it is being restarted and keeps its GPUs. One that was waking is no longer so once
+    it is ready or has failed for good, and its owners then see it as they see any workload.
     """
     found = {}
     for name, promotions in promoted_on.items():
         note, workload = world.sleeps.get(name), world.workloads.get(name)
         if note is None:
-            if (workload is None or workload.run.phase == "stopping") and may_sleep(promotions):
+            if (workload is None or workload.run.phase == "stopping") and may_sleep(promotions) and not is_ailing(name):
                 found[name] = Sleep(name, "asleep", now)
         elif not (
             workload and note.state == "waking" and _has_ended(workload.run, world, workload.artifact, loop, now)
