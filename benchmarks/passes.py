@@ -52,7 +52,7 @@ def converged_pass(folder, count, submission="model_repo: acme/chat{}\n"):
         controller = Controller(repository, lambda _: Platform(backend, store), tasks, clock)
         controller.traffic = MemoryTraffic(backend, clock)
         controller.fetch()
-        while not controller.run_pass().converged or sleepers_of(controller.world) & backend.workloads.keys():
+        while not controller.run_pass().converged or sleepers_of(controller.world).keys() & backend.workloads.keys():
             clock.now += 1
             backend.tick()
             tasks.tick()

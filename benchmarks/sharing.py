@@ -71,7 +71,9 @@ def waking(user, front):
 
     def ask():
         began = time.time()
-        front.openai.completions.create(model="sleeper", prompt="Hello", max_tokens=1)
+        front.http.post(
+            "/v1/completions", json={"model": "sleeper", "prompt": "Hello", "max_tokens": 1}
+        ).raise_for_status()
         return began, time.time()
 
     def is_healthy():

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from reconciler.backends.provider import Platform
@@ -19,7 +19,7 @@ from reconciler.core.decide import Decision, decide
 from reconciler.core.gates import Gate
 from reconciler.core.placement import refuse_to_orphan
 from reconciler.core.repair import only_repairs
-from reconciler.core.sleep.idleness import sleepers_of
+from reconciler.core.sleep.idleness import sleepers_of, without_routine_traffic
 from reconciler.core.subjects import live_ids
 from reconciler.core.types.actions import Action, RestartWorkload
 from reconciler.core.types.claims import NO_GPU_MEMORY
@@ -54,7 +54,7 @@ class Controller:
         self._apply_errors = ApplyErrors()
         self._decided: tuple[object, Decision | None] = None, None
         self._probed: tuple[object, Mapping[str, Target]] = None, {}
-        self._sleepers: Set[str] = frozenset()
+        self._sleepers: Mapping[str, float] = {}
         self._has_led = False
         self._unrecorded_restarts = Counter[Ref]()
 
@@ -154,13 +154,15 @@ class Controller:
             apply_errors=self._apply_errors.standing(self.repository.tip, self.clock()),
             probes=self.probes.follow(self._probed[1], settings.monitor),
             arena=self.ratings.follow(settings, entries),
-            traffic=self.traffic.follow(canaries, platform.gateways, self._sleepers),
+            traffic=self.traffic.follow(canaries, platform.gateways, self._sleepers.keys()),
         )
 
     def _decide(self, platform: Platform, allow_prune: bool) -> Decision:
         world, entries, planner = self.world, self.repository.status.entries, platform.backend.planner
         # Comparing what has not changed costs far less than going through the fleet.
-        untimed = replace(world, arena=world.arena and replace(world.arena, at=0))
+        untimed = replace(
+            without_routine_traffic(world, self._sleepers), arena=world.arena and replace(world.arena, at=0)
+        )
         routes, (before, last) = self.repository.status.routes, self._decided
         inputs = self.repository.tip, allow_prune, planner, self.gates, entries, routes, untimed
         if last and last.timeless and inputs == before:

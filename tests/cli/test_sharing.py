@@ -31,7 +31,8 @@ def test_five_variants_and_three_adapters_run_on_two_servers_and_sleep(tmp_path)
         return len(user.processes("reconciler.engine"))
 
     def reply(id):
-        return front.openai.completions.create(model=id, prompt=PROMPT, temperature=0).choices[0].text
+        answer = front.http.post("/v1/completions", json={"model": id, "prompt": PROMPT, "temperature": 0}, timeout=300)
+        return answer.raise_for_status().json()["choices"][0]["text"]
 
     models = tmp_path / "models/acme"
     models.mkdir(parents=True)

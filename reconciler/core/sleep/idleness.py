@@ -1,8 +1,10 @@
 """Which workloads sleep, and how long the others have been idle."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from reconciler.core.retries import next_try
+from reconciler.core.types.routes import Traffic
 from reconciler.core.types.sleep import Sleep
 from reconciler.core.types.world import Promotion, Run, World
 from reconciler.faults import Failure
@@ -17,10 +19,28 @@ def may_sleep(promotions: Iterable[Promotion]) -> bool:
     return all(each.submission.serving.may_sleep for each in promotions)
 
 
-def sleepers_of(world: World) -> frozenset[str]:
-    """The workloads whose requests the loop has to follow: those that an owner lets sleep."""
-    promotions = (address.promotion for address in world.addresses.values() if address.promotion)
-    return frozenset(each.plan.name for each in promotions if each.submission.serving.may_sleep)
+def sleepers_of(world: World) -> dict[str, float]:
+    """The workloads whose requests the loop has to follow, since an owner lets them sleep, and their `idle_seconds`."""
+    found: dict[str, float] = {}
+    for promotion in filter(None, (address.promotion for address in world.addresses.values())):
+        if (serving := promotion.submission.serving).may_sleep:
+            found[promotion.plan.name] = max(serving.idle_seconds, found.get(promotion.plan.name, 0))
+    return found
+
+
+def without_routine_traffic(world: World, sleepers: Mapping[str, float]) -> World:
+    """The world less the counts that mean nothing to a fleet at rest: no request is held, and no workload is due."""
+    traffic = world.traffic
+    if (
+        traffic is None
+        or traffic.steps
+        or any(
+            usage.waiting or (name in world.workloads and traffic.at - usage.last >= sleepers.get(name, 0))
+            for name, usage in traffic.usage.items()
+        )
+    ):
+        return world
+    return replace(world, traffic=Traffic(0, gap=traffic.gap))
 
 
 def sleeps_of(
