@@ -182,3 +182,29 @@ def test_init_refuses_a_bad_option_and_writes_nothing(tmp_path, option):
     done = reconciler(tmp_path, "init", option)
     assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
     assert option.partition("=")[0] in done.stderr
+
+
+def test_new_takes_an_id_and_init_suggests_one(tmp_path):
+    assert "--id smol" in reconciler(tmp_path, "init").stdout
+    done = reconciler(tmp_path, "new", "Lab/Writer", "--revision", COMMIT, "--id", "writer")
+    assert done.stdout == f"{tmp_path}/submissions/writer.yaml\n"
+    assert valid_fleet(tmp_path).submissions["writer"].model_repo == "Lab/Writer"
+
+
+@pytest.mark.parametrize(
+    ("id", "cause"),
+    [
+        ("nested", "submissions/team/nested.yml"),
+        ("chat", "routes/chat.yaml"),
+        ("default", "is not default"),
+        ("../Up", "lower-case"),
+        ("", "lower-case"),
+    ],
+)
+def test_new_refuses_an_id_that_is_taken_or_invalid_and_writes_nothing(fleet, id, cause):
+    for path in ("submissions/team/nested.yml", "routes/chat.yaml"):
+        (fleet / path).parent.mkdir()
+        (fleet / path).write_text("broken: [")
+    before = sorted(fleet.rglob("*"))
+    done = reconciler(fleet, "new", "Lab/Writer", "--revision", COMMIT, "--id", id)
+    assert (done.returncode, cause in done.stderr, sorted(fleet.rglob("*"))) == (2, True, before)

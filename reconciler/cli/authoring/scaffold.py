@@ -5,6 +5,7 @@ import secrets
 import shlex
 import shutil
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -71,7 +72,7 @@ def init(
     print("\nNext:")
     if root != Path.cwd():
         print(f"  cd {shlex.quote(str(root))}")
-    print("  reconciler new HuggingFaceTB/SmolLM2-135M-Instruct --quantization fp8")
+    print("  reconciler new HuggingFaceTB/SmolLM2-135M-Instruct --id smol --quantization fp8")
     print(f'  git add {SETTINGS_PATH} {SUBMISSIONS_FOLDER} {SCHEMAS_FOLDER} .github && git commit -m "Add a model"')
     print("  reconciler sync")
 
@@ -80,6 +81,10 @@ def init(
 def new(
     ctx: typer.Context,
     model_repo: Annotated[str, typer.Argument(metavar="MODEL_REPO", help="owner/name, or its address on the Hub.")],
+    id: Annotated[
+        str | None,
+        typer.Option("--id", metavar="ID", help="The name that clients call. Default: made from the model's."),
+    ] = None,
     quantization: Annotated[str | None, typer.Option(metavar="Q", help="Such as fp8. Default: the fleet's.")] = None,
     revision: Annotated[str | None, typer.Option(metavar="R", help="A commit, branch or tag.")] = None,
     base_repo: Annotated[
@@ -97,7 +102,9 @@ def new(
 
     root: Path = ctx.obj.directory
     asked = _checked_fields(model_repo, revision, base_repo, quantization)
-    fleet = load_fleet(read_folder(root))
+    fleet = load_fleet(files := read_folder(root))
+    if id is not None:
+        _require_free_id(id, files)
     if fleet.settings is None:
         faults = (str(finding) for finding in fleet.findings if "/" not in finding.path)
         raise Terminal("InvalidSettings", "\n".join(("the fleet's settings are invalid; mend them first", *faults)))
@@ -110,12 +117,25 @@ def new(
         "quantization": asked.get("quantization"),
     }
     taken = {*fleet.submissions, *fleet.broken, *recorded_ids(root, fleet.settings.git.status_branch)}
-    of_repo = (id for id, submission in fleet.submissions.items() if submission.model_repo == repo)
-    path = root / SUBMISSIONS_FOLDER / f"{next_id(repo, taken, of_repo)}.yaml"
+    of_repo = (name for name, submission in fleet.submissions.items() if submission.model_repo == repo)
+    path = root / SUBMISSIONS_FOLDER / f"{id or next_id(repo, taken, of_repo)}.yaml"
     _write_schemas(root, refresh=False)
     written = {name: value for name, value in fields.items() if value}
     _create(path, submission_text(written, *_suited(written, fleet.settings, root)))
     print(path.relative_to(root) if root == Path.cwd() else path)
+
+
+def _require_free_id(id: str, paths: Iterable[str]) -> None:
+    """Refuses an id that is invalid, or that one of the fleet's files already has as a submission or a route."""
+    from reconciler.spec.ids import is_valid_id, route_name, submission_id
+
+    if not is_valid_id(id):
+        raise CannotRun(
+            f"--id {id!r} is not a valid id: an id is up to 63 lower-case letters, digits, dashes and underscores, "
+            "starts with a letter or digit, and is not default"
+        )
+    if taken := next((path for path in paths if id in (submission_id(path), route_name(path))), None):
+        raise CannotRun(f'the id "{id}" is taken by {taken}; edit that file, or choose another --id')
 
 
 def _require_git() -> None:
