@@ -83,7 +83,7 @@ def new(
     model_repo: Annotated[str, typer.Argument(metavar="MODEL_REPO", help="owner/name, or its address on the Hub.")],
     id: Annotated[
         str | None,
-        typer.Option("--id", metavar="ID", help="The name that clients call. Default: made from the model's."),
+        typer.Option("--id", metavar="ID", help="What clients call it. Default: from the model."),
     ] = None,
     quantization: Annotated[str | None, typer.Option(metavar="Q", help="Such as fp8. Default: the fleet's.")] = None,
     revision: Annotated[str | None, typer.Option(metavar="R", help="A commit, branch or tag.")] = None,
@@ -104,7 +104,7 @@ def new(
     asked = _checked_fields(model_repo, revision, base_repo, quantization)
     fleet = load_fleet(files := read_folder(root))
     if id is not None:
-        _require_free_id(id, files)
+        _require_free_id(id, (file.path for file in files))
     if fleet.settings is None:
         faults = (str(finding) for finding in fleet.findings if "/" not in finding.path)
         raise Terminal("InvalidSettings", "\n".join(("the fleet's settings are invalid; mend them first", *faults)))
