@@ -18,7 +18,7 @@ class Scripted(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.word, self.url = word, f"http://127.0.0.1:{self.server_port}"
         self.status, self.holds, self.breaks = 200, False, False
-        self.missing, self.is_ready, self.complaint = 0, False, "out of memory"
+        self.missing, self.is_ready, self.complaint = 0, True, "out of memory"
         self.script, self.counted, self.refuses = [], [], lambda roles: False
         self.asked, self.holding, self.abandoned = [], threading.Event(), threading.Event()
 

@@ -28,6 +28,7 @@ CHAT = {"messages": [{"role": "user", "content": "Hi"}]}
 @pytest.fixture
 def server():
     with Scripted() as server:
+        server.is_ready = False
         yield server
 
 

@@ -25,6 +25,7 @@ from reconciler.gateway.api.bodies import json_response, read_chat, read_object
 from reconciler.gateway.api.options import read_options
 from reconciler.gateway.api.replying import Question, Replier
 from reconciler.gateway.errors import Asleep, Refusal
+from reconciler.gateway.routing.availability import is_down
 from reconciler.prompts.body import Chat
 
 if TYPE_CHECKING:
@@ -102,13 +103,13 @@ class BattleRunner:
     def _fighters(self) -> dict[str, str]:
         """The arena revision of each submission that can fight.
 
-        A submission whose reward model is not serving is left out, since it would not reply as configured.
+        One that is known to be down is left out. So is one whose reward model is: it would not reply as configured.
         """
         targets = self._table.targets
         return {
             id: self._revision(target)
             for id, target in targets.items()
-            if target.submission.task == "generate" and (target.submission.reward_model or id) in targets
+            if target.submission.task == "generate" and not is_down(self._table, id)
         }
 
     def _readiest(self, fighters: dict[str, str]) -> dict[str, str]:

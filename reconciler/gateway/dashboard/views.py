@@ -17,6 +17,7 @@ from reconciler.core.types.state import ControllerState, StoredStatus
 from reconciler.faults import Outage
 from reconciler.gateway.dashboard import gpus
 from reconciler.gateway.errors import Refusal
+from reconciler.gateway.routing.availability import availability, is_down
 from reconciler.gateway.routing.table import RouteTable
 from reconciler.git.status.history import Transition
 from reconciler.redaction import redact
@@ -47,15 +48,19 @@ def fleet(table: RouteTable) -> View:
 
 
 def condition(table: RouteTable) -> View:
-    """What every page shows: which fleet this is, and which of its sources cannot be believed."""
+    """What every page shows: which fleet this is, and which of its sources cannot be believed.
+
+    `down` has the `id`, `task` and `why` of each deployed model that does not answer. A sleeper is not down.
+    `contenders` counts the models that a battle may pair.
+    """
     settings, failing = table.settings, dict(table.failing)
     if (asked := table.git_asked_at) and time.time() - asked > SLOW_GIT_SECONDS:
         failing.setdefault("git", f"It has not answered for over {SLOW_GIT_SECONDS} s.")
     if (files := table.fleet) and files.settings is None:
         errors = (str(found) for found in files.findings if found.severity == "error" and "/" not in found.path)
         failing["settings"] = "\n".join(errors)
-    sleeps = table.sleeps
-    stopped = (each for each in list(table.targets.values()) if not each.url and each.workload not in sleeps)
+    table.readiness.await_first_round()
+    targets, down = table.targets, _down(table)
     return {
         "name": settings.name,
         "backend": settings.backend,
@@ -63,11 +68,27 @@ def condition(table: RouteTable) -> View:
         "suspended": settings.suspend,
         "failing": _scrubbed(failing),
         "git_read_at": _timestamp(table.git_read_at) if "git" in failing else None,
-        "contenders": sum(target.submission.task == "generate" for target in list(table.targets.values())),
-        "stopped": len(list(stopped)),
+        "contenders": sum(
+            each.submission.task == "generate" and not is_down(table, id) for id, each in targets.items()
+        ),
+        "down": down,
+        "stopped": len(down),
         "store_conversations": settings.arena.store_conversations,
         "min_battles": settings.arena.eligibility.min_battles,
     }
+
+
+def _down(table: RouteTable) -> list[View]:
+    """Without those that are being taken down on purpose, whose address goes a moment before their record says so."""
+    tasks = {id: file.task for id, file in _submissions(table).items() if file.state == "active"}
+    tasks |= {id: target.submission.task for id, target in table.targets.items()}
+    found = ((id, availability(table, id)) for id in sorted(tasks, key=natural))
+    return [{"id": id, "task": tasks[id], "why": each.why} for id, each in found if each and each.state == "down"]
+
+
+def natural(name: str) -> list[str | int]:
+    """A sort key by which `v2` comes before `v10`."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
 def submission(table: RouteTable, id: str) -> View:

@@ -23,6 +23,7 @@ from reconciler.core.types.sleep import Sleep
 from reconciler.core.types.state import StoredStatus
 from reconciler.faults import CannotRun, Fault, Outage
 from reconciler.gateway.errors import Refusal
+from reconciler.gateway.routing.readiness import Readiness, Server
 from reconciler.git.plumbing.mirror import Mirror
 from reconciler.git.source.branch import Source
 from reconciler.git.status.branch import StatusBranch
@@ -31,6 +32,8 @@ from reconciler.redaction import redact
 from reconciler.spec.fleet import MAX_FILE_BYTES, Fleet
 from reconciler.spec.loading.wording import quoted
 from reconciler.spec.settings import Settings
+from reconciler.spec.submission import Submission
+from reconciler.stored.v1.submission import version_of
 
 GIT_SECONDS = 30
 HURRIED_GIT_SECONDS = 2
@@ -61,6 +64,8 @@ class RouteTable:
         self.git_read_at: float | None = None
         self.git_asked_at: float | None = None
         self.failing: dict[str, str] = {}
+        self.readiness = Readiness(lambda: set(filter(None, map(self.server_of, self.targets.values()))))
+        self._versions: dict[str, tuple[Submission, str]] = {}
         self._addressed: set[str] = set()
         self._gone_at: dict[str, float] = {}
         self._git_as_of, self._woken, self._noting = 0.0, threading.Event(), threading.Lock()
@@ -84,6 +89,7 @@ class RouteTable:
         self._closed.set()
         self._hurried.set()
         self._woken.set()
+        self.readiness.close()
         self._addresses.close()
         self._mirror.close()
         self.arena.close()
@@ -138,13 +144,32 @@ class RouteTable:
         message = f"The model {quoted(id)} does not exist. GET /v1/models lists those that serve."
         raise Refusal(404, "model_not_found", message, "model")
 
+    def server_of(self, target: Target) -> Server | None:
+        """The server to probe for a target, or None if it is asleep or not started."""
+        sleep = self.sleeps.get(target.workload)
+        if target.url is None or (sleep and sleep.state != "waking"):
+            return None
+        return Server(target.workload, target.url, is_waking=sleep is not None)
+
     def refresh(self, id: str) -> None:
         with suppress(Fault, OSError):  # the thread that follows them reports it
             self._addresses.recheck(id)
 
     def hurry(self) -> None:
-        """Brings the next read of git forward, because someone is looking at the dashboard."""
+        """Brings the next read of git forward and probes the servers, because someone is looking at the dashboard."""
         self._hurried.set()
+        self.readiness.watch()
+
+    def is_unseen(self, id: str, version: str | None) -> bool:
+        """Whether the file of a submission or a route has changed since the loop recorded `version` of it."""
+        if (fleet := self.fleet) is None or fleet.settings is None or not version:
+            return False
+        if (file := fleet.submissions.get(id)) is None:
+            return version != version_of(fleet, id)
+        # The loader gives the same object for a file that has not changed, so a commit digests only what it changed.
+        if (known := self._versions.get(id)) is None or known[0] is not file:
+            known = self._versions[id] = file, version_of(fleet, id)
+        return version != known[1]
 
     def history(self, id: str) -> list[Transition]:
         commit = self._status_commit

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -34,18 +34,15 @@ class Upstream:
         self.usage = usage
         self._session = _session(aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS))
         self._fresh = _session(aiohttp.TCPConnector(limit=0, force_close=True))
+        self._health = HealthClient(CONNECT_SECONDS)
 
     async def close(self) -> None:
         await self._session.close()
         await self._fresh.close()
+        await self._health.aclose()
 
     async def is_ready(self, target: Target) -> bool:
-        if target.url is not None:
-            with suppress(aiohttp.ClientError, TimeoutError):
-                asking = self._fresh.get(f"{target.url}/health", proxy=_proxy(target.url), allow_redirects=False)
-                async with asyncio.timeout(CONNECT_SECONDS), asking as response:
-                    return response.status == 200
-        return False
+        return target.url is not None and await self._health.problem(target.url) is None
 
     async def post(self, target: Target, path: str, body: dict[str, Any], shape: type[T]) -> T:
         async with self._response(target, path, body) as response:
@@ -109,6 +106,28 @@ class Upstream:
                 raise AdapterMissing(target.id, "it does not have the adapter")
             await asyncio.sleep(ADAPTER_PAUSE_SECONDS * (session is self._fresh))
             session = self._fresh
+
+
+class HealthClient:
+    """Asks servers for `/health`, each time over a new connection, so that a Service picks among its ready pods."""
+
+    def __init__(self, timeout_seconds: float) -> None:
+        self._timeout_seconds = timeout_seconds
+        self._session = _session(aiohttp.TCPConnector(limit=0, force_close=True))
+
+    async def aclose(self) -> None:
+        await self._session.close()
+
+    async def problem(self, url: str) -> str | None:
+        """None if the server is ready, or else what it does, as the rest of a sentence about it."""
+        try:
+            asking = self._session.get(f"{url}/health", proxy=_proxy(url), allow_redirects=False)
+            async with asyncio.timeout(self._timeout_seconds), asking as response:
+                return None if response.status == 200 else f"is not ready (HTTP {response.status})"
+        except TimeoutError:
+            return "does not answer in time"
+        except aiohttp.ClientError:
+            return "cannot be reached"
 
 
 def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
