@@ -52,11 +52,11 @@ class Accounts:
                 queued[name] = max(queued[name], gpus)
         budget = self.settings.cluster.gpu_budget if self.settings.cluster else None
         rolling_out = sum(max(owners.values()) for owners in self._rollouts.values())
-        return Usage(budget, sum(map(self._serving, self._promoted)), rolling_out, jobs.total(), queued.total())
+        return Usage(budget, sum(map(self._serving, self.promoted)), rolling_out, jobs.total(), queued.total())
 
     def workload(self, id: str) -> costs.PromotedWorkload | None:
         promotion = self.entries[id].state.promotion
-        return self._promoted[promotion.plan.name] if promotion else None
+        return self.promoted[promotion.plan.name] if promotion else None
 
     def held(self, id: str) -> float:
         """A submission's part of the GPUs that its services hold now."""
@@ -71,7 +71,7 @@ class Accounts:
         return {kind: count * replicas for kind, count in self.entries[id].record.gpu_counts.items()}
 
     @cached_property
-    def _promoted(self) -> Mapping[str, costs.PromotedWorkload]:
+    def promoted(self) -> Mapping[str, costs.PromotedWorkload]:
         return costs.promoted_workloads(entry.state.promotion for entry in self.entries.values())
 
     @cached_property
@@ -93,14 +93,14 @@ class Accounts:
 
     def _serving(self, name: str) -> int:
         """A plan without `gpu_counts` runs on the CPU."""
-        workload = self._promoted.get(name)
+        workload = self.promoted.get(name)
         return workload.plan.gpus if workload and workload.gpus and costs.holds_gpus(name, self.sleeps) else 0
 
     def _more(self, entry: StoredStatus, file: Submission) -> tuple[str, int]:
         """A key for the file's workload, and what that takes beyond the promoted ones."""
         gpus, old = sum(entry.record.gpu_counts.values()) * file.serving.max_replicas, self.workload(file.id)
         name = costs.awaited_shared_workload(entry, file)
-        if name and name in self._promoted:
+        if name and name in self.promoted:
             return name, max(0, gpus - self._serving(name))
         if old and old.owners == 1 and not (file.serving.rollout == "surge" and _plans_new_service(entry)):
             gpus = max(0, gpus - self._serving(old.plan.name))

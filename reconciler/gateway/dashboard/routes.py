@@ -75,7 +75,8 @@ async def condition(request: Request) -> Response:
 @router.get("/dashboard/data/fleet")
 async def fleet(request: Request) -> Response:
     table, feeds = _note_viewer(request)
-    return await feeds.records.answer(request, lambda: views.fleet(table), "fleet")
+    counters = request.app.state.counters
+    return await feeds.records.answer(request, lambda: views.fleet(table, counters.by_step()), "fleet")
 
 
 @router.get("/dashboard/data/standings")

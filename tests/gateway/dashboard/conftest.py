@@ -3,7 +3,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from reconciler.gateway.dashboard import routes
-from reconciler.gateway.routing import table
+from reconciler.gateway.routing import readiness, table
 from tests.browser import chromium
 
 # The pages poll every two seconds, which is a long time for a test.
@@ -15,6 +15,7 @@ def haste():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(table, "HURRIED_GIT_SECONDS", 0.2)
         patch.setattr(routes, "FRESH_SECONDS", 0)
+        patch.setattr(readiness, "PERIOD_SECONDS", 0.2)
         yield
 
 

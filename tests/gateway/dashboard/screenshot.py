@@ -1,11 +1,17 @@
-"""Takes the README's picture: the leaderboard of a made-up fleet, on simulated votes."""
+"""Takes the README's picture: the leaderboard of a made-up fleet, on simulated votes.
 
+Given a folder, it instead takes every page of the showcase into it, at desktop and phone size, light and dark.
+"""
+
+import argparse
 import tempfile
 from collections import Counter
+from itertools import product
 from pathlib import Path
 from random import Random
 
 from tests.browser import chromium
+from tests.gateway.dashboard.showcase import STATES, showcase
 from tests.gateway.dashboard.stage import Stage, entry_of
 
 PICTURE = Path(__file__).parents[3] / "docs/images/dashboard.png"
@@ -23,6 +29,10 @@ FLEET = {
     "quill-8b_v1": (8, {"NVIDIA L4": 1}, -25, 6),
     "pebble-3b_v5": (3, {"NVIDIA L4": 1}, -110, 4),
 }
+SIZES = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 375, "height": 740}}
+PAGES = {"fleet": "", "leaderboard": "/leaderboard", "battle": "/battle"}
+PAGES |= {f"submission-{state}": f"/submissions/{id}" for state, id in STATES.items()}
+MAX_HEIGHT = 3000
 
 
 def votes(random):
@@ -33,7 +43,30 @@ def votes(random):
             yield (one, other) if won else (other, one)
 
 
-def main():
+def take_all(folder, names):
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch, showcase(Path(scratch)) as front, chromium() as browser:
+        page = browser.new_page()
+        page.on("pageerror", lambda error: print(f"{page.url}: {error.stack}"))
+        for name in names:
+            page.goto(f"{front.url}/dashboard{PAGES[name]}")
+            page.get_by_text("Live", exact=True).wait_for()
+            page.wait_for_function("() => !/Loading…|checking|being checked/.test(document.body.innerText)")
+            if name == "battle":
+                page.get_by_label("Your message").fill("Tell me a story.")
+                page.keyboard.press("Enter")
+                page.get_by_role("button", name="A is better").wait_for()
+            for size, scheme in product(SIZES, ("light", "dark")):
+                page.set_viewport_size(SIZES[size])
+                page.emulate_media(color_scheme=scheme)
+                width = page.evaluate("document.documentElement.scrollWidth")
+                if width > SIZES[size]["width"]:
+                    print(f"{name} overflows at {size} size: {width} px")
+                clip = {"x": 0, "y": 0, "width": width, "height": MAX_HEIGHT}
+                page.screenshot(path=folder / f"{name}-{size}-{scheme}.png", full_page=True, clip=clip)
+
+
+def take_for_readme():
     with tempfile.TemporaryDirectory() as scratch:
         stage = Stage(Path(scratch), SETTINGS)
         stage.submit(*FLEET)
@@ -47,4 +80,8 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("--only", nargs="+", choices=PAGES, default=list(PAGES))
+    arguments = parser.parse_args()
+    take_all(arguments.folder, arguments.only) if arguments.folder else take_for_readme()

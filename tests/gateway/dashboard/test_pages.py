@@ -8,10 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 from reconciler.arena.access import Arena, NoDatabase
-from reconciler.backends.local.backend import LocalBackend, stop_all
+from reconciler.backends.local.backend import stop_all
 from reconciler.checks.gates.stress.verdict import Stress
 from reconciler.core.types.measures import Latency
-from reconciler.core.types.sleep import Sleep
 from tests.gateway.dashboard.stage import Stage, entry_of
 from tests.gateway.scripted import Scripted
 from tests.gateway.site import FORMATTED
@@ -234,16 +233,17 @@ def test_a_fleet_with_no_database_is_not_stale_and_one_that_is_stopped_says_so(v
         expect(page.locator(".troubles")).to_contain_text("Not running now: 1 deployed model")
 
 
-def test_owners_split_a_workload_and_one_that_is_asleep_says_so(visit, tmp_path):
+def test_owners_split_a_workload_and_one_that_is_asleep_says_so(visit, tmp_path, servers):
     stage = Stage(tmp_path, SETTINGS)
     stage.submit("a", "b", "night")
     a, b, night = (entry_of(id, gpus={"NVIDIA L4": 1}) for id in ("a", "b", "night"))
     joined = replace(b.state.promotion, plan=a.state.promotion.plan)
     stage.record(a, replace(b, state=replace(b.state, promotion=joined)), night)
-    LocalBackend(stage.home.live, None, None).note_sleep(Sleep(night.state.promotion.plan.name, "asleep", 1.0))
+    stage.serve(servers["good"].url, a, replace(b, state=replace(b.state, promotion=joined)), night)
+    stage.note(night.state.promotion.plan.name, "asleep")
     with stage.gateway() as front:
         page = visit(front)
-        expect(region(page, "GPUs")).to_contain_text("What serves costs 12.00 a day")
+        expect(region(page, "GPUs")).to_contain_text("not asleep costs 12.00 a day")
         rows = region(page, "Submissions").locator("tbody tr")
         expect(rows).to_contain_text(["0.5NVIDIA L4shared with 1", "0.5NVIDIA L4shared with 1", "asleep"])
         expect(region(visit(front, "/submissions/b"), "Cost")).to_contain_text(

@@ -7,14 +7,14 @@ import { card, link, prose, when } from "./parts.js";
 export function gpuCard({ gpus, rows }) {
   const { budget, queued } = gpus;
   const uses = [
-    ["serving", gpus.serving, "accent"],
+    ["deployed", gpus.serving, "accent"],
     ["rolling out", gpus.rolling_out, "busy"],
     ["packing", gpus.packing, "calm"],
   ];
   const used = gpus.serving + gpus.rolling_out + gpus.packing;
   if (!used && budget == null) {
-    const onCpu = rows.some((row) => row.serving) && !rows.some((row) => row.serving && row.gpus);
-    return card("GPUs", null, h("p.muted", onCpu ? "None in use: every service runs on the CPU." : "None in use."));
+    const onCpu = rows.some((row) => row.promoted) && !rows.some((row) => row.promoted && row.gpus);
+    return card("GPUs", null, h("p.muted", onCpu ? "None in use: no deployed model takes one." : "None in use."));
   }
   const scale = Math.max(used, budget ?? 0);
   const part = ([, count, tone]) =>
@@ -36,9 +36,10 @@ export function gpuCard({ gpus, rows }) {
 }
 
 function cost(rows) {
-  const paid = rows.filter((row) => row.serving && row.gpus && (!row.sleep || row.sleep === "waking"));
+  const paid = rows.filter((row) => row.promoted && row.gpus && !["asleep", "no room"].includes(row.state));
   if (!paid.length || paid.some((row) => row.cost_per_day == null)) return null;
-  return `What serves costs ${money(paid.reduce((sum, row) => sum + row.cost_per_day, 0))} a day, before autoscaling.`;
+  const total = paid.reduce((sum, row) => sum + row.cost_per_day, 0);
+  return `What is deployed and not asleep costs ${money(total)} a day, before autoscaling.`;
 }
 
 export function queueCard(queue, fold) {

@@ -3,16 +3,20 @@
 import { gpuCard, queueCard } from "./capacity.js";
 import { h } from "./dom.js";
 import { NONE, duration, plural, rating, rough, whole } from "./format.js";
-import { Fold, badge, card, choices, empty, link, loading, table, telling, when, whyUnranked } from "./parts.js";
+import { Fold, availability, badge, byName, card, choices, empty, link, loading } from "./parts.js";
+import { stateWords, table, telling, when, whyUnranked } from "./parts.js";
 import { routesCard } from "./routes.js";
 import { Source } from "./sources.js";
+import { workloadsCard } from "./workloads.js";
 
 const STATUSES = ["failed", "pending", "deployed", "inactive", "torndown"];
+const STATES = ["down", "no room", "waking", "checking", "serving", "asleep"];
 
 // Each is sorted by `by`, with the largest first if that is what people look for.
 const COLUMNS = [
   { title: "Submission", names: true, by: (row) => row.id, cell: (row) => [link(row.id), h("small", about(row))] },
-  { title: "Status", by: (row) => (row.unhealthy ? -1 : STATUSES.indexOf(row.status)), cell: status },
+  { title: "Status", by: (row) => (needsCare(row) ? -1 : STATUSES.indexOf(row.status)), cell: status },
+  { title: "Server", class: "wide", by: (row) => row.state && STATES.indexOf(row.state), cell: server },
   { title: "Size", class: "number wide", by: (row) => row.parameters, largest: true, cell: size },
   { title: "GPUs", class: "number wide", by: (row) => row.gpus_held || null, largest: true, cell: gpus },
   { title: "Latency p50", class: "number wide", by: (row) => row.p50, cell: (row) => duration(row.p50) },
@@ -29,12 +33,13 @@ const COLUMNS = [
 export function fleetPage({ condition, redraw }) {
   const [fleet, standings] = [new Source("fleet"), new Source("standings")];
   const [rowFold, queueFold] = [new Fold(100, redraw), new Fold(3, redraw)];
+  const [routeFold, workloadFold] = [new Fold(5, redraw), new Fold(3, redraw)];
   const query = new URLSearchParams(location.search);
   const firstSearch = query.get("q");
 
   function set(values) {
     for (const [name, value] of Object.entries(values)) value ? query.set(name, value) : query.delete(name);
-    history.replaceState(null, "", query.size ? `?${query}` : location.pathname);
+    history.replaceState(history.state, "", query.size ? `?${query}` : location.pathname);
     redraw();
   }
 
@@ -60,7 +65,7 @@ export function fleetPage({ condition, redraw }) {
     const search = h("input.search", {
       type: "search",
       "aria-label": "Filter submissions",
-      placeholder: "Filter by id, model or reason",
+      placeholder: "Filter by id, model, status or reason",
       value: firstSearch,
       oninput: (event) => set({ q: event.target.value }),
     });
@@ -89,13 +94,23 @@ export function fleetPage({ condition, redraw }) {
       return { ...row, celo_rating, ineligible_reason };
     });
     const capacity = h("div.pair", gpuCard(fleet.data), queueCard(fleet.data.queue, queueFold));
-    return [capacity, routesCard(fleet.data.routes), submissions(rows)];
+    const { routes, workloads } = fleet.data;
+    return [capacity, routesCard(routes, routeFold), workloadsCard(workloads, workloadFold), submissions(rows)];
   }
 
   function summary() {
     const rows = fleet.data?.rows ?? [];
-    const serving = `${whole(rows.filter((row) => row.serving).length)} of ${plural(rows.length, "submission")} serving`;
-    return rows.length > 0 && condition.data && h("p.muted", `${serving} ${condition.data.location}`);
+    if (!rows.length || !condition.data) return null;
+    const count = (...states) => rows.filter((row) => states.includes(row.state)).length;
+    const serving = `${whole(count("serving"))} of ${plural(rows.length, "submission")} serving`;
+    const others = [
+      [count("down"), "down"],
+      [count("asleep", "no room"), "asleep"],
+      [count("waking"), "waking"],
+      [count("checking"), "being checked"],
+    ].map(([number, words]) => number > 0 && ` · ${whole(number)} ${words}`);
+    // Once the gateway cannot be read, nothing is known to serve.
+    return h("p.muted", fleet.failure && "When last read: ", `${serving} ${condition.data.location}`, others);
   }
 
   return {
@@ -119,30 +134,41 @@ function nothingYet() {
 /** What has no value comes last, either way. */
 function compare(a, b, direction) {
   if (a == null || b == null) return (a == null) - (b == null);
-  return direction * ((a > b) - (a < b));
+  return direction * (typeof a === "string" ? byName(a, b) : a - b);
 }
 
 function searchable(row) {
-  return [row.id, row.name, row.model_repo, row.developer_uid, row.reason, row.quantization, row.gpu_kind, row.sleep]
-    .join(" ")
-    .toLowerCase();
+  const model = [row.id, row.name, row.model_repo, row.developer_uid, row.model_size, row.quantization, row.gpu_kind];
+  const standing = [row.status, row.stage, row.reason, stateWords(row.state), ...notes(row), whyUnranked(row)];
+  return [...model, ...standing].filter(Boolean).join(" ").toLowerCase();
+}
+
+function needsCare(row) {
+  return row.unhealthy || row.state === "down";
 }
 
 function about(row) {
   return [row.name !== row.id && row.name, row.model_repo].filter(Boolean).join(" · ");
 }
 
-function status(row) {
-  const notes = [
+function notes(row) {
+  return [
     row.unhealthy && row.reason !== "Unhealthy" && "unhealthy",
-    row.serving && row.status === "failed" && !row.unhealthy && "the revision before serves",
-    row.sleep === "no room" ? "asleep, with no room to wake" : row.sleep,
+    row.unseen && row.reason !== "CommitNotSeen" && "newer commit not seen",
   ];
+}
+
+function status(row) {
   return [
     badge(row.status),
     h("small", { class: row.unhealthy && "wrong" }, telling(row.reason)),
-    notes.map((note) => note && h("small", note)),
+    notes(row).map((note) => note && h("small", note)),
+    row.state && h("div.narrow", server(row)),
   ];
+}
+
+function server(row) {
+  return [availability(row.state), row.updating && h("small", "previous revision")];
 }
 
 function size(row) {

@@ -2,11 +2,19 @@
 
 import { h } from "./dom.js";
 import { NONE, ago, utc, whole } from "./format.js";
+import { recall, remember } from "./place.js";
 
 const SAYS_NOTHING = ["Deployed", "Inactive", "TornDown"];
+const STATES = { serving: "good", down: "bad", asleep: "calm", waking: "busy", "no room": "bad", checking: "quiet" };
 
 export const link = (id) => h("a.name", { href: `/dashboard/submissions/${encodeURIComponent(id)}` }, id);
 export const badge = (status) => h("span.badge.dot", { class: status }, status);
+/** Whether a promoted submission or a workload answers. Only what has just passed a probe is `serving`. */
+export const availability = (state) => (state ? h("span.dot.state", { class: STATES[state] }, stateWords(state)) : NONE);
+export const stateWords = (state) => (state === "no room" ? "asleep, no room" : state);
+export const commit = (sha) => sha && h("code", { title: sha }, sha.slice(0, 12));
+/** Compares ids so that `v2` comes before `v10`. */
+export const byName = new Intl.Collator("en", { numeric: true }).compare;
 export const when = (time) => (time ? h("time", { datetime: time, title: utc(time) }, ago(time)) : NONE);
 export const loading = () => h("p.muted", "Loading…");
 export const empty = (title, ...advice) => h("section.card.empty", h("h2", title), ...advice);
@@ -23,6 +31,20 @@ export function whyUnranked({ celo_rating, ineligible_reason: reason }) {
 
 export function card(title, aside, ...content) {
   return h("section.card", { "aria-label": title }, h("div.row.spread", h("h2", title), aside), ...content);
+}
+
+/** `facts` are pairs of a name and a value. One with no value is left out. */
+export function factList(facts) {
+  return h(
+    "dl.facts",
+    facts.map(([name, value]) => value && [h("dt", name), h("dd", value)]),
+  );
+}
+
+/** Links to the first few of `ids`, with a count of the rest. */
+export function links(ids, most = ids.length) {
+  const rest = ids.length > most && ` and ${whole(ids.length - most)} more`;
+  return [ids.slice(0, most).map((id, index) => [index > 0 && ", ", link(id)]), rest];
 }
 
 /** Our messages put commands between backticks. */
@@ -52,12 +74,14 @@ export function table(columns, rows, keyOf) {
   );
 }
 
-/** Shows the start of a long list until asked for all of it. */
+/** Shows the start of a long list until asked for all of it. One that a page does not make at its start needs a `name`. */
 export class Fold {
-  #open = false;
+  static #count = 0;
+  #open;
 
-  constructor(size, redraw) {
-    Object.assign(this, { size, redraw });
+  constructor(size, redraw, name = Fold.#count++) {
+    Object.assign(this, { size, redraw, name: `fold ${name}` });
+    this.#open = Boolean(recall(this.name));
   }
 
   shown(items) {
@@ -67,6 +91,7 @@ export class Fold {
   button(items) {
     const onclick = () => {
       this.#open = !this.#open;
+      remember(this.name, this.#open);
       this.redraw();
     };
     const label = this.#open ? `Show the first ${this.size}` : `Show all ${whole(items.length)}`;
