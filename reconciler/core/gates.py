@@ -14,6 +14,7 @@ from reconciler.core.rollout.peers import (
     is_restarting,
     keep_awake,
     ready_peer,
+    waits_in_turn,
 )
 from reconciler.core.snapshot import Snapshot, Subject
 from reconciler.core.types.artifact import Model
@@ -76,7 +77,8 @@ class Check(Gate):
         ref = OperationRef("gate", digest(subject.id, self.name, revision.gate_revision, process))
         task, baseline = snapshot.world.operations.get(ref), self.baseline(revision.submission)
         is_own, is_over = baseline == subject.id, task is not None and task.run.phase == "done"
-        compared = None if is_own and not is_own_baseline(subject, revision) else baseline
+        is_at_hand = is_own_baseline(subject, revision) if is_own else not waits_in_turn(snapshot, baseline, subject.id)
+        compared = baseline if is_at_hand else None
         awake = NOTHING if is_over else keep_awake(snapshot, compared)
         if awake.ready:
             return awake

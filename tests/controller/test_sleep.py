@@ -204,3 +204,15 @@ def test_a_restart_by_the_monitor_is_no_sleep_and_keeps_the_gpu(make_rig):
     rig.probes.answers = lambda name: True
     rig.settle()
     assert (rig.standing(), rig.standing("b")) == (("deployed", "Recovered"), ("pending", "OverGpuBudget"))
+
+
+@pytest.mark.parametrize("baseline_of_a", [None, "b"])
+def test_a_sleeping_baseline_that_is_being_replaced_fails_no_gate(rig, baseline_of_a):
+    asleep(rig, "a", "b")
+    for id, baseline in (("a", baseline_of_a), ("b", "a")):
+        rig.submit(id, redeploy=1, serving=SLEEPS | {"rollout": "replace"}, gates={"fidelity": {"baseline": baseline}})
+    rig.tasks.gate_fate = lambda plan: HANGS if plan.gate == "stress" and plan.candidate.submission.id == "a" else None
+    rig.spend(12, passes=12)
+    rig.tasks.gate_fate = lambda plan: None
+    rig.settle()
+    assert (rig.standing("a"), rig.standing("b")) == (DEPLOYED, DEPLOYED)

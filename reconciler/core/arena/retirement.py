@@ -108,7 +108,7 @@ class Judge:
             place = f"It is not eligible: {standing.ineligible_reason}."
         else:
             ahead = f"it is behind {self._better(standing)} of those serving (keep_best: {rules.keep_best})"
-            place = f"At a rating of {standing.celo_rating:.0f}, {ahead}."
+            place = f"At a rating of {standing.unrounded().celo_rating:.0f}, {ahead}."
         return Retirement(reason, f"Retired after {cause}. {place}", at, submission.redeploy)
 
     def _teardown(self, retired: Retirement) -> Retirement | None:

@@ -11,6 +11,7 @@ from reconciler.core.types.claims import OVER_BUDGET
 from reconciler.core.types.conditions import Deploying, Gating, Ready, Revision
 from reconciler.core.types.plans import Peer
 from reconciler.core.types.refs import Awake
+from reconciler.core.types.sleep import REPLACED
 from reconciler.core.types.step import NOTHING, Step, Wait, found, needing, stalled
 from reconciler.core.types.world import Attempt, Run, Workload
 from reconciler.faults import Failure
@@ -47,6 +48,14 @@ def is_own_baseline(subject: Subject, revision: Revision) -> bool:
     return not (subject.asleep and revision.submission.serving.rollout == "replace")
 
 
+def waits_in_turn(snapshot: Snapshot, baseline: str | None, id: str) -> bool:
+    """Whether a sleeping baseline is being replaced by a revision whose gates wait for `id`, and so cannot wake."""
+    promotion, file = snapshot.promotions.get(baseline or ""), snapshot.desired.submissions.get(baseline or "")
+    if not (promotion and file and file.id != id and promotion.plan.name in snapshot.sleeps):
+        return False
+    return file.serving.rollout == "replace" and _is_coming(snapshot, file.id) and _leads_back(snapshot, file.id, id)
+
+
 def keep_awake(snapshot: Snapshot, id: str | None) -> Step:
     """Needs a peer's workload to answer, and wakes it if it sleeps. The step has no `Ready` once it is awake."""
     if (promotion := snapshot.promotions.get(id or "")) is None:
@@ -54,7 +63,7 @@ def keep_awake(snapshot: Snapshot, id: str | None) -> Step:
     step, sleep = needing(Awake(promotion.plan.name)), snapshot.sleeps.get(promotion.plan.name)
     if sleep is None:
         return step
-    if sleep.state == "no room":
+    if sleep.state == "no room" and sleep.message != REPLACED:
         message = f"It is judged with {id}, which is asleep. {sleep.message} Make room, and raise redeploy."
         return stalled("gate", Failure("terminal", "NoRoomToWake", message))
     message = f"Waiting until {id} has woken."

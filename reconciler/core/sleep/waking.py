@@ -15,14 +15,13 @@ from reconciler.core.types.actions import NoteSleep, StartWorkload
 from reconciler.core.types.claims import NO_GPU_MEMORY, Denial, WorkloadClaim
 from reconciler.core.types.conditions import Replacing
 from reconciler.core.types.refs import Awake, SleepRef, WorkloadRef
-from reconciler.core.types.sleep import Sleep, SleepState, Usage
+from reconciler.core.types.sleep import REPLACED, Sleep, SleepState, Usage
 from reconciler.core.types.step import NOTHING, Step, Wait, found, needing
 from reconciler.core.types.world import Attempt, Run
 from reconciler.faults import Failure
 
 # With a full budget, a wake waits this long for a workload that is in use to become idle.
 PATIENCE_SECONDS = 10
-_REPLACED = "It is being replaced, and serving.rollout: replace gives its GPUs to the new revision."
 _NO_ROOM = "The GPU budget has no room for it: every other workload is in use, or does not sleep."
 _NO_MEMORY = "This machine's GPUs have no room for it: every other workload is in use, or does not sleep."
 _NO_WEIGHTS = "Its weights are missing from the store."
@@ -72,7 +71,7 @@ def _steps(
         is_wanted = name in awake or bool(usage and usage.waiting) or _must_run(snapshot, name)
         if name in replaced:
             steps[name] = (
-                _enter(snapshot, sleep, "no room", _REPLACED) if is_wanted else _enter(snapshot, sleep, "asleep")
+                _enter(snapshot, sleep, "no room", REPLACED) if is_wanted else _enter(snapshot, sleep, "asleep")
             )
         elif run and run.phase == "done":
             steps[name] = needing(WorkloadRef(name)) if is_wanted else _let_go(snapshot, sleep, usage)

@@ -97,5 +97,10 @@ class Record:
     @property
     def p50_seconds(self) -> float | None:
         """The median latency that the stress gate measured."""
-        median: float | None = self.gates.get("stress", {}).get("percentiles", {}).get("50")
-        return median
+        return median_latency(self.gates)
+
+
+def median_latency(gates: Mapping[str, Document]) -> float | None:
+    """The stress gate's median, in seconds, from the figures of a record or of a promotion."""
+    median: float | None = gates.get("stress", {}).get("percentiles", {}).get("50")
+    return median

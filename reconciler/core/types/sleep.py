@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 SleepState = Literal["asleep", "waking", "no room"]
+# The one cause of `no room` that ends by itself.
+REPLACED = "It is being replaced, and serving.rollout: replace gives its GPUs to the new revision."
 
 
 @dataclass(frozen=True)
