@@ -4,10 +4,11 @@ Each backend is a package with a `Provider` (provider.py), which registry.py fin
 `Backend` that the controller observes and acts on.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from reconciler.backends.logs import Log
 from reconciler.core.types.artifact import Manifest
 from reconciler.core.types.plans import JobPlan, Planner, WorkloadPlan
 from reconciler.core.types.refs import OperationRef
@@ -68,7 +69,7 @@ class Backend(Protocol):
 
     def delete_sleep(self, workload: str) -> None: ...
 
-    def logs(self, id: str, artifact: str | None, lines: int) -> Mapping[str, str]:
-        """The last lines of the submission's jobs and servers, and of the jobs of its artifact, by title."""
+    def logs(self, id: str, artifact: str | None) -> Sequence[Log]:
+        """The logs of the submission's jobs and servers, and of the jobs of its artifact. None is read yet."""
 
     def close(self) -> None: ...

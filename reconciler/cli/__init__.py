@@ -1,6 +1,7 @@
 """The `reconciler` command. Each module here parses, calls and prints, and imports what it calls only when it runs."""
 
 import io
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -9,12 +10,13 @@ from typing import Annotated
 import typer
 
 from reconciler.cli.arena import battles, leaderboard
-from reconciler.cli.authoring import comment, plan, render, validate
+from reconciler.cli.authoring import comment, completion, plan, render, validate
 from reconciler.cli.authoring import scaffold as authoring
 from reconciler.cli.context import Context
 from reconciler.cli.demo import command as demo
+from reconciler.cli.help import GroupedCommands
 from reconciler.cli.inspecting import records as inspecting
-from reconciler.cli.inspecting import verify
+from reconciler.cli.inspecting import status, verify
 from reconciler.cli.jobs import check, evaluate, fetch, mirror, pack, profile, publish, score
 from reconciler.cli.running import doctor, gc
 from reconciler.cli.running import loop as running
@@ -23,6 +25,7 @@ from reconciler.faults import CannotRun, Fault, Outage
 
 app = typer.Typer(
     help="Run a fleet of language models from git.",
+    cls=GroupedCommands,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -30,8 +33,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for group in (
-    *(authoring, validate, plan, comment, render, running, gateway, chat, inspecting, leaderboard, battles),
-    *(verify, gc, doctor, pack, fetch, mirror, publish, check, evaluate, profile, score, demo),
+    *(authoring, validate, plan, comment, render, completion, running, gateway, chat, status, inspecting),
+    *(leaderboard, battles, verify, gc, doctor, pack, fetch, mirror, publish, check, evaluate, profile, score, demo),
 ):
     app.add_typer(group.app)
 
@@ -64,6 +67,10 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Line buffering keeps results and notes in order in a pipe, and lets a closed pipe be noticed in time.
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    if completion.COMPLETE_VARIABLE in os.environ:
+        from typer._completion_classes import completion_init
+
+        completion_init()  # `add_completion` would do this, but adds flags that edit the user's shell files
     try:
         app(prog_name="reconciler")
     except ImportError:

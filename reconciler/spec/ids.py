@@ -19,6 +19,11 @@ def is_valid_id(text: str) -> bool:
     return bool(_ID.fullmatch(text)) and text != RESERVED_ID
 
 
+def natural_key(id: str) -> list[str | int]:
+    """A sort key that compares runs of digits as numbers, so that `v2` comes before `v10`."""
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", id))]
+
+
 def submission_id(path: str) -> str | None:
     """The id of the submission at `path`, or None if the path is not a submission file.
 

@@ -156,7 +156,9 @@ def test_a_model_is_packed_served_promoted_adopted_and_removed(subject):
     if subject.real:
         for url in {service.url, address.url or service.url}:
             assert httpx.get(f"{url}/v1/models").json()["data"][0]["id"] == "a_"
-        assert any("storing" in log for log in subject.backend.logs("a_", job.ref.key, 10).values())
+        logs = subject.backend.logs("a_", job.ref.key)
+        assert any("storing" in line.text and line.at for log in logs for line in log.tail(10)[0])
+        assert {(log.source.workload, log.source.ready) for log in logs if log.source.workload} == {(plan.name, True)}
 
     other = subject.connect("other").backend
     assert other.observe().workloads == other.observe().addresses == other.observe().jobs == {}

@@ -58,7 +58,7 @@ def test_a_commit_is_served_and_comes_back_after_down_and_after_its_state_folder
     logs = user("logs", ID, "--tail=1").stdout.splitlines()
     assert logs[::3] == [
         f"==> pack job {record['artifact']['key']} <==",
-        f"==> service {record['serving']['name']} <==",
+        f"==> service {record['serving']['name']} (live) <==",
     ]
     assert "/v1/completions" in logs[4]
 

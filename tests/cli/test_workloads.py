@@ -9,8 +9,8 @@ import yaml
 
 from reconciler.backends.local.backend import LocalBackend
 from reconciler.cli.inspecting.logs import logs_of
-from reconciler.cli.inspecting.views import print_status, unknown_sleep
-from reconciler.cli.inspecting.workloads import workloads_of
+from reconciler.cli.inspecting.overview import overview_of
+from reconciler.cli.inspecting.views import status_text
 from reconciler.controller.state_directory import StateDirectory
 from reconciler.core.placement import Placement
 from reconciler.core.types.sleep import Sleep
@@ -48,7 +48,7 @@ def test_status_logs_and_verify_look_past_the_adapter_to_its_base_and_its_server
     titles = [line for line in user("logs", "b").stdout.splitlines() if line.startswith("==> ")]
     assert ([title.split()[1] for title in titles], titles[-1]) == (
         ["pack", "pack", "service"],
-        f"==> service {name} <==",
+        f"==> service {name} (live) <==",
     )
 
     store = Path(record["artifact"]["uri"]).parent
@@ -72,7 +72,8 @@ def test_logs_has_the_shared_server_after_a_first_start_that_failed(rig, tmp_pat
         (logs / f"shared:{name}.shared-{name}-1.log").write_text(f"{name} is out of memory\n")
     backend, entry = LocalBackend(tmp_path, rig.backend.planner, lambda _: 0), rig.repository.status.entries["a"]
     assert (entry.record.status, entry.state.promotion) == ("failed", None)
-    assert logs_of(backend, entry, rig.repository.fleet, 5) == {"service shared-tiny-1": "tiny is out of memory"}
+    [log] = logs_of(backend, entry, rig.repository.fleet)
+    assert (log.source.title, log.tail(5)[0]) == ("service shared-tiny-1", [(None, "tiny is out of memory")])
 
 
 @pytest.fixture
@@ -82,14 +83,13 @@ def sleeper(rig, tmp_path):
     return rig.repository.status, StateDirectory.of(Remote(str(rig.work)), tmp_path, tmp_path / "state")
 
 
-def test_status_says_why_a_workload_cannot_wake(sleeper, rig, capsys):
+def test_status_says_why_a_workload_cannot_wake(sleeper, rig):
     status, state_dir = sleeper
     backend = LocalBackend(state_dir.live, rig.backend.planner, lambda _: 0)
     backend.note_sleep(Sleep(rig.record().serving.name, "no room", 1.0, "The budget is full."))
-    print_status([rig.record()], workloads=workloads_of(status, state_dir))
-    table, cause = capsys.readouterr().out.split("\n\n")
+    table, cause = status_text(overview_of(status, state_dir, None)).split("\n\n")
     assert table.splitlines()[1].split()[:5] == ["a", "deployed", "-", "no", "room"]
-    assert cause == "a: no room\n  The budget is full.\n"
+    assert cause == "a: no room\n  The budget is full."
 
 
 def test_status_cannot_tell_while_the_cluster_is_out_of_reach(sleeper, tmp_path, monkeypatch):
@@ -105,8 +105,8 @@ def test_status_cannot_tell_while_the_cluster_is_out_of_reach(sleeper, tmp_path,
         (tmp_path / "kubeconfig").write_text(json.dumps(config))
         monkeypatch.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-        workloads = workloads_of(status, state_dir)
-    assert workloads["a"].state == "unknown"
-    assert unknown_sleep(workloads).startswith(
+        overview = overview_of(status, state_dir, None)
+    assert overview.workloads["a"].state == "unknown"
+    assert overview.notes[0].startswith(
         f"note: cannot tell which workloads are asleep: cannot reach the cluster at {url}"
     )

@@ -1,5 +1,6 @@
 """One container of the stand-in kubelet: its starts, probes, exits and back-off."""
 
+import io
 import time
 from datetime import UTC, datetime
 
@@ -23,6 +24,7 @@ class Container:
         self.ready = self.started = self.done = False
         self._last = {}
         self._starts = self._due = 0
+        self._stamps = {}
         self._process = self._behaviour = self._script = self._launch = None
 
     @property
@@ -82,7 +84,7 @@ class Container:
         return loopback_port in (getattr(self._behaviour, "port", None), *self._launch.ports.values())
 
     def log(self, previous):
-        """Raises LookupError in the kubelet's words when there is none."""
+        """Each line with the time at which it was first read. Raises LookupError in the kubelet's words if none."""
         which = f'container "{self.name}" in pod "{self._pod["metadata"]["name"]}"'
         waiting = self.state.get("waiting")
         if previous and not self._last:
@@ -90,7 +92,9 @@ class Container:
         if waiting and not self._last:
             words = {"ErrImagePull": "image can't be pulled", "ImagePullBackOff": "trying and failing to pull image"}
             raise LookupError(f"{which} is waiting to start: {words.get(waiting['reason'], waiting['reason'])}")
-        return self._log_file(self._starts - (previous and not waiting)).read_bytes()
+        file = self._log_file(self._starts - (previous and not waiting))
+        lines = enumerate(io.BytesIO(file.read_bytes()))
+        return [(self._stamps.setdefault((file, number), datetime.now(UTC)), line) for number, line in lines]
 
     def _log_file(self, start):
         return self._folder / f"{self.name}.{start}.log"

@@ -3,6 +3,7 @@
 import shutil
 import threading
 import time
+from datetime import datetime
 from urllib.parse import parse_qsl, urlsplit
 
 from tests.cluster.api import ApiError
@@ -67,13 +68,16 @@ class Kubelet:
             case ["", "containerLogs", namespace, pod, name]:
                 try:
                     [container] = [each for each in self.find(namespace, pod).containers if each.name == name]
-                    lines = container.log(query.get("previous") == "true").splitlines(keepends=True)
+                    lines = container.log(query.get("previous") == "true")
                 except (KeyError, FileNotFoundError):
                     request.reply(404, f'pod "{pod}" does not exist'.encode())
                 except LookupError as error:
                     request.reply(400, str(error).encode())
                 else:
-                    text = b"".join(lines[max(0, len(lines) - int(query.get("tailLines", len(lines)))) :])
+                    lines = lines[max(0, len(lines) - int(query.get("tailLines", len(lines)))) :]
+                    since = datetime.fromisoformat(query.get("sinceTime", "1970-01-01T00:00:00Z"))
+                    stamp = "%Y-%m-%dT%H:%M:%S.%f000Z " * (query.get("timestamps") == "true")
+                    text = b"".join(at.strftime(stamp).encode() + line for at, line in lines if at >= since)
                     request.reply(200, text[: int(query.get("limitBytes", len(text)))])
             case _:
                 request.reply(404, b"the stand-in kubelet serves only logs")

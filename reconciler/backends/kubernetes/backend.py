@@ -17,6 +17,7 @@ from reconciler.backends.kubernetes.drivers import driver_of
 from reconciler.backends.kubernetes.drivers.driver import Server, service_name
 from reconciler.backends.kubernetes.inventory import Inventory, Objects, take_inventory, try_name
 from reconciler.backends.kubernetes.labels import annotation, dig, name_of
+from reconciler.backends.kubernetes.logs import ContainerLog, logs_of_pod
 from reconciler.backends.kubernetes.rendering import manifests
 from reconciler.backends.kubernetes.rendering.planner import KubernetesPlanner
 from reconciler.backends.kubernetes.routes import gateway_pods, gateways_in, route_manifest
@@ -155,7 +156,7 @@ class KubernetesBackend:
         if note := self._seen.sleeps.get(workload):
             self._delete(kinds.SERVICES, note)
 
-    def logs(self, id: str, artifact: str | None, lines: int) -> Mapping[str, str]:
+    def logs(self, id: str, artifact: str | None) -> list[ContainerLog]:
         seen = take_inventory(self._objects)
         jobs = (
             job
@@ -163,14 +164,14 @@ class KubernetesBackend:
             for job in tries
             if annotation(job, labels.SUBMISSION) == id or (artifact and ref.artifact == artifact)
         )
-        pods = [pod for job in jobs for pod in seen.job_pods.get(job["metadata"]["uid"], ())]
-        for server in seen.servers.values():
-            pods += server.pods if annotation(server.object, labels.SUBMISSION) == id else ()
-        return {
-            f"pod {name_of(pod)}, container {container}": log
-            for pod in pods
-            for container, log in self._logs.whole(pod, lines).items()
-        }
+        pods: list[tuple[Document, str | None]]
+        pods = [(pod, None) for job in jobs for pod in seen.job_pods.get(job["metadata"]["uid"], ())]
+        for name, server in seen.servers.items():
+            if annotation(server.object, labels.SUBMISSION) == id:
+                pods += ((pod, name) for pod in server.pods)
+        for name, leaving in seen.remnants.items():
+            pods += ((pod, name) for pod in leaving if annotation(pod, labels.SUBMISSION) == id)
+        return [log for pod, workload in pods for log in logs_of_pod(self._api, pod, workload)]
 
     def _is_same(self, before: Document | None, now: Document) -> bool:
         return (before is now or before == now) and now["metadata"]["uid"] not in self._applied

@@ -6,7 +6,7 @@ import socket
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
 from http.client import HTTPConnection, HTTPException
@@ -18,9 +18,10 @@ from msgspec import structs
 from reconciler.backends import Live
 from reconciler.backends.addresses import read_promotion, read_sleep, read_split
 from reconciler.backends.local import environment, files, servers
+from reconciler.backends.local.logs import LogFile, oldest_first
 from reconciler.backends.local.planner import LocalPlanner
 from reconciler.backends.local.process import Process
-from reconciler.backends.logs import clean_lines, last_lines, with_log
+from reconciler.backends.logs import Source, last_lines, with_log
 from reconciler.core.digests import digest
 from reconciler.core.types.plans import JobPlan, WorkloadPlan
 from reconciler.core.types.refs import OperationRef
@@ -135,18 +136,21 @@ class LocalBackend:
     def delete_sleep(self, workload: str) -> None:
         (self._root / "sleeps" / f"{workload}.json").unlink(missing_ok=True)
 
-    def logs(self, id: str, artifact: str | None, lines: int) -> Mapping[str, str]:
-        found = {}
-        for log in _oldest_first(self._root / "logs/jobs"):
+    def logs(self, id: str, artifact: str | None) -> list[LogFile]:
+        found = []
+        for written, log in oldest_first(self._root / "logs/jobs"):
             owner, _, key = log.stem.rpartition(".")
             if (ref := job_ref(key)) and (owner == id or (artifact and ref.artifact == artifact)):
-                found[f"{ref.kind} job {ref.key}"] = log
-        for log in _oldest_first(self._root / "logs/services"):
+                found.append(LogFile(Source(f"{ref.kind} job {ref.key}", None, written), log))
+        for written, log in oldest_first(self._root / "logs/services"):
             owner, _, name = log.stem.rpartition(".")
             if owner == id:
-                found[f"service {name}"] = log
-        tails = {title: files.tail(log, size=max(lines * 1000, 2**20)) for title, log in found.items()}
-        return {title: "\n".join(clean_lines(tail)[-lines:]) for title, tail in tails.items()}
+                process = self._server(name)
+                spec = files.read(process.folder / _SPEC, ServerSpec) if process.alive else None
+                ready = bool(spec and process.marked("ready") and not process.marked("stopping"))
+                since = spec.started.at if spec else written
+                found.append(LogFile(Source(f"service {name}", name, since, exists=bool(spec), ready=ready), log))
+        return found
 
     def _job(self, ref: OperationRef) -> Operation | None:
         process = Process(self._root / "jobs" / job_key(ref))
@@ -227,10 +231,6 @@ def is_running(root: Path, service: str) -> bool:
 def _wait_until_stopped(processes: list[Process]) -> None:
     while processes := [process for process in processes if not process.stop()]:
         time.sleep(0.05)
-
-
-def _oldest_first(folder: Path) -> list[Path]:
-    return sorted(files.entries(folder), key=lambda log: log.stat().st_mtime)
 
 
 def _starting(attempt: Attempt, log: Path) -> Started:

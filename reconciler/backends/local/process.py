@@ -1,7 +1,8 @@
 """A supervised process that outlives its starter, and that the next run of the controller adopts from its folder.
 
 The whole process group holds a lock on a file. A process id may be reused, but a group's id is not while a member
-lives. So the lock alone says whether the process runs, and the group is signalled only while the lock is held.
+lives. So the lock alone says whether the process runs, and the group is signalled only while the lock is held. The log
+writer holds it a moment longer, so the log of a process that has ended is complete.
 """
 
 import fcntl
@@ -9,9 +10,10 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,25 +28,17 @@ MAX_LOG_BYTES = 16 * 2**20
 KEPT_LOG_BYTES = 4 * 2**20
 # With less free space than this, a process cannot count on writing its log, its report and its exit status.
 MIN_FREE_BYTES = 256 * 2**10
-# The shell gets the lock as stdin, and leaves two subshells behind. The first kills the group once the folder is
-# deleted, since nobody could find the process again. It also trims the log, since no controller need be running, and
-# does so in place, since the process holds the file open. The second runs the command, frees its scratch space, records
-# its exit status and then kills any child that is left. Nothing runs if the group cannot be noted, as on a full disk,
-# since it could not be signalled.
+# The shell gets the lock as stdin and the log writer's lifeline as stderr, and leaves two subshells behind. The first
+# kills the group once the folder is deleted, since nobody could find the process again. The second runs the command,
+# frees its scratch space, records its exit status and then kills any child that is left. Nothing runs if the group
+# cannot be noted, as on a full disk, since it could not be signalled.
 _SUPERVISOR = """\
-exec 9<&0 </dev/null
+exec 9<&0 8>&2 </dev/null 2>&1
 echo $$ > group || exit 0
-cut_log() {
-  [ $(wc -c < "$1") -gt "$2" ] || return
-  tail -c "$3" "$1" | tail -n +2 > cut
-  true > "$1"
-  cat cut
-  true > cut
-}
-(trap '' TERM; while [ -e group ]; do sleep 1; cut_log "$@" 2>/dev/null; done; kill -s KILL 0) 9<&- &
-shift 3
+(trap '' TERM; while [ -e group ]; do sleep 1; done; kill -s KILL 0) 9<&- 8>&- &
 (trap : TERM; "$@"; code=$?; rm -rf tmp; echo $code > exit; kill -s KILL 0) &
 """
+_LOG_WRITER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("log_writer.py")))
 
 
 @dataclass(frozen=True)
@@ -82,16 +76,30 @@ class Process:
         scratch = self.folder / "tmp"
         scratch.mkdir(exist_ok=True)
         log.parent.mkdir(parents=True, exist_ok=True)
-        limits = [str(log.absolute()), str(MAX_LOG_BYTES), str(KEPT_LOG_BYTES)]
-        with (self.folder / "alive").open("w") as lock, log.open("ab") as output:
+        log.touch()
+        with (self.folder / "alive").open("w") as lock, ExitStack() as pipes:
             fcntl.flock(lock, fcntl.LOCK_EX)
+            (written, output), (lifeline, held) = os.pipe(), os.pipe()
+            for end in (written, output, lifeline, held):
+                pipes.callback(os.close, end)
             subprocess.run(
-                ["/bin/sh", "-c", _SUPERVISOR, "reconciler-supervisor", *limits, *command],
+                [*_LOG_WRITER, *map(str, (log.absolute(), MAX_LOG_BYTES, KEPT_LOG_BYTES, lifeline))],
+                cwd=self.folder,
+                env=env,
+                stdin=written,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=(lifeline, lock.fileno()),
+                start_new_session=True,
+                check=True,
+            )
+            subprocess.run(
+                ["/bin/sh", "-c", _SUPERVISOR, "reconciler-supervisor", *command],
                 cwd=self.folder,
                 env={**env, "PYTHONUNBUFFERED": "1"},
                 stdin=lock,
                 stdout=output,
-                stderr=subprocess.STDOUT,
+                stderr=held,
                 start_new_session=True,
                 check=True,
             )

@@ -34,7 +34,7 @@ def import_(
     """Add the votes of a file, all or none. They count for each submission's current revision."""
     from reconciler.arena.reading import COLUMNS, MAX_PROBLEMS, read_votes
     from reconciler.arena.votes import UNKNOWN, KeyTaken
-    from reconciler.cli.inspecting.views import plain, some
+    from reconciler.cli.inspecting.tables import plain, some
 
     with (
         _opened(ctx.obj, file) as source,
@@ -139,7 +139,7 @@ def _opened(context: Context, file: str) -> BinaryIO:
 
 
 def _refuse(file: str, problems: list[tuple[int, str]], more: str = "") -> NoReturn:
-    from reconciler.cli.inspecting.views import plain
+    from reconciler.cli.inspecting.tables import plain
 
     for line, problem in problems:
         print(plain(f"{'stdin' if file == '-' else file}:{line}: {problem}"), file=sys.stderr)

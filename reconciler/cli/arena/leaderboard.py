@@ -37,7 +37,7 @@ def leaderboard(
         settings, entries = repository.settings, repository.status.entries
         standings = arena.standings(settings, entries)
     if format == "text":
-        _print(standings, settings.arena)
+        _print([row.unrounded() for row in standings], settings.arena)
         return
     rows = [
         {name: getattr(row, name) for name in _OF_STANDING} | _about(entries.get(row.submission_id))
@@ -61,7 +61,7 @@ def _about(entry: "StoredStatus | None") -> dict[str, object]:
 
 
 def _print(standings: Sequence["Standing"], settings: "ArenaSettings") -> None:
-    from reconciler.cli.inspecting.views import plain, print_table, some
+    from reconciler.cli.inspecting.tables import plain, print_table, some
     from reconciler.core.types.standing import MAIN_GROUP
 
     rated = [row for row in standings if row.celo_rating is not None]
@@ -87,13 +87,15 @@ def _print(standings: Sequence["Standing"], settings: "ArenaSettings") -> None:
 
 
 def _cells(row: "Standing") -> list[str]:
+    from reconciler.core.types.standing import win_percent
+
     return [
         str(row.rank or ""),
         row.submission_id,
         f"{row.celo_rating:.0f}",
         f"{row.celo_low:.0f} to {row.celo_high:.0f}",
         f"{row.num_battles:,}",
-        f"{row.win_ratio:.1%}",
+        win_percent(row.num_wins, row.num_battles),
         row.status or "",
         ", ".join(filter(None, (row.ineligible_reason, row.rating_note))),
     ]

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from reconciler.cli.authoring.completion import submission_ids
+
 if TYPE_CHECKING:
     from reconciler.core.types.artifact import Model
     from reconciler.plan.rendering import Renderer
@@ -17,10 +19,13 @@ app = typer.Typer()
 @app.command()
 def render(
     ctx: typer.Context,
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Left out, every active one.")] = None,
+    ids: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ID]...", autocompletion=submission_ids, help="Left out, every active one."),
+    ] = None,
 ) -> None:
     """Print the Kubernetes manifests of the work tree."""
-    from reconciler.cli.inspecting.views import plain, some
+    from reconciler.cli.inspecting.tables import plain, some
     from reconciler.faults import CannotRun, Terminal
     from reconciler.plan.rendering import Renderer
     from reconciler.review.manifests import Manifests

@@ -91,7 +91,7 @@ def new(
         str | None, typer.Option(metavar="REPO", help="A LoRA adapter's base. Default: the one that it names.")
     ] = None,
 ) -> None:
-    """Write the next submission for a model, pinned, and print its path."""
+    """Write a submission for a model, pinned, and print its path."""
     _require_git()
 
     from reconciler.git.clone.worktree import recorded_ids

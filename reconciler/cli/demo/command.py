@@ -7,7 +7,7 @@ app = typer.Typer()
 
 @app.command()
 def demo() -> None:
-    """Show the whole story in a scratch fleet, with a small real model."""
+    """Deploy a small real model in a scratch fleet, then clean up."""
     from reconciler.cli.demo.story import tell
 
     tell()

@@ -17,7 +17,7 @@ from rich.console import Console
 from rich.text import Text
 
 from reconciler.cli.demo.fine_tune import CASES, swap_roles
-from reconciler.cli.inspecting.views import plain
+from reconciler.cli.inspecting.tables import plain
 from reconciler.faults import Terminal
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from reconciler.cli.authoring.completion import submission_ids
 from reconciler.cli.context import Branch, Repo
 from reconciler.cli.inspecting.records import require_record
 from reconciler.cli.jobs.progress import live_progress
@@ -20,12 +21,15 @@ app = typer.Typer()
 
 @app.command()
 def verify(
-    ctx: typer.Context, id: Annotated[str, typer.Argument(metavar="ID")], repo: Repo = None, branch: Branch = None
+    ctx: typer.Context,
+    id: Annotated[str, typer.Argument(metavar="ID", autocompletion=submission_ids)],
+    repo: Repo = None,
+    branch: Branch = None,
 ) -> None:
-    """Read a submission's stored artifact in full, and an adapter's base, and check each against its manifest."""
+    """Check a stored artifact against its manifest. It reads every byte, and an adapter's base too."""
     from reconciler import store
     from reconciler.cli.fleet import read_fleet
-    from reconciler.cli.inspecting.views import plain
+    from reconciler.cli.inspecting.tables import plain
     from reconciler.controller.platform import store_of
     from reconciler.store.protocol import KEY
 

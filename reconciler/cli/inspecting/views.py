@@ -1,37 +1,24 @@
-"""Prints records and history as tables for people."""
+"""Puts records and history in words and tables for people."""
 
-import re
-import sys
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.text import Text
-
-from reconciler.core.types.record import Record
+from reconciler.cli.inspecting.tables import plain, some, table, table_of
+from reconciler.core.types.record import Record, median_latency
 from reconciler.core.types.routes import RouteRecord
-from reconciler.git.status.history import Transition
-from reconciler.spec.route import in_words
+from reconciler.core.types.state import StoredStatus
+from reconciler.git.status.history import Transition, headline
+from reconciler.spec.route import in_words, route_of
 
 if TYPE_CHECKING:
-    from reconciler.cli.inspecting.workloads import WorkloadStatus
+    from reconciler.cli.inspecting.overview import Availability, Overview
 
-COLOURS = {"deployed": "green", "pending": "yellow", "failed": "red", "inactive": "blue", "torndown": "dim"}
 _SAYS_NOTHING = ("Deployed", "Inactive", "TornDown")
-_OPTIONAL = ("TRAFFIC", "PR", "WRITTEN BY", "REVIEWED BY", "STATE", "BASE", "SHARES")
-
-
-def plain(text: str) -> str:
-    """Replaces the control characters with which a file or a log could control the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", text)
-
-
-def some(names: Sequence[str]) -> str:
-    """Lists up to five names, and counts the rest."""
-    return ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
+# The reasons of a rollout that goes well. Their messages only repeat them.
+_ROUTINE = ("Resolving", "Packing", "Starting", "Gating", "Scoring")
 
 
 def needs_attention(record: Record) -> bool:
@@ -39,130 +26,119 @@ def needs_attention(record: Record) -> bool:
     return unsettled or record.reason == "PruneHeld" or record.unhealthy is not None
 
 
-def print_status(
-    records: Sequence[Record],
-    routes: Sequence[RouteRecord] = (),
-    now: datetime | None = None,
-    workloads: Mapping[str, "WorkloadStatus"] | None = None,
-) -> None:
-    """`workloads` are by submission. Their columns are left out if they would be empty."""
-    now, workloads = now or datetime.now(UTC), workloads or {}
-    ordered = sorted(records, key=lambda r: (r.status == "torndown", r.submission_id))
-    if rows := [_status_row(r, workloads.get(r.submission_id), now) for r in ordered]:
-        _print_rows(rows, spare=("BASE", "MODEL", "QUANT", "P50", "AGE", "SHARES"))
-    if routes:
-        print(end="\n" * bool(records))
-        print_table(("ROUTE", "STATUS", "REASON", "TRAFFIC", "AGE"), (_route_row(each, now) for each in routes))
-    _print_causes([*records, *(route.summary for route in routes)])
-    held_up: defaultdict[str, list[str]] = defaultdict(list)
-    for id in (record.submission_id for record in ordered):
-        if (workload := workloads.get(id)) and workload.sleeps and workload.message:
-            held_up[f"{workload.state}\n{textwrap.indent(workload.message, '  ')}"].append(id)
-    for cause, ids in held_up.items():
-        print(plain(f"\n{some(ids)}: {cause}"))
+def summary_line(record: Record, availability: "Availability | None" = None) -> str:
+    """A record's status and reason, with its address once it is deployed, or else with what it waits for."""
+    line, is_route = headline(record), route_of(record.submission_id) is not None
+    if record.status == "deployed" and availability not in (None, "serving"):
+        return f"{line}, {availability}"
+    if record.status == "deployed" and record.serving and record.serving.url:
+        return f"{line} at {record.serving.url}"
+    if (record.status == "pending" and record.reason not in _ROUTINE) or (is_route and record.status == "deployed"):
+        line += ". " + record.message.partition("\n")[0]
+    return line + f"; its promoted server: {availability}" * (availability not in (None, "serving"))
 
 
-def unknown_sleep(workloads: Mapping[str, "WorkloadStatus"]) -> str | None:
-    """A note for when the backend could not say which workloads sleep."""
-    cause = next((each.message for each in workloads.values() if each.state == "unknown"), None)
-    return cause and plain(f"note: cannot tell which workloads are asleep: {cause}")
+def status_text(overview: "Overview", now: datetime | None = None) -> str:
+    """The tables of the submissions and the routes, then a paragraph for each thing that needs a look."""
+    now, parts = now or datetime.now(UTC), []
+    if entries := sorted(overview.entries, key=lambda entry: entry.record.status == "torndown"):
+        rows = [_status_row(entry, overview, now) for entry in entries]
+        parts.append(table_of(rows, spare=("BASE", "MODEL", "QUANT", "P50", "AGE", "SHARES")))
+    if routes := [_route_row(each, now) for each in overview.routes]:
+        parts.append(table(("ROUTE", "STATUS", "REASON", "TRAFFIC", "AGE"), routes))
+    remarks = (remark for entry in entries for remark in _remarks(entry, overview))
+    return "\n\n".join([*parts, *map(plain, (*_causes(overview), *remarks, *_held_up(overview)))])
 
 
-def _print_causes(records: Sequence[Record]) -> None:
-    causes: defaultdict[tuple[str, str, bool], list[str]] = defaultdict(list)
-    for record in records:
-        working = record.status == "pending" and record.reason in (
-            "Resolving",
-            "Packing",
-            "Starting",
-            "Gating",
-            "Scoring",
-        )
-        if needs_attention(record) and not working:
-            fell_back = record.status == "failed" and record.serving is not None and not record.unhealthy
-            causes[record.reason, record.message, fell_back].append(record.submission_id)
-    for (reason, message, fell_back), ids in causes.items():
-        print(plain(f"\n{some(ids)}: {reason}\n{textwrap.indent(message, '  ')}"))
-        if fell_back:
-            print("  The revision before is still serving.")
-    for record in records:
-        if (serving := record.serving) and record.model_repo and _serves_other_weights(record):
-            old = f"{serving.model_repo} at {serving.revision[:12]} (quantization: {serving.quantization})"
-            new = record.model_repo + f" at {(record.revision or '')[:12]}" * bool(record.revision)
-            new += f" (quantization: {record.quantization})"
-            print(plain(f"\n{record.submission_id} serves {old}. Its file asks for {new}."))
-        if record.unhealthy and record.reason != "Unhealthy":
-            print(
-                plain(f"\nThe revision of {record.submission_id} that takes traffic is unhealthy: {record.unhealthy}")
-            )
-        for what, error in (("scored", record.safety_error), ("profiled", record.profile_error)):
-            if error and record.status == "deployed":
-                print(plain(f"\n{record.submission_id} is not {what}: {error}"))
-        if record.artifact and record.artifact.publish_error:
-            print(plain(f"\n{record.submission_id} is not published yet: {record.artifact.publish_error}"))
+def revisions_text(entry: StoredStatus, availability: "Availability | None") -> str | None:
+    """Two lines that set the promoted revision apart from an update that has failed or is under way."""
+    record, promotion = entry.record, entry.state.promotion
+    if promotion is None or availability is None or record.status not in ("failed", "pending"):
+        return None
+    old, revision = promotion.submission, promotion.plan.pin.model.commit
+    commit = promotion.source_commit or (record.serving.source_commit if record.serving else None)
+    if commit == record.source_commit and record.revision in (None, revision):
+        return None  # no update: it is the promoted revision that is in trouble
+    promoted = _revision(old.model_repo, revision, old.quantization, commit, median_latency(promotion.gates))
+    # A file that is invalid names no model, and its record goes on describing the last one.
+    asked = (
+        (None, None, None) if record.stage == "validate" else (record.model_repo, record.revision, record.quantization)
+    )
+    update = _revision(*asked, record.source_commit, record.p50_seconds)
+    label = "Promoted" if availability == "unknown" else availability.capitalize()
+    width = max(len(label), len(record.status)) + 2
+    return f"{label + ':':{width}}{promoted}\n{record.status.capitalize() + ':':{width}}{update}"
 
 
 def print_history(transitions: Iterable[Transition]) -> None:
     """A column for routes or for pull requests is left out if it would be empty."""
-    _print_rows(list(map(_history_row, transitions)))
+    print(table_of(list(map(_history_row, transitions))))
 
 
-def _print_rows(rows: Sequence[Mapping[str, str]], spare: Sequence[str] = ()) -> None:
-    header = [name for name in rows[0] if name not in _OPTIONAL or any(row[name] for row in rows)]
-    print_table(header, ([row[name] for name in header] for row in rows), [name for name in spare if name in header])
+def _revision(
+    repo: str | None, revision: str | None, quantization: str | None, commit: str | None, p50: float | None
+) -> str:
+    weights = repo and repo + f" at {(revision or '')[:12]}" * bool(revision) + f" (quantization: {quantization})"
+    return ", ".join(
+        filter(None, (weights, commit and f"commit {commit[:10]}", f"p50 {p50:.2f}s" if p50 is not None else None))
+    )
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], spare: Sequence[str] = ()) -> None:
-    """Prints a table without wrapping or cutting any cell, so that an id or a URL can be copied.
-
-    On a narrow terminal, the `spare` columns are dropped.
-    """
-    lines = [list(header), *([plain(cell) or "-" for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    console = Console(file=sys.stdout, soft_wrap=True)
-    if not console.is_terminal:  # there are no colours, and rich takes seconds over a long history
-        print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
-        return
-    for name in spare:
-        if sum(widths) + 2 * (len(widths) - 1) > console.width:
-            column = lines[0].index(name)
-            del widths[column]
-            for cells in lines:
-                del cells[column]
-    for number, line in enumerate(lines):
-        styles = [
-            "bold" if number == 0 else COLOURS.get(cell, "") if name == "STATUS" else ""
-            for name, cell in zip(lines[0], line, strict=True)
-        ]
-        text = Text("  ").join(
-            Text(cell.ljust(width), style) for cell, width, style in zip(line, widths, styles, strict=True)
-        )
-        text.rstrip()
-        console.print(text)
+def _causes(overview: "Overview") -> Iterator[str]:
+    """One paragraph for all that have the same cause."""
+    causes: defaultdict[str, list[str]] = defaultdict(list)
+    for record in (*(entry.record for entry in overview.entries), *(route.summary for route in overview.routes)):
+        if needs_attention(record) and not (record.status == "pending" and record.reason in _ROUTINE):
+            id, lines = record.submission_id, [record.message]
+            if id in overview.unseen:
+                lines.append("This is from an earlier commit. The loop has not yet seen the latest.")
+            if record.status == "failed" and overview.availability.get(id) == "serving":
+                lines.append("The revision before is still serving.")
+            causes[record.reason + "\n" + textwrap.indent("\n".join(lines), "  ")].append(id)
+    return (f"{some(ids)}: {cause}" for cause, ids in causes.items())
 
 
-def _serves_other_weights(record: Record) -> bool:
-    if (serving := record.serving) is None or serving.model_repo is None:
-        return False
-    asked = record.model_repo, record.quantization, record.revision or serving.revision
-    return asked != (serving.model_repo, serving.quantization, serving.revision)
+def _remarks(entry: StoredStatus, overview: "Overview") -> Iterator[str]:
+    record, id = entry.record, entry.record.submission_id
+    if revisions := revisions_text(entry, overview.availability.get(id)):
+        yield f"{id}\n{textwrap.indent(revisions, '  ')}"
+    if record.unhealthy and record.reason != "Unhealthy":
+        yield f"The promoted revision of {id} is unhealthy: {record.unhealthy}"
+    for what, error in (("scored", record.safety_error), ("profiled", record.profile_error)):
+        if error and record.status == "deployed":
+            yield f"{id} is not {what}: {error}"
+    if record.artifact and record.artifact.publish_error:
+        yield f"{id} is not published yet: {record.artifact.publish_error}"
 
 
-def _status_row(record: Record, workload: "WorkloadStatus | None", now: datetime) -> Mapping[str, str]:
-    """While something serves, the row describes that, and not an update that is under way or has failed."""
-    model = record.serving if record.serving and record.serving.model_repo else record
-    p50 = None if record.serving and record.status != "deployed" else record.p50_seconds
+def _held_up(overview: "Overview") -> Iterator[str]:
+    """Why workloads that sleep cannot wake."""
+    causes: defaultdict[str, list[str]] = defaultdict(list)
+    for id in (entry.record.submission_id for entry in overview.entries):
+        if (workload := overview.workloads.get(id)) and workload.sleeps and workload.message:
+            causes[f"{workload.state}\n{textwrap.indent(workload.message, '  ')}"].append(id)
+    return (f"{some(ids)}: {cause}" for cause, ids in causes.items())
+
+
+def _status_row(entry: StoredStatus, overview: "Overview", now: datetime) -> Mapping[str, str]:
+    """The row describes the promoted revision if there is one, and not an update that is under way or has failed."""
+    record, promotion, id = entry.record, entry.state.promotion, entry.record.submission_id
+    workload, availability = overview.workloads.get(id), overview.availability.get(id)
+    model, pin = (promotion.submission, promotion.plan.pin) if promotion else (record, entry.state.pin)
+    base = pin.model.base if pin and pin.model.repo == model.model_repo else None
+    p50 = median_latency(promotion.gates) if promotion else record.p50_seconds
+    is_down = availability in ("not running", "unhealthy", "unknown")
     return {
-        "ID": record.submission_id,
+        "ID": id,
         "STATUS": record.status,
         "REASON": _reason(record.reason),
         "STATE": (workload and workload.state) or "",
         "MODEL": model.model_repo or "",
-        "BASE": (workload and workload.base_repo) or "",
+        "BASE": base.repo if base else "",
         "QUANT": model.quantization or "",
         "P50": "" if p50 is None else f"{p50:.2f}s",
         "SHARES": f"{workload.name} with {workload.shared_with}" if workload and workload.shared_with else "",
-        "SERVING": record.serving.url if record.serving else "",
+        "SERVING": str(availability) if is_down else record.serving.url if record.serving else "",
         "AGE": _age(record.timestamp, now),
     }
 

@@ -16,7 +16,7 @@ def fetch(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where it goes. Sound files that are there are kept.")],
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="On failure, write why to it as JSON.")] = None,
 ) -> None:
-    """Download a packed model, and check every file against its manifest."""
+    """Download a packed model, and check it against its manifest."""
     from reconciler.cli.jobs.report import Report
     from reconciler.store.fetching import fetch_artifact
 

@@ -23,7 +23,7 @@ def mirror(
     ] = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="On failure, write why to it as JSON.")] = None,
 ) -> None:
-    """Keep a folder filled with the LoRA adapters of a base model, until stopped."""
+    """Keep a folder filled with a base model's LoRA adapters. It runs until stopped."""
     from reconciler.cli.jobs.report import Report
     from reconciler.store.mirror.folder import AdapterFolder
     from reconciler.store.mirror.sources import open_source

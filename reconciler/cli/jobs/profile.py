@@ -36,7 +36,7 @@ def profile(
     resume: Annotated[str | None, typer.Option(metavar="JSON", help="Go on from a report's checkpoint.")] = None,
     submission: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
-    """Measure throughput and latency against batch size, on any OpenAI-compatible server.
+    """Measure a server's throughput and latency by batch size. Any OpenAI-compatible one will do.
 
     Defaults are those of a submission and of the settings' profiler section. OPENAI_API_KEY is sent if it is set.
     """

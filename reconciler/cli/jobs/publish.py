@@ -23,7 +23,7 @@ def publish(
     to: Annotated[str, typer.Option(metavar="OWNER", help="The user or organization on the Hub.")],
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="On failure, write why to it as JSON.")] = None,
 ) -> None:
-    """Push a quantized artifact to the Hub, with a model card and provenance."""
+    """Push a quantized artifact to the Hub, with a model card."""
     # The log's last line is shown as the job's progress, so the libraries must add none.
     os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
     warnings.simplefilter("ignore")

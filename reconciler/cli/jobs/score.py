@@ -46,7 +46,7 @@ def score(
     submission: Annotated[str | None, typer.Option(hidden=True)] = None,
     scorer_submission: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
-    """Measure the share of a model's replies that a classifier judges safe.
+    """Measure the share of replies that a classifier judges safe.
 
     Defaults are those of a submission and of the settings' safety section. OPENAI_API_KEY, if it is set, is sent to
     the model's server.

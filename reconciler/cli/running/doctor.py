@@ -11,12 +11,12 @@ app = typer.Typer()
 
 @app.command()
 def doctor(ctx: typer.Context, repo: Repo = None, branch: Branch = None, format: Format = "text") -> None:
-    """Check git, the store, the database and the backend, and say how to mend each."""
+    """Check git, the store, the database and the backend. It says how to mend each."""
     import json
     from dataclasses import asdict
 
     from reconciler.cli.fleet import find_state_dir
-    from reconciler.cli.inspecting.views import plain, some
+    from reconciler.cli.inspecting.tables import plain, some
     from reconciler.controller.doctor import examine
     from reconciler.git.clone.worktree import Checkout
 

@@ -19,9 +19,9 @@ def gc(
     repo: Repo = None,
     branch: Branch = None,
 ) -> None:
-    """Delete the stored artifacts that nothing desired, promoted, previous or live names."""
+    """Delete the stored artifacts that nothing needs. Those that are desired, promoted, previous or live stay."""
     from reconciler.cli.fleet import read_fleet
-    from reconciler.cli.inspecting.views import print_table
+    from reconciler.cli.inspecting.tables import print_table
     from reconciler.controller.gc import Orphan, delete_orphans, find_orphans
     from reconciler.streams import amount
 

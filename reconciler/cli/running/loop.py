@@ -1,5 +1,6 @@
 """`sync`, `run` and `down`."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import typer
@@ -8,7 +9,6 @@ from reconciler.cli.context import Branch, Context, Repo
 from reconciler.faults import CannotRun
 
 app = typer.Typer()
-INTERRUPTED = 130
 _LEFT_RUNNING = "Jobs and services go on running, and the next sync or run picks them up."
 LogFormat = Annotated[Literal["text", "json"], typer.Option(help="json writes one object a line to stderr.")]
 
@@ -86,8 +86,10 @@ def converge(
 ) -> bool:
     """Whether every submission and route is where its file wants it."""
     from reconciler.cli.fleet import find_state_dir
-    from reconciler.cli.inspecting.views import needs_attention, print_status, some, unknown_sleep
-    from reconciler.cli.inspecting.workloads import workloads_of
+    from reconciler.cli.inspecting.following import INTERRUPTED
+    from reconciler.cli.inspecting.overview import overview_of
+    from reconciler.cli.inspecting.tables import some
+    from reconciler.cli.inspecting.views import needs_attention, status_text
     from reconciler.cli.running.reporter import reporting
     from reconciler.controller.assembly import open_loop
     from reconciler.git.clone.worktree import Checkout
@@ -109,12 +111,13 @@ def converge(
     for finding in repository.fleet.findings:
         if finding.severity == "warning" or not any(finding in found for found in in_records):
             reporter.tell(str(finding), finding.severity)
-    records = [entry.record for entry in repository.status.entries.values() if entry.record.reason != "FileDeleted"]
-    routes = [each for _, each in sorted(repository.status.routes.items()) if each.reason != "FileDeleted"]
-    if records or routes:
-        print_status(records, routes, workloads=(workloads := workloads_of(repository.status, state_dir)))
-        if unknown := unknown_sleep(workloads):
-            reporter.tell(unknown)
+    overview = overview_of(repository.status, state_dir, None)
+    entries = [entry for entry in overview.entries if entry.record.reason != "FileDeleted"]
+    routes = [route for route in overview.routes if route.reason != "FileDeleted"]
+    if entries or routes:
+        print(status_text(replace(overview, entries=entries, routes=routes)))
+        for note in overview.notes:
+            reporter.tell(note)
     else:
         print("The fleet has no submissions. Add one with `reconciler new OWNER/NAME`, and commit it.")
-    return not any(map(needs_attention, [*records, *(route.summary for route in routes)]))
+    return not any(map(needs_attention, [*(entry.record for entry in entries), *(route.summary for route in routes)]))

@@ -13,15 +13,14 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from reconciler.cli.inspecting.views import COLOURS, plain
+from reconciler.cli.inspecting.tables import COLOURS, plain
+from reconciler.cli.inspecting.views import summary_line
 from reconciler.cli.running.json_log import JsonLog
 from reconciler.cli.running.sleeping import SleepChanges
 from reconciler.core.decide import Decision
 from reconciler.faults import CannotRun, Fault, Outage
-from reconciler.git.status.history import headline
 from reconciler.notify import Change
 from reconciler.redaction import redact
-from reconciler.spec.route import route_of
 
 QUIET_SECONDS = 15
 MAX_LIVE_LINES = 12
@@ -42,16 +41,12 @@ class Reporter:
     def committed(self, changes: Sequence[Change]) -> None:
         for change in changes:
             id, record = change.after.submission_id, change.after
-            url = (
-                f" at {record.serving.url}"
-                if record.serving and record.serving.url and record.status == "deployed"
-                else ""
-            )
-            url = f". {record.message}" if route_of(id) and record.status in ("pending", "deployed") else url
-            self._say(headline(record) + url, COLOURS[record.status] if record.status != "pending" else "")
+            if change.event is None and id in self._doing:  # only a detail of the record changed
+                continue
+            self._say(summary_line(record), COLOURS[record.status] if record.status != "pending" else "")
             if record.status == "failed" and self._explain:
                 self._console.print(Text(plain(textwrap.indent(record.message, " " * 11))), soft_wrap=True)
-            self._doing[id], self._said[id] = record.message, (time.monotonic(), "")
+            self._doing[id], self._said[id] = record.message, (time.monotonic(), record.message.partition("\n")[0])
 
     def passed(self, decision: Decision) -> None:
         if self._fault:
@@ -62,7 +57,7 @@ class Reporter:
             self._say(f"{key}: {state}" + f". {cause}" * bool(cause), "yellow" if state == "no room" else "")
             self._said[key] = time.monotonic(), cause or state
         lines = {
-            id: (wait.progress or self._doing.get(id, "waiting")).partition("\n")[0]
+            id: (wait.progress or self._doing.get(id, "in progress")).partition("\n")[0]
             for id, wait in decision.waiting.items()
         }
         if self._live:
@@ -76,7 +71,8 @@ class Reporter:
             return
         for id, line in lines.items():
             at, said = self._said.get(id, (float("-inf"), ""))
-            if line != said and time.monotonic() - at > QUIET_SECONDS:
+            is_news = bool(decision.waiting[id].progress) or id not in self._doing  # else its stage has been named
+            if is_news and line != said and time.monotonic() - at > QUIET_SECONDS:
                 self._say(f"{id}: {line}")
                 self._said[id] = time.monotonic(), line
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from reconciler.cli.authoring.completion import submission_ids
 from reconciler.cli.context import Branch, Repo
 from reconciler.cli.serving.gateway import needing_gateway_extra
 from reconciler.faults import CannotRun
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from reconciler.prompts.body import Chat
 
 app = typer.Typer()
-Id = Annotated[str, typer.Argument(metavar="ID", help="A submission's id.")]
+Id = Annotated[str, typer.Argument(metavar="ID", autocompletion=submission_ids, help="A submission's id.")]
 ConversationFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="JSON with bot_name, user_name, memory, prompt and messages.")
 ]
@@ -29,7 +30,7 @@ _SAMPLE = b"""{"bot_name": "Mara", "user_name": "Tom", "memory": "Mara keeps a l
 
 @app.command()
 def prompt(ctx: typer.Context, id: Id, conversation: ConversationFile = None) -> None:
-    """Print the exact prompt that the work tree's submission makes of a conversation."""
+    """Print the prompt that a submission makes of a conversation. It reads the work tree."""
     from reconciler.cli.serving.preview import preview
 
     with needing_gateway_extra():

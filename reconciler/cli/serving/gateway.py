@@ -42,7 +42,7 @@ def gateway(
         str | None, typer.Option(metavar="[HOST]:PORT", help="Where a loop on Kubernetes reads the counters.")
     ] = None,
 ) -> None:
-    """Serve every deployed submission through one OpenAI-compatible API, and the dashboard."""
+    """Serve one OpenAI-compatible API and the dashboard."""
     import logging
     import resource
     import signal

@@ -52,6 +52,10 @@ def serve(backend, monkeypatch, tmp_path):
     return start
 
 
+def logged(backend, id):
+    return {log.source.title: [line.text for line in log.tail(10)[0]] for log in backend.logs(id, None)}
+
+
 def service(backend):
     return backend.observe().workloads[PLAN.name]
 
@@ -79,7 +83,7 @@ def test_a_death_is_told_with_the_log_of_that_try_alone(backend, serve, end, wor
     assert (failure.kind, failure.reason) == ("retry", "ServerDied")
     assert words in failure.message
     assert "The log ends:\n  no memory" in failure.message
-    assert backend.logs("a", None, 10)["service a-1"].startswith("before\nno memory")
+    assert logged(backend, "a")["service a-1"][:2] == ["before", "no memory"]
 
 
 @pytest.mark.parametrize("foreseen", [True, False])
@@ -160,7 +164,7 @@ def test_a_damaged_sleep_note_says_waking(backend, tmp_path, text):
 def test_a_shared_workloads_log_is_found_by_its_owner(backend, serve):
     serve("echo hello", plan=replace(PLAN, owner="shared:llama-3.1"))
     until(lambda: service(backend).run.failure)
-    assert backend.logs("shared:llama-3.1", None, 10) == {"service a-1": "hello"}
+    assert logged(backend, "shared:llama-3.1") == {"service a-1": ["hello"]}
 
 
 def test_a_file_is_decoded_again_only_once_it_has_changed(tmp_path):

@@ -3,12 +3,14 @@ import shutil
 import signal
 import subprocess
 import sys
+from datetime import UTC, datetime
 
 import psutil
 import pytest
 
 from reconciler.backends.local import process as module
 from reconciler.backends.local.process import Process
+from reconciler.backends.logs import clean_lines, parse_lines
 from tests.cli.user import until
 
 SLEEP = "echo $$ > pid; exec sleep 600"
@@ -44,7 +46,37 @@ def test_output_environment_and_exit_status_are_kept(process, tmp_path, monkeypa
     command = ["sh", "-c", 'cat; echo "$WORD$INHERITED $1"; echo err >&2; exit 3', "sh", "$(a) 'b'"]
     process.start(command, {"WORD": "out", "PATH": os.environ["PATH"]}, tmp_path / "log")
     until(lambda: not process.alive)
-    assert (process.exit_status, (tmp_path / "log").read_text()) == (3, "out $(a) 'b'\nerr\n")
+    assert (process.exit_status, clean_lines((tmp_path / "log").read_text())) == (3, ["out $(a) 'b'", "err"])
+
+
+def test_each_line_is_stamped_when_it_begins_and_shows_before_it_ends(process, tmp_path):
+    log, before = tmp_path / "log", datetime.now(UTC)
+    script = r"printf 'one\n10%%\r20'; until [ -e go ]; do sleep 0.02; done; printf '%%\r\nlast'; kill -s KILL 0"
+    process.start(["sh", "-c", script], os.environ, log)
+    until(lambda: clean_lines(log.read_text()) == ["one", "10%", "20"])
+    between = datetime.now(UTC)
+    (process.folder / "go").touch()
+    until(lambda: not process.alive)
+    times, texts = zip(*parse_lines(log.read_text()), strict=True)
+    assert texts == ("one", "10%", "20%", "last")
+    assert before <= times[0] <= times[2] <= between <= times[3]
+    assert log.read_text().endswith("\n")
+
+
+def test_a_log_that_cannot_be_written_does_not_harm_the_process(process, tmp_path):
+    (tmp_path / "log").symlink_to("/dev/full")
+    process.start(["seq", "100000"], os.environ, tmp_path / "log")
+    until(lambda: not process.alive)
+    assert process.exit_status == 0
+
+
+def test_a_child_that_left_the_group_with_its_output_does_not_keep_the_process_alive(process):
+    leaver = f"import subprocess; subprocess.Popen(['sh', '-c', {SLEEP!r}], start_new_session=True)"
+    child = start(process, sys.executable, "-c", leaver)
+    try:
+        until(lambda: not process.alive)
+    finally:
+        child.kill()
 
 
 def test_the_scratch_files_of_a_killed_process_are_removed(process):
@@ -56,7 +88,8 @@ def test_the_scratch_files_of_a_killed_process_are_removed(process):
 def test_nothing_runs_if_its_group_cannot_be_noted(process, tmp_path):
     (process.folder / "group").symlink_to(tmp_path / "absent/group")
     process.start(["touch", "ran"], os.environ, tmp_path / "log")
-    assert (process.alive, (process.folder / "ran").exists()) == (False, False)
+    until(lambda: not process.alive)
+    assert (process.began, (process.folder / "ran").exists()) == (False, False)
 
 
 def test_a_process_is_adopted_from_its_folder_and_stopped_by_sigterm(process):

@@ -91,8 +91,18 @@ class Api:
         except (NotFound, Conflict):
             return
 
-    def log(self, pod: str, container: str, lines: int, *, previous: bool = False) -> str:
-        query = {"container": container, "tailLines": lines, "previous": str(previous).lower(), "limitBytes": 2**22}
+    def log(
+        self,
+        pod: str,
+        container: str,
+        lines: int | None,
+        *,
+        previous: bool = False,
+        timestamps: bool = False,
+        since: str = "",
+    ) -> str:
+        query = {"container": container, "tailLines": lines or "", "sinceTime": since, "limitBytes": 2**22}
+        query |= {"previous": str(previous).lower(), "timestamps": str(timestamps).lower()}
         with self._response("GET", PODS, f"{pod}/log", query, seconds=5) as response:
             return response.data.decode(errors="replace")
 

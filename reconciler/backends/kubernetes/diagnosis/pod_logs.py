@@ -7,7 +7,7 @@ from reconciler.backends.kubernetes.client.api import Api
 from reconciler.backends.kubernetes.diagnosis.pods import Container, containers_of
 from reconciler.backends.kubernetes.labels import dig, name_of
 from reconciler.backends.kubernetes.rendering.adapters import MIRROR
-from reconciler.backends.logs import clean_lines, last_lines
+from reconciler.backends.logs import last_lines
 from reconciler.core.types.plans import Document
 from reconciler.faults import Fault
 
@@ -47,19 +47,6 @@ class PodLogs:
         if self._progress_reads > PROGRESS_READS:
             return "its pod runs"
         return "".join(last_lines(self._once(running, time.monotonic() // PROGRESS_SECONDS, 1, False), 1))
-
-    def whole(self, pod: Document, lines: int) -> dict[str, str]:
-        """The last `lines` of each container's log.
-
-        For a container that waits to restart, the run that ended is read.
-        """
-        found = {}
-        for container in containers_of(pod):
-            if container.runs or container.ending:
-                previous = dig(container.status, "state", "waiting") is not None
-                log = self._api.log(name_of(pod), container.name, lines, previous=previous)
-                found[container.name] = "\n".join(clean_lines(log))
-        return found
 
     def _once(self, container: Container, version: object, lines: int, previous: bool) -> str:
         key = container.pod["metadata"]["uid"], container.name, version
