@@ -1,6 +1,7 @@
 """A model's server that answers at once, or holds its answer, and notes what it was asked."""
 
 import json
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -14,17 +15,25 @@ class Scripted(ThreadingHTTPServer):
     `refuses` some lists of roles. The next `missing` requests get vLLM's 404 for an unknown model.
     """
 
+    request_queue_size = 256
+
     def __init__(self, word="reply"):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.word, self.url = word, f"http://127.0.0.1:{self.server_port}"
         self.status, self.holds, self.breaks = 200, False, False
         self.missing, self.is_ready, self.complaint = 0, True, "out of memory"
+        self.probes = 0
         self.script, self.counted, self.refuses = [], [], lambda roles: False
         self.asked, self.holding, self.abandoned = [], threading.Event(), threading.Event()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
         return self
+
+    def kill(self):
+        """Refuses connections from now on, as a killed server does."""
+        self.shutdown()
+        self.socket.shutdown(socket.SHUT_RDWR)
 
     def __exit__(self, *_):
         self.shutdown()
@@ -36,6 +45,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
+        self.server.probes += 1
         self._send(None, 200 if self.path == "/health" and self.server.is_ready else 503)
 
     def do_POST(self):

@@ -8,7 +8,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from reconciler.gateway.routing.upstream import HealthClient
+from reconciler.gateway.routing.upstream import TOO_SLOW, HealthClient
 
 PERIOD_SECONDS = 2.0
 # A large fleet gets a longer period, so that the probes cost no more than this.
@@ -99,5 +99,7 @@ class Readiness:
         return [*(idle - results.keys()), *old[: round(PROBES_A_SECOND * TICK_SECONDS)]]
 
     async def _probe(self, client: HealthClient, server: Server) -> None:
-        problem = await client.problem(server.url)
+        """One timeout says little, since a server under load may be slow once, and so may this process."""
+        if (problem := await client.problem(server.url)) == TOO_SLOW:
+            problem = await client.problem(server.url)
         self._results[server] = Result(problem, time.monotonic())

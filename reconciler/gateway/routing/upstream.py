@@ -24,6 +24,7 @@ IDLE_SECONDS = 4
 ADAPTER_SECONDS = 5
 ADAPTER_PAUSE_SECONDS = 0.1
 MAX_EVENT_BYTES = 2**19
+TOO_SLOW = "does not answer in time"
 T = TypeVar("T")
 
 
@@ -125,7 +126,7 @@ class HealthClient:
             async with asyncio.timeout(self._timeout_seconds), asking as response:
                 return None if response.status == 200 else f"is not ready (HTTP {response.status})"
         except TimeoutError:
-            return "does not answer in time"
+            return TOO_SLOW
         except aiohttp.ClientError:
             return "cannot be reached"
 

@@ -65,6 +65,10 @@ def ids(page, name="Submissions"):
     return region(page, name).locator("tbody .name")
 
 
+def row_of(page, id):
+    return region(page, "Submissions").locator("tbody tr", has=page.get_by_role("link", name=id, exact=True))
+
+
 def shows_markup_as_text(place):
     expect(place).to_contain_text(MARKUP)
     expect(place.page.locator("main img, main b")).to_have_count(0)
@@ -230,7 +234,7 @@ def test_a_fleet_with_no_database_is_not_stale_and_one_that_is_stopped_says_so(v
         expect(page.get_by_text("Live")).to_be_visible()
         expect(page.locator(".troubles")).to_be_empty()
         stop_all(stage.home.live)
-        expect(page.locator(".troubles")).to_contain_text("Not running now: 1 deployed model")
+        expect(page.locator(".troubles")).to_contain_text("Not answering now: 1 deployed model")
 
 
 def test_owners_split_a_workload_and_one_that_is_asleep_says_so(visit, tmp_path, servers):

@@ -4,14 +4,14 @@ import { h } from "./dom.js";
 import { whole } from "./format.js";
 import { card } from "./parts.js";
 
-export function evaluationCard({ eval: figures }, fold) {
+export function evaluationCard({ eval: figures, status, message }, fold) {
   if (!figures) return null;
   const { cases, passed, summary, warning, failures = [] } = figures;
   const missing = cases - passed - failures.length;
   return card(
     "Evaluation",
     h("small", `${whole(passed)} of ${whole(cases)} passed`),
-    h("p", summary),
+    !(status === "failed" && message.startsWith(summary)) && h("p", summary),
     warning && h("p.muted", warning),
     failures.length > 0 && h("ol.cases", fold.shown(failures).map(failedCase)),
     fold.button(failures),

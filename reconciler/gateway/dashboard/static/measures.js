@@ -5,7 +5,8 @@ import { h } from "./dom.js";
 import { duration, plural, rough, whole } from "./format.js";
 import { card, prose, table } from "./parts.js";
 
-export function latencyCard({ stress, limits }, title = "Latency percentiles") {
+export function latencyCard({ stress, limits }) {
+  const title = "Latency percentiles";
   const points = Object.entries(stress?.percentiles ?? {}).map(([rank, seconds]) => [Number(rank), seconds]);
   if (!points.length) return card(title, null, h("p.muted", "The stress gate measures them once the model answers."));
   const slowest = Math.max(...points.map(([, seconds]) => seconds));

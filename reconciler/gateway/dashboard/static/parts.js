@@ -1,7 +1,7 @@
 // The pieces that pages are built from.
 
 import { h } from "./dom.js";
-import { NONE, ago, utc, whole } from "./format.js";
+import { NONE, ago, duration, utc, whole } from "./format.js";
 import { recall, remember } from "./place.js";
 
 const SAYS_NOTHING = ["Deployed", "Inactive", "TornDown"];
@@ -15,6 +15,8 @@ export const stateWords = (state) => (state === "no room" ? "asleep, no room" : 
 export const commit = (sha) => sha && h("code", { title: sha }, sha.slice(0, 12));
 /** Compares ids so that `v2` comes before `v10`. */
 export const byName = new Intl.Collator("en", { numeric: true }).compare;
+/** A duration that a file sets, which is mostly round. */
+export const period = (seconds) => duration(seconds).replace(/ 0 (s|min)$/, "");
 export const when = (time) => (time ? h("time", { datetime: time, title: utc(time) }, ago(time)) : NONE);
 export const loading = () => h("p.muted", "Loading…");
 export const empty = (title, ...advice) => h("section.card.empty", h("h2", title), ...advice);

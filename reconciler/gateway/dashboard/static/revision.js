@@ -45,7 +45,7 @@ export function tiles(record, row, standing) {
   return shown.some(Boolean) && h("div.tiles", shown);
 }
 
-export function factsCard(record, title) {
+export function factsCard(record) {
   const { artifact, fidelity, generation_params: params, family_friendly_score: safety } = record;
   const listed = (...items) => items.filter(Boolean).join(", ");
   const gpus = Object.entries(record.gpu_counts).map(([kind, count]) => `${count} × ${kind}`);
@@ -73,5 +73,5 @@ export function factsCard(record, title) {
     ["On standby", record.standby && [commit(record.standby.revision), `, until ${utc(record.standby.until)}`]],
     ["Safe replies", safety != null && percent(safety)],
   ];
-  return facts.some(([, value]) => value) && card(title, null, factList(facts));
+  return facts.some(([, value]) => value) && card("Details", null, factList(facts));
 }

@@ -1,8 +1,8 @@
 // The fleet's routes: where each sends its traffic now, and how its canary goes or went.
 
 import { h } from "./dom.js";
-import { NONE, duration, whole } from "./format.js";
-import { availability, badge, card, link, links, prose, table, telling, when } from "./parts.js";
+import { NONE, whole } from "./format.js";
+import { availability, badge, card, link, links, period, prose, table, telling, when } from "./parts.js";
 
 const TONES = { passed: "good", running: "busy", "rolled back": "bad", stopped: "quiet", "not reached": "quiet" };
 const VERDICTS = {
@@ -55,7 +55,7 @@ function canary({ canary, status }) {
     return h("details", { open: status === "failed" ? "" : null }, summary, list);
   }
   const place = `step ${steps.findIndex((each) => each.state === "running") + 1} of ${steps.length}`;
-  const needs = step_seconds && `. A step takes ${duration(step_seconds)} and ${whole(min_requests)} good replies`;
+  const needs = step_seconds && `. A step takes ${period(step_seconds)} and ${whole(min_requests)} good replies`;
   return [h("small", "Canary of ", links(to), `: ${place}`, since && [", begun ", when(since)], needs, "."), list];
 }
 

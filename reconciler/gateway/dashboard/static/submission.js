@@ -25,20 +25,20 @@ export function submissionPage({ id, redraw }) {
   /** The rollout of the file as the loop last saw it, where that is not what is promoted. */
   function attempt({ record, row }) {
     if (row.reason === "CommitNotSeen") return null;
-    if (record.stage === "validate") return h("div.pair", timelineCard(record));
+    if (record.stage === "validate") return timelineCard(record);
     return [
-      h("div.pair", timelineCard(record, history.data?.transitions), factsCard(record, "Details")),
+      h("div.pair", timelineCard(record, history.data?.transitions), factsCard(record)),
       evaluationCard(record, caseFold),
-      record.stress && h("div.pair", latencyCard(record)),
+      record.stress && latencyCard(record),
     ];
   }
 
   function promoted({ promoted: revision, record, row, workload, routes }, standing) {
     // A restart of the promoted revision has stages too.
-    const stages = row.updating || record.status === "deployed" ? revision : record;
+    const [stages, earlier] = [record.status === "deployed" ? revision : record, history.data?.transitions];
     return [
       tiles(revision, row, standing),
-      h("div.pair", factsCard(revision, "Details"), workloadCard(workload, routes), !row.updating && timelineCard(stages)),
+      h("div.trio", factsCard(revision), workloadCard(workload, routes), !row.updating && timelineCard(stages, earlier)),
       evaluationCard(revision, promotedCaseFold),
       h("div.pair", latencyCard(revision), throughputCard(revision)),
     ];

@@ -42,12 +42,12 @@ export function timelineCard(record, transitions = []) {
 }
 
 /** A record times only the jobs and servers that succeed, so the history tells how long a failed one was tried. */
-function failedFor({ status, stage, source_commit }, transitions) {
+function failedFor({ status, stage, source_commit, timestamp }, transitions) {
   const [failure, ...earlier] = transitions;
   if (status !== "failed" || failure?.status !== "failed") return {};
   const end = earlier.findIndex((each) => each.status !== "pending" || each.source_commit !== source_commit);
   const began = earlier.slice(0, end < 0 ? undefined : end).find((each) => each.reason === BEGINS[stage]);
-  const seconds = began && (Date.parse(failure.timestamp) - Date.parse(began.timestamp)) / 1000;
+  const seconds = began && (Date.parse(timestamp) - Date.parse(began.timestamp)) / 1000;
   return seconds > 0 ? { [stage]: seconds } : {};
 }
 
@@ -57,6 +57,6 @@ function standing({ status, reason, timings, artifact }, name, ahead) {
   const isSkipped = name === "pack" && status === "failed" && ahead === -1 && !took && !artifact;
   if (ahead > 0 || isSkipped) return ["quiet", "not reached"];
   if (ahead < 0) return ["good", took || "done"];
-  if (status === "failed") return ["bad", took ? `failed after ${took}` : "failed"];
+  if (status === "failed") return ["bad", took ? ["failed after ", h("span.unbroken", took)] : "failed"];
   return ["busy", WAITS.test(reason) ? "waiting" : "running"];
 }

@@ -1,13 +1,13 @@
 // Workloads: the servers that submissions run on, with their owners, their size and their sleep.
 
 import { h } from "./dom.js";
-import { duration, plural, whole } from "./format.js";
-import { availability, card, commit, factList, links, prose, table, when } from "./parts.js";
+import { plural, whole } from "./format.js";
+import { availability, card, commit, factList, links, period, prose, table, when } from "./parts.js";
 import { share } from "./routes.js";
 
 const COLUMNS = [
   { title: "Workload", class: "lead", names: true, cell: (each) => [each.model_repo, h("small", each.name)] },
-  { title: "Server", cell: (each) => [availability(each.state), h("small", each.since && when(each.since))] },
+  { title: "Server", cell: (each) => [availability(each.state), h("small", each.since && ["since ", when(each.since)])] },
   { title: "Owners", class: "long", cell: (each) => [links(each.owners, 4), h("small", kind(each))] },
   { title: "Replicas", class: "number wide", cell: (each) => [replicas(each), h("small", gpus(each))] },
 ];
@@ -27,11 +27,11 @@ export function workloadCard(workload, routes) {
     null,
     factList([
       ["Name", h("code", name)],
-      ["Server", [availability(state), since && [" ", h("small", when(since))], why && h("p.muted", prose(why))]],
+      ["Server", [availability(state), since && [" ", h("small", "since ", when(since))], why && h("p.muted", prose(why))]],
       ["Base model", has_adapters && [model_repo, " at ", commit(revision)]],
       [has_adapters ? "Adapters" : "Owners", owners.length > 8 ? many : owners.length > 1 && links(owners)],
       ["Replicas", replicas(workload)],
-      ["Sleeps", idle_seconds != null && `after ${duration(idle_seconds)} without a request`],
+      ["Sleeps", idle_seconds != null && `after ${period(idle_seconds)} without a request`],
       ["Routes", routes.length > 0 && routes.map(([route, percent]) => h("div", `${route}: ${share(percent)}`))],
     ]),
   );

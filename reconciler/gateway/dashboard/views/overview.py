@@ -41,7 +41,7 @@ def fleet(table: RouteTable, counted: Mapping[str, StepCounters]) -> View:
 
 def standings(table: RouteTable) -> object:
     try:
-        return table.arena.standings(table.settings, table.entries)
+        return [row.unrounded() for row in table.arena.standings(table.settings, table.entries)]
     except NoDatabase as missing:
         raise Refusal(404, "no_database", missing.message) from None
     except Outage as outage:
