@@ -25,12 +25,19 @@ QUIET = (
 
 
 @contextmanager
-def chromium():
-    """Playwright runs an event loop in this thread until the end, so no test that needs its own may come between."""
+def chromium(back_forward_cache=False):
+    """Playwright runs an event loop in this thread until the end, so no test that needs its own may come between.
+
+    It turns the back/forward cache off unless asked, though every user's browser has one.
+    """
     FOLDER.mkdir(exist_ok=True)
     with FileLock(FOLDER / "browser.lock"):
         path = _found() or _installed()
-    with sync_playwright() as driver, closing(driver.chromium.launch(executable_path=path, args=QUIET)) as browser:
+    ignored = ["--disable-back-forward-cache"] if back_forward_cache else []
+    with (
+        sync_playwright() as driver,
+        closing(driver.chromium.launch(executable_path=path, args=QUIET, ignore_default_args=ignored)) as browser,
+    ):
         yield browser
 
 

@@ -33,6 +33,10 @@ def rclone():
     return _installed(("rclone",)) / "bin/rclone"
 
 
+def nginx():
+    return _installed(("nginx",)) / "sbin/nginx"
+
+
 def postgresql():
     return _installed(DATABASE)
 

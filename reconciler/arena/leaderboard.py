@@ -78,6 +78,7 @@ class Leaderboard:
                 celo_rating=round(float(rating), 2),
                 celo_low=round(float(rating - margin), 2),
                 celo_high=round(float(rating + margin), 2),
+                fitted=(float(rating), float(rating - margin), float(rating + margin)),
                 ineligible_reason=ineligible(entrant, battles, settings),
                 rating_note=_note(wins, battles) if self._fit.unbounded[player] else None,
                 trial_battles=self._battles_since(player, entrant.counted_from) if entrant.counted_from else battles,

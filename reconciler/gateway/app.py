@@ -15,6 +15,7 @@ from reconciler.gateway.api import battles, completions, operating, pooling
 from reconciler.gateway.api.replying import Replier
 from reconciler.gateway.connections import guarded_protocol
 from reconciler.gateway.dashboard import routes as dashboard
+from reconciler.gateway.dashboard.documents import dashboard_page, wants_page
 from reconciler.gateway.errors import Refusal
 from reconciler.gateway.guard import AccessLog, Guard, Limits
 from reconciler.gateway.key_file import KeyFile
@@ -63,6 +64,8 @@ def create_app(
     @app.exception_handler(HTTPException)
     async def no_route(request: Request, error: HTTPException) -> Response:
         path = request.url.path
+        if error.status_code == 404 and wants_page(request):
+            return dashboard_page(404)
         if error.status_code == 405:
             advice = f"It takes {(error.headers or {}).get('Allow')}."
         elif f"{path}/".startswith("/v1/") and not path.startswith("/v1/v1/"):

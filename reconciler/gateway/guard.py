@@ -8,12 +8,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from starlette.datastructures import Headers
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from reconciler.gateway.access import Access
-from reconciler.gateway.dashboard.documents import sign_in_page
+from reconciler.gateway.dashboard.documents import sign_in_page, wants_page
 from reconciler.gateway.errors import Refusal, event
 from reconciler.gateway.keys import Keys, is_dashboard, require_right
 from reconciler.gateway.metrics import Metrics
@@ -171,10 +170,6 @@ def _reschedule(timeout: asyncio.Timeout, when: float | None) -> None:
 
 
 def _answer(refusal: Refusal, scope: Scope) -> ASGIApp:
-    if (
-        refusal.code in ("invalid_api_key", "not_allowed")
-        and is_dashboard(scope["path"])
-        and "text/html" in Headers(scope=scope).get("accept", "")
-    ):
+    if refusal.code in ("invalid_api_key", "not_allowed") and wants_page(HTTPConnection(scope)):
         return sign_in_page()
     return refusal.response()

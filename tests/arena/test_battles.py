@@ -105,6 +105,16 @@ def test_another_takes_the_place_of_a_model_that_hangs_and_the_log_names_it(site
     assert "z gave no reply in a battle" in caplog.text
 
 
+def test_a_conversation_that_the_models_cannot_take_is_the_clients_error_and_names_no_model(site):
+    with site.gateway() as front:
+        too_long = front.http.post("/v1/battles", json=CHAT | {"bot_name": "Mara " * 5000})
+        site.servers["x"].status = site.servers["y"].status = 400
+        refused = front.http.post("/v1/battles", json=CHAT)
+    assert [refusal(too_long), refusal(refused)] == [(400, "context_length_exceeded"), (400, "invalid_request")]
+    assert "names" in too_long.json()["error"]["message"]
+    assert not any(f'"{id}"' in each.json()["error"]["message"] for each in (too_long, refused) for id in "xy")
+
+
 def test_a_battle_needs_a_key_a_conversation_two_models_and_the_database(site, monkeypatch):
     with site.gateway(keys=("key",)) as front, closed_port() as nowhere:
         assert refusal(front.http.post("/v1/battles", json=CHAT)) == (401, "invalid_api_key")

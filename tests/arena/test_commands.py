@@ -52,6 +52,16 @@ def test_a_file_is_imported_once_and_rated_in_every_format(either_database, run)
     assert "arena.eligibility.min_battles" in text
 
 
+@pytest.mark.parametrize(
+    ("wins", "losses", "shown", "stored"),
+    [(177, 136, "56.5%", {"win_ratio": 0.5655}), (15, 1, "6.3%", {}), (23, 9, " 1195 ", {"celo_rating": 1195.5})],
+)
+def test_the_text_is_rounded_once_and_programs_get_what_records_store(run, wins, losses, shown, stored):
+    run("battles", "import", "-", input="winner,loser\n" + "new,old\n" * wins + "old,new\n" * losses)
+    assert shown in run("leaderboard").stdout
+    assert stored.items() <= json.loads(run("leaderboard", "--format=json").stdout)[0].items()
+
+
 def test_a_bad_row_or_a_taken_id_imports_nothing(run):
     assert "stdin:42: the loser is missing" in run("battles", "import", "-", input=VOTES + "a,\n", expect=1).stderr
     assert "No votes yet" in run("leaderboard").stdout

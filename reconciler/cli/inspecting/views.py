@@ -79,9 +79,8 @@ def _revision(
     repo: str | None, revision: str | None, quantization: str | None, commit: str | None, p50: float | None
 ) -> str:
     weights = repo and repo + f" at {(revision or '')[:12]}" * bool(revision) + f" (quantization: {quantization})"
-    return ", ".join(
-        filter(None, (weights, commit and f"commit {commit[:10]}", f"p50 {p50:.2f}s" if p50 is not None else None))
-    )
+    latency = None if p50 is None else f"p50 {p50:.2f}s"
+    return ", ".join(filter(None, (weights, commit and f"commit {commit[:10]}", latency)))
 
 
 def _causes(overview: "Overview") -> Iterator[str]:

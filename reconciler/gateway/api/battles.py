@@ -76,12 +76,7 @@ class BattleRunner:
                     del fighters[id]
             if len(fighters) < 2:
                 break
-        # The models' own error messages are withheld, since they would reveal which models fought.
-        if all(refusal.status == 429 for refusal in refusals):
-            raise Refusal(429, "too_many_requests", "The models are busy. Try again.")
-        if asleep := [refusal for refusal in refusals if isinstance(refusal, Asleep)]:
-            raise Asleep(asleep[0].code, "No two models are awake. Try again.", asleep[0].retry_after)
-        raise Refusal(502, "battle_failed", "No two models replied. The gateway's log has the cause.")
+        raise _summary(refusals)
 
     async def stored(self, work: Callable[["Database"], T]) -> T:
         """Runs `work` on the database, off the event loop. An outage becomes a 503."""
@@ -191,6 +186,20 @@ class BattleRunner:
         now = time.monotonic()
         if self._rating is None or (self._rating[1].done() and now > self._rating[0] + RATINGS_SECONDS):
             self._rating = now, self.threads.submit(rate)
+
+
+def _summary(refusals: Sequence[Refusal]) -> Refusal:
+    """Why a battle got no two replies. The models' own messages are withheld, since they say which models fought."""
+    if all(refusal.status == 429 for refusal in refusals):
+        return Refusal(429, "too_many_requests", "The models are busy. Try again.")
+    if asleep := [refusal for refusal in refusals if isinstance(refusal, Asleep)]:
+        return Asleep(asleep[0].code, "No two models are awake. Try again.", asleep[0].retry_after)
+    if any(refusal.code == "context_length_exceeded" for refusal in refusals):
+        advice = "Shorten the messages, or the names in bot_name and user_name, which are never cut."
+        return Refusal(400, "context_length_exceeded", f"The conversation is over a model's max_input_tokens. {advice}")
+    if all(refusal.status == 400 for refusal in refusals):
+        return Refusal(400, "invalid_request", "The models refuse this conversation. The gateway's log has the cause.")
+    return Refusal(502, "battle_failed", "No two models replied. The gateway's log has the cause.")
 
 
 @asynccontextmanager

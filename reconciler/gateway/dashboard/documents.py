@@ -6,13 +6,21 @@ from functools import cache
 from pathlib import Path
 
 from fastapi.responses import HTMLResponse
+from starlette.requests import HTTPConnection
+
+from reconciler.gateway.keys import is_dashboard
 
 STATIC = Path(__file__).with_name("static")
 HEADERS = {"Cache-Control": "private, no-cache", "X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin"}
 
 
-def dashboard_page() -> HTMLResponse:
-    return HTMLResponse(_text("index.html"), headers=_headers("'self'", "'self'"))
+def wants_page(request: HTTPConnection) -> bool:
+    """Whether a browser is opening an address of the dashboard, and so should get any error as a page."""
+    return is_dashboard(request.scope["path"]) and "text/html" in request.headers.get("accept", "")
+
+
+def dashboard_page(status: int = 200) -> HTMLResponse:
+    return HTMLResponse(_text("index.html"), status, _headers("'self'", "'self'"))
 
 
 def sign_in_page() -> HTMLResponse:

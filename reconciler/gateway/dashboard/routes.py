@@ -4,6 +4,7 @@ import math
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
+from urllib.parse import quote
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import RedirectResponse
@@ -44,9 +45,18 @@ def _note_viewer(request: Request) -> tuple[RouteTable, _Feeds]:
 
 
 @router.get("/")
-@router.get("/dashboard/")
 async def to_dashboard() -> Response:
     return RedirectResponse("/dashboard")
+
+
+@router.get("/dashboard/")
+@router.get("/dashboard/submissions/{id}/")
+@router.get("/dashboard/leaderboard/")
+@router.get("/dashboard/battle/")
+async def without_slash(request: Request) -> Response:
+    """Starlette's own redirect names a scheme and a host, which behind a proxy are not the browser's."""
+    query = request.scope["query_string"].decode("latin-1")
+    return RedirectResponse(quote(request.scope["path"].removesuffix("/")) + (query and f"?{query}"))
 
 
 @router.get("/dashboard")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from reconciler import markdown
 from reconciler.core.types.record import Record
 from reconciler.core.types.routes import RouteRecord
-from reconciler.core.types.standing import MAIN_GROUP
+from reconciler.core.types.standing import MAIN_GROUP, points, win_percent
 from reconciler.core.types.state import StoredStatus
 from reconciler.spec.route import in_words
 
@@ -54,8 +54,10 @@ def _ratings(records: list[Record]) -> str:
     records.sort(key=lambda r: (r.ranking_group != MAIN_GROUP, r.ranking_group or "", -(r.celo_rating or 0)))
     rows = [
         (
-            *(r.submission_id, r.status, f"{r.celo_rating:.0f}", f"{r.celo_low or 0:.0f} to {r.celo_high or 0:.0f}"),
-            *(f"{r.num_battles or 0:,}", f"{r.num_wins or 0:,}", f"{r.win_ratio or 0:.1%}", r.ranking_group or ""),
+            *(r.submission_id, r.status, points(r.celo_rating or 0)),
+            f"{points(r.celo_low or 0)} to {points(r.celo_high or 0)}",
+            *(f"{r.num_battles or 0:,}", f"{r.num_wins or 0:,}", win_percent(r.num_wins or 0, r.num_battles or 0)),
+            r.ranking_group or "",
             ", ".join(filter(None, (r.ineligible_reason, r.rating_note))),
         )
         for r in records

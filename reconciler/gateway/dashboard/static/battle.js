@@ -1,118 +1,69 @@
 // A chat in which every message gets two blind replies. The one that wins the vote carries the conversation on.
 
+import { Conversation, SIDES } from "./conversation.js";
 import { h } from "./dom.js";
 import { empty, link, loading, prose } from "./parts.js";
-import { post } from "./sources.js";
+import { personaForm } from "./persona.js";
 
-const KEPT_AS = "conversation";
-const SIDES = ["a", "b"];
-const PERSONA = [
-  ["bot_name", "Character's name", "input", "Bot"],
-  ["user_name", "Your name", "input", "User"],
-  ["memory", "Memory", "textarea", "Who the character is"],
-  ["prompt", "Scene", "textarea", "Where the conversation starts"],
-];
-
-export const forgetConversation = () => sessionStorage.removeItem(KEPT_AS);
+const field = () => document.getElementById("message");
 
 export function battlePage({ condition, redraw }) {
-  // A turn has the `text` that was sent, then the battle's `id` and `replies`, then the vote's `winner` and `models`.
-  // The tab keeps them, so that a look at a model's page does not end the conversation.
-  const kept = JSON.parse(sessionStorage.getItem(KEPT_AS)) ?? { turns: [], persona: {} };
-  const firstPersona = { ...kept.persona };
-  let [turns, busy, problem, news] = [kept.turns, false, null, ""];
+  const chat = new Conversation(redraw);
+  let isPersonaOpen = false;
 
-  const field = () => document.getElementById("message");
-  const isOpen = () => turns.length > 0 && !turns.at(-1).winner;
-  const keep = () =>
-    sessionStorage.setItem(KEPT_AS, JSON.stringify({ ...kept, turns: turns.filter((turn) => turn.id) }));
-
-  /** `work` gives the id of what should have the focus next. */
-  async function step(doing, work) {
-    if (busy) return;
-    [busy, problem, news] = [true, null, doing];
-    const working = work();
+  function shown() {
+    chat.resume();
+    isPersonaOpen = Object.keys(chat.personaInUse).length > 0;
     redraw();
-    const focused = document.activeElement;
-    const next = await working.catch((failure) => {
-      [problem, news] = [failure.message, ""];
-    });
-    const hasMovedOn = document.activeElement !== focused || (focused === field() && field().value !== "");
-    busy = false;
-    keep();
-    redraw();
-    if (next && !hasMovedOn) document.getElementById(next)?.focus();
   }
 
-  async function fight(turn) {
-    const messages = turns.flatMap(({ text, replies, winner }) => [
-      { role: "user", content: text },
-      ...(winner ? [{ role: "assistant", content: replies[winner] }] : []),
-    ]);
-    const persona = Object.fromEntries(Object.entries(kept.persona).filter(([, text]) => text.trim()));
-    const { id, replies } = await post("/v1/battles", { ...persona, messages });
-    Object.assign(turn, { id, replies });
-    news = "Two replies have come. Vote for the better one.";
-    return "ballot";
+  /** Once `working` has succeeded, gives the focus to the element `id`, unless the reader has moved on. */
+  async function thenFocus(id, working) {
+    const focused = document.activeElement;
+    const hasSucceeded = await working;
+    const isTyping = document.activeElement === field() && chat.draft !== "";
+    const hasMovedOn = isTyping || ![focused, document.body].includes(document.activeElement);
+    if (hasSucceeded && !hasMovedOn) document.getElementById(id)?.focus();
   }
 
   function send(event) {
     event.preventDefault();
-    const text = field().value.trim();
-    if (!text || busy) return;
-    if (isOpen()) return document.getElementById("ballot").focus();
-    step("Two models are replying…", async () => {
-      turns.push({ text });
-      field().value = "";
-      try {
-        return await fight(turns.at(-1));
-      } catch (failure) {
-        turns.pop();
-        field().value = [text, field().value].filter(Boolean).join("\n");
-        throw failure;
-      }
-    });
+    if (!chat.draft.trim() || chat.doing) return;
+    if (chat.awaitsVote) document.getElementById("ballot").focus();
+    else thenFocus("ballot", chat.send());
   }
 
-  function vote(turn, side) {
-    const cast = (winner) => post(`/v1/battles/${encodeURIComponent(turn.id)}/vote`, { winner });
-    step("Counting your vote…", async () => {
-      // After an answer that was lost, the first vote stands. Sending it again gives the names.
-      const { winner, models } = await cast(side).catch((failure) =>
-        failure.code === "already_voted" ? cast(SIDES.find((other) => other !== side)) : Promise.reject(failure),
-      );
-      Object.assign(turn, { winner, models });
-      news = `Your vote went to ${winner.toUpperCase()}. A was ${models.a}, and B was ${models.b}.`;
-      return "message";
-    });
+  function stop(how) {
+    how();
+    document.getElementById(chat.awaitsVote ? "ballot" : "message")?.focus();
   }
 
-  function restart() {
-    step("", async () => {
-      turns = [];
-      return "message";
-    });
+  /** The attributes of a button that does nothing while a request is under way. */
+  function whenIdle(focusNext, work) {
+    return { "aria-disabled": Boolean(chat.doing), onclick: () => chat.doing || thenFocus(focusNext, work()) };
   }
 
   function reply(turn, side) {
     const [name, won] = [side.toUpperCase(), turn.winner === side];
-    const choose = { "aria-disabled": busy, onclick: () => vote(turn, side) };
+    const text = !turn.winner && chat.doing === "replying" ? null : turn.replies?.[side];
+    const label = chat.doing === "voting" && turn.chosen === side ? "Counting your vote…" : `${name} is better`;
+    const choose = whenIdle("message", () => chat.vote(side));
     return h(
       "section.card.reply",
       { "aria-label": `Reply ${name}`, class: turn.winner && (won ? "won" : "lost") },
       h("div.row", h("h2", name), turn.models && link(turn.models[side]), won && h("span.badge.good", "your vote")),
-      !turn.replies
-        ? h("p.muted", "Replying…")
-        : turn.replies[side]
-          ? h("p.text", turn.replies[side])
-          : h("p.muted", "(an empty reply)"),
-      turn.replies && !turn.winner && h("button.primary", choose, `${name} is better`),
+      text ? h("p.text", text) : h("p.muted", text == null ? "Replying…" : "(an empty reply)"),
+      text != null && !turn.winner && h("button.primary", choose, label),
     );
   }
 
   function exchange(turn) {
     const ballot = turn.winner ? {} : { id: "ballot", tabindex: -1, role: "group", "aria-label": "Two replies" };
-    const skip = { "aria-disabled": busy, onclick: () => step("Two models are replying…", () => fight(turn)) };
+    const again = whenIdle("ballot", () => chat.askAgain());
+    const wayOut =
+      chat.doing === "replying"
+        ? h("button", { key: "cancel", onclick: () => stop(() => chat.cancel()) }, "Cancel")
+        : h("button", again, "Can't decide: ask again");
     return h(
       "li",
       h("p.said.text", h("span.unseen", "You: "), turn.text),
@@ -121,20 +72,7 @@ export function battlePage({ condition, redraw }) {
         ballot,
         SIDES.map((side) => reply(turn, side)),
       ),
-      turn.replies && !turn.winner && h("div", h("button", skip, "Can't decide: ask again")),
-    );
-  }
-
-  function persona([name, label, tag, placeholder]) {
-    const oninput = (event) => {
-      kept.persona[name] = event.target.value;
-      keep();
-    };
-    const first = firstPersona[name];
-    return h(
-      "label",
-      label,
-      tag === "input" ? h(tag, { placeholder, oninput, value: first }) : h(tag, { placeholder, oninput }, first),
+      !turn.winner && h("div", wayOut),
     );
   }
 
@@ -142,59 +80,63 @@ export function battlePage({ condition, redraw }) {
     const onkeydown = (event) => {
       if (event.key === "Enter" && !event.shiftKey && !event.isComposing) send(event);
     };
-    const hint = isOpen() && !busy ? "Vote to go on." : "Enter sends, and Shift+Enter starts a new line.";
-    const stored = condition.data?.store_conversations
+    const oninput = (event) => chat.update({ draft: event.target.value });
+    const hint = chat.awaitsVote && !chat.doing ? "Vote to go on." : "Enter sends, and Shift+Enter starts a new line.";
+    const stored = condition.data.store_conversations
       ? "This fleet stores conversations."
-      : "The conversation is not stored.";
+      : "The fleet does not store the conversation.";
     return h(
       "form.card",
       { onsubmit: send },
-      h("label", "Your message", h("textarea", { id: "message", rows: 2, onkeydown })),
+      h("label", "Your message", h("textarea", { id: "message", rows: 2, value: chat.draft, onkeydown, oninput })),
       h(
         "div.row.spread",
         h("small", `${hint} ${stored}`),
-        h("button.primary", { "aria-disabled": busy || isOpen() }, "Send"),
+        h("button.primary", { "aria-disabled": Boolean(chat.doing) || chat.awaitsVote }, "Send"),
       ),
-      h("details", h("summary", "Persona (optional)"), h("div.persona", PERSONA.map(persona))),
+      personaForm(chat, isPersonaOpen, (isOpen) => (isPersonaOpen = isOpen)),
     );
+  }
+
+  function explained({ code, message }) {
+    if (code !== "context_length_exceeded") return prose(message);
+    const { bot_name, user_name } = chat.personaInUse;
+    const what = bot_name || user_name ? "the persona's names or your message" : "your message";
+    const orElse = chat.turns.length ? ", or start a new conversation" : "";
+    return `This is too long for the models' context window. Shorten ${what}${orElse}.`;
   }
 
   function content() {
     if (!condition.data) return !condition.failure && loading();
-    const { contenders } = condition.data;
-    if (contenders < 2 && !turns.length && !field()) return tooFew(contenders);
+    const isBegun = chat.turns.length > 0 || chat.draft !== "";
+    if (condition.data.contenders < 2 && !isBegun) return tooFew(condition.data);
     return [
-      turns.length > 0 && h("ol.stack.turns", { "aria-label": "Conversation" }, turns.map(exchange)),
-      problem && h("div.notice.bad", { role: "alert" }, h("p", prose(problem))),
+      chat.turns.length > 0 && h("ol.stack.turns", { "aria-label": "Conversation" }, chat.turns.map(exchange)),
+      chat.problem && h("div.notice.bad", { role: "alert" }, h("p", explained(chat.problem))),
       composer(),
     ];
   }
 
   function view() {
+    const restart = h("button", { onclick: () => stop(() => chat.restart()) }, "New conversation");
     return h(
       "div.stack.battle",
-      h("div.row.spread", h("h1", "Battle"), turns.length > 0 && h("button", { onclick: restart }, "New conversation")),
+      h("div.row.spread", h("h1", "Battle"), chat.turns.length > 0 && restart),
       h(
         "p.muted",
         "Two hidden models answer each message. Vote for the better reply to see who they were, and the chat goes on from it.",
       ),
-      h("p.unseen", { role: "status" }, news),
+      h("p.unseen", { role: "status" }, chat.news),
       content(),
     );
   }
 
-  return { title: "Battle", sources: {}, view };
+  return { title: "Battle", sources: {}, view, shown, left: () => chat.suspend() };
 }
 
-function tooFew(count) {
-  return empty(
-    "A battle takes two models",
-    h(
-      "p",
-      prose(
-        `${count ? "Only one is" : "None is"} serving. Add a submission with \`reconciler new MODEL\`, and this page opens once it is deployed.`,
-      ),
-    ),
-    h("a", { href: "/dashboard" }, "See the fleet"),
-  );
+function tooFew({ contenders, down }) {
+  const advice = down.length
+    ? `${contenders ? "Only one" : "None"} answers now. This page opens once two do.`
+    : `${contenders ? "Only one is" : "None is"} serving. Add a submission with \`reconciler new MODEL\`, and this page opens once it is deployed.`;
+  return empty("A battle takes two models", h("p", prose(advice)), h("a", { href: "/dashboard" }, "See the fleet"));
 }

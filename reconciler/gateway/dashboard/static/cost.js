@@ -20,7 +20,10 @@ const BASES = [
   },
 ];
 
-export function costCard(rows, chosen, choose) {
+export function costCard(rated, chosen, choose) {
+  // A few lucky votes give a rating that would beat every ranked model's, and stretch the axis.
+  const ranked = rated.filter((row) => row.rank != null);
+  const rows = ranked.length > 1 ? ranked : rated;
   const having = ({ field }) => rows.filter((row) => row[field] > 0);
   const bases = BASES.filter((each) => having(each).length > 0);
   if (!bases.length) {
@@ -35,6 +38,7 @@ export function costCard(rows, chosen, choose) {
   const notes = [
     bases[0] !== BASES[0] && `No GPU here has a \`price_per_hour\`, so the number of ${basis.name} stands in for cost.`,
     "The dashed line joins those that nothing cheaper beats.",
+    rows !== rated && rows.length < rated.length && "Only ranked models are drawn.",
     shown.length < rows.length &&
       `Not shown: ${plural(rows.length - shown.length, "model")} with no known ${basis.name}.`,
   ];

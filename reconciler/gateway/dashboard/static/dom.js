@@ -57,9 +57,15 @@ function setAttributes(node, before, after) {
     if (name === "key" || value === before[name]) continue;
     if (name.startsWith("on")) node[name] = value;
     else if (name === "style") Object.assign(node.style, value);
+    else if (name === "value") setValue(node, value ?? "");
     else if (value == null) node.removeAttribute(name);
     else node.setAttribute(name, value);
   }
+}
+
+/** A field that was typed in ignores its attribute. Setting the text that it has already would end a composition. */
+function setValue(field, text) {
+  if (field.value !== text) field.value = text;
 }
 
 /** Moving an element takes its focus and selection, so its siblings move around one that has either. */

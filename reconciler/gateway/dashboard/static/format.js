@@ -8,7 +8,11 @@ export const whole = inEnglish({ maximumFractionDigits: 0 });
 export const rough = inEnglish({ maximumSignificantDigits: 3 });
 export const money = inEnglish({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
 export const percent = inEnglish({ style: "percent", minimumFractionDigits: 1 });
-export const rating = orNone((value) => String(Math.round(value)));
+// A stored figure that ends in a half may have been rounded to it from either side, so it is not rounded again.
+const roundedOnce = (value) => (Math.abs(value % 1) === 0.5 ? value : Math.round(value));
+// The unit goes by the figure as it will be shown, or 999.9 M would be "1,000M".
+const asShown = (value) => Number(value.toPrecision(3));
+export const rating = orNone((value) => String(roundedOnce(value)));
 export const plural = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 export const compact = orNone((value) => {
@@ -17,16 +21,16 @@ export const compact = orNone((value) => {
     ["B", 1e9],
     ["M", 1e6],
     ["K", 1e3],
-  ].find((each) => value >= each[1]) ?? ["", 1];
+  ].find((each) => asShown(value) >= each[1]) ?? ["", 1];
   return rough(value / size) + unit;
 });
 
-export const bytes = (count) => (count >= 1e9 ? `${rough(count / 1e9)} GB` : `${rough(count / 1e6)} MB`);
+export const bytes = (count) => (asShown(count) >= 1e9 ? `${rough(count / 1e9)} GB` : `${rough(count / 1e6)} MB`);
 
 export const duration = orNone((seconds) => {
-  if (seconds < 1) return `${whole(seconds * 1000)} ms`;
-  if (seconds < 59.5) return `${rough(seconds)} s`;
-  const total = Math.round(seconds);
+  if (seconds < 0.9995) return `${whole(seconds * 1000)} ms`;
+  if (seconds < 59.95) return `${rough(seconds)} s`;
+  const total = roundedOnce(seconds);
   const minutes = Math.floor(total / 60);
   return minutes < 60 ? `${minutes} min ${total % 60} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 });

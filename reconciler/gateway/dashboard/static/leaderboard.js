@@ -5,6 +5,7 @@ import { costCard } from "./cost.js";
 import { h } from "./dom.js";
 import { NONE, money, percent, plural, rating, whole } from "./format.js";
 import { Fold, card, empty, link, loading, prose, table, whyUnranked } from "./parts.js";
+import { recall, remember } from "./place.js";
 import { Source } from "./sources.js";
 
 const MAIN = "main";
@@ -13,29 +14,47 @@ export function leaderboardPage({ condition, redraw }) {
   const [fleet, standings] = [new Source("fleet"), new Source("standings")];
   const [groupFold, newFold] = [new Fold(5, redraw), new Fold(30, redraw)];
   const folds = new Map();
-  let basis = null;
+  let search = new URLSearchParams(location.search).get("q") ?? "";
 
   function chooseBasis(chosen) {
-    basis = chosen;
+    remember("basis", chosen);
     redraw();
   }
 
+  function filter(event) {
+    search = event.target.value;
+    history.replaceState(history.state, "", search ? `?${new URLSearchParams({ q: search })}` : location.pathname);
+    redraw();
+  }
+
+  function matches(row) {
+    const text = [row.submission_id, row.model_repo, ...notes(row)].join(" ").toLowerCase();
+    return search
+      .toLowerCase()
+      .split(/\s+/)
+      .every((word) => text.includes(word));
+  }
+
+  function foldedBoard(name, size, rows) {
+    if (!folds.has(name)) folds.set(name, new Fold(size, redraw, name));
+    return rows.length > 0 && [board(folds.get(name).shown(rows)), folds.get(name).button(rows)];
+  }
+
+  /** The ranked come first, since a few lucky votes give a provisional rating above them all. */
   function group([name, rows]) {
-    if (!folds.has(name)) folds.set(name, new Fold(25, redraw));
-    const fold = folds.get(name);
+    const [ranked, unranked] = [rows.filter((row) => row.rank != null), rows.filter((row) => row.rank == null)];
     const least = condition.data?.min_battles;
-    const hollow =
-      least != null && `A hollow point has no rank. A rating is provisional below ${plural(least, "battle")}.`;
+    const rule = least != null && `A rating is provisional below ${plural(least, "battle")}, and has no rank.`;
     return h(
       "div.board",
       { key: name },
       card(
         name === MAIN ? "Ranking" : `Separate group, ${name}`,
-        h("small", `${plural(rows.length, "model")}, with 95% intervals`),
+        h("small", `${whole(ranked.length)} of ${plural(rows.length, "model")} ranked, with 95% intervals`),
         name !== MAIN && h("p.muted", "These never met the main group, so their ratings compare only with each other."),
-        board(fold.shown(rows)),
-        fold.button(rows),
-        rows.some((row) => row.ineligible_reason) && h("small", hollow),
+        foldedBoard(`${name} ranked`, 25, ranked),
+        unranked.length > 0 && h("div.unranked", ranked.length > 0 && h("h3", "Without a rank"), h("small", rule)),
+        foldedBoard(`${name} unranked`, ranked.length ? 10 : 25, unranked),
       ),
     );
   }
@@ -46,7 +65,7 @@ export function leaderboardPage({ condition, redraw }) {
     }
     if (!standings.data) return !standings.failure && loading();
     const known = new Map(fleet.data?.rows.map((row) => [row.id, row]));
-    const all = standings.data.map((each) => ({ ...known.get(each.submission_id), ...each }));
+    const all = standings.data.map((each) => ({ ...known.get(each.submission_id), ...each })).filter(matches);
     const unrated = all.filter((row) => row.celo_rating == null);
     const groups = Map.groupBy(
       all.filter((row) => row.celo_rating != null),
@@ -54,13 +73,13 @@ export function leaderboardPage({ condition, redraw }) {
     );
     const [main, apart] = [groups.get(MAIN), [...groups].filter(([name]) => name !== MAIN)];
     return [
-      groups.size === 0 && noVotes(),
-      main && [group([MAIN, main]), fleet.data && costCard(main, basis, chooseBasis)],
+      hasVotes() ? all.length === 0 && h("p.muted", "No model matches this filter.") : noVotes(),
+      main && [group([MAIN, main]), fleet.data && costCard(main, recall("basis"), chooseBasis)],
       groupFold.shown(apart).map(group),
       groupFold.button(apart),
       unrated.length > 0 &&
         card(
-          "Serving, with no votes yet",
+          "Deployed, with no votes yet",
           null,
           h(
             "p.row",
@@ -71,14 +90,21 @@ export function leaderboardPage({ condition, redraw }) {
     ];
   }
 
-  function votes() {
-    return standings.data?.some((row) => row.num_battles) && h("p.muted", "Bradley–Terry ratings from blind votes");
+  const hasVotes = () => standings.data?.some((row) => row.num_battles);
+
+  function heading() {
+    const box = { type: "search", "aria-label": "Filter models", placeholder: "Filter by id or model", value: search };
+    return h(
+      "div.row.spread",
+      h("div", h("h1", "Leaderboard"), hasVotes() && h("p.muted", "Bradley–Terry ratings from blind votes")),
+      hasVotes() && h("input.search", { ...box, oninput: filter }),
+    );
   }
 
   return {
     title: "Leaderboard",
     sources: { "The fleet": fleet, Ratings: standings },
-    view: () => h("div.stack", h("div.row.spread", h("h1", "Leaderboard"), votes()), content()),
+    view: () => h("div.stack", heading(), content()),
   };
 }
 
@@ -148,11 +174,15 @@ function bounds({ celo_low, celo_high }) {
   return celo_low == null ? null : `${rating(celo_low)} to ${rating(celo_high)}`;
 }
 
-function who(row) {
+function notes(row) {
   const state = row.status == null ? "never deployed here" : row.reason?.startsWith("Retired") ? "retired" : row.status;
-  const notes = [row.name !== row.id && row.name, state !== "deployed" && state, whyUnranked(row), row.rating_note];
+  const all = [row.name !== row.id && row.name, state !== "deployed" && state, whyUnranked(row), row.rating_note];
+  return all.filter(Boolean);
+}
+
+function who(row) {
   return [
     row.status ? link(row.submission_id) : h("span.name", row.submission_id),
-    h("small", notes.filter(Boolean).join(" · ")),
+    h("small", notes(row).join(" · ")),
   ];
 }

@@ -1,47 +1,68 @@
-// The frame around every page: which page it is, whether its data is live, and what is wrong if not.
+// The frame around every page: which page it is, whether its data is live, and signing out.
 
-import { battlePage, forgetConversation } from "./battle.js";
+import { battlePage } from "./battle.js";
+import { forgetConversation } from "./conversation.js";
 import { h, render } from "./dom.js";
 import { fleetPage } from "./fleet.js";
-import { plural } from "./format.js";
 import { leaderboardPage } from "./leaderboard.js";
-import { prose, when } from "./parts.js";
+import { outage, suspension, troubles } from "./notices.js";
+import { empty } from "./parts.js";
+import { returnToPlace } from "./place.js";
 import { Source, post } from "./sources.js";
 import { submissionPage } from "./submission.js";
 
 const CLOCK_MS = 20_000;
+const SIGN_OUT_PATIENCE_MS = 20_000;
 const TABS = [
   ["Fleet", "/dashboard"],
   ["Leaderboard", "/dashboard/leaderboard"],
   ["Battle", "/dashboard/battle"],
 ];
-const PAGES = { "": fleetPage, submissions: submissionPage, leaderboard: leaderboardPage, battle: battlePage };
-// These are no trouble: a page that needs what is absent says so itself.
-const ABSENT = ["model_not_found", "no_database"];
-const FAILING = {
-  git: "Git cannot be read",
-  addresses: "What is serving cannot be read",
-  settings: "The settings are invalid, so the loop changes nothing",
-};
+const PAGES = [
+  [/^\/dashboard$/, fleetPage],
+  [/^\/dashboard\/submissions\/([^/]+)$/, submissionPage],
+  [/^\/dashboard\/leaderboard$/, leaderboardPage],
+  [/^\/dashboard\/battle$/, battlePage],
+  [/^/, noSuchPage],
+];
 
-const [, , section = "", id = ""] = location.pathname.split("/");
+const path = decoded(location.pathname);
+const [pattern, pageAtPath] = PAGES.find(([each]) => each.test(path));
 const condition = new Source("condition");
-// A page has a `title`, a `view`, and `sources`, each under the words for what it holds.
-const page = PAGES[section]({ condition, redraw, id: decodeURIComponent(id) });
+// A page has a `title`, a `view`, and `sources`, each under the words for what it holds. It may ask to be told when it
+// is `shown` and `left`, which happen more than once in a browser's back/forward cache.
+const page = pageAtPath({ condition, redraw, id: path.match(pattern)[1] });
+const sources = [condition, ...Object.values(page.sources)];
+let signOutFailure = null;
+
+/** An address that someone typed may have a `%` that escapes nothing. */
+function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+function noSuchPage() {
+  const view = () => empty("No such page", h("a", { href: "/dashboard" }, "See the fleet"));
+  return { title: "No such page", sources: {}, view };
+}
 
 function redraw() {
-  const wrong = troubles();
-  const notices = h("div.troubles", { role: "status" }, wrong, suspension(), standstill());
+  const wrong = troubles(condition, page.sources);
+  const notices = [stillSignedIn(), wrong, suspension(condition), outage(condition)];
   document.title = `${page.title} · ${condition.data?.name ?? "reconciler"}`;
   render(document.body, [
     h("a.skip", { href: "#content" }, "Skip to content"),
     header(wrong.length > 0),
-    h("main", { id: "content", tabindex: -1 }, notices, page.view()),
+    h("main", { id: "content", tabindex: -1 }, h("div.troubles", { role: "status" }, notices), page.view()),
   ]);
+  returnToPlace(sources.every((source) => source.data || source.failure));
 }
 
 function header(isStale) {
-  const tab = ([name, href]) => h("a", { href, "aria-current": href === location.pathname ? "page" : null }, name);
+  const tab = ([name, href]) => h("a", { href, "aria-current": href === path ? "page" : null }, name);
   const [tone, state] = isStale ? ["busy", "Stale"] : condition.data ? ["good", "Live"] : ["quiet", "Connecting"];
   const icon = h("img", { src: "/dashboard/static/icon.svg", alt: "", width: 22, height: 22 });
   return h(
@@ -59,52 +80,40 @@ function header(isStale) {
   );
 }
 
-function troubles() {
-  const notice = (title, readAt, detail) =>
-    h(
-      "div.notice.busy",
-      { key: title },
-      h("p", h("strong", `${title}.`), readAt && [" This is what was read ", when(readAt), "."]),
-      detail && h("p.text.muted", detail),
-    );
-  const { failure, readAt, data } = condition;
-  if (failure?.code === "invalid_api_key") {
-    return [
-      notice("You are signed out", readAt, h("a", { href: location.pathname + location.search }, "Sign in again")),
-    ];
-  }
-  if (failure)
-    return [notice("The gateway does not answer", readAt, failure.code !== "unreachable" && failure.message)];
-  const behind = Object.entries(data?.failing ?? {}).map(([source, message]) =>
-    notice(FAILING[source], source === "git" && data.git_read_at, prose(message)),
-  );
-  const unread = Object.entries(page.sources)
-    .filter(([, source]) => source.failure && !ABSENT.includes(source.failure.code))
-    .map(([what, source]) => notice(`${what} cannot be read`, source.readAt, prose(source.failure.message)));
-  return [...behind, ...unread];
-}
-
-function suspension() {
-  const advice = prose(" The loop changes nothing until `suspend` is taken out of `reconciler.yaml`.");
-  return condition.data?.suspended && h("div.notice.calm", h("p", h("strong", "The fleet is suspended."), advice));
-}
-
-function standstill() {
-  const count = condition.data?.stopped;
-  const what = h("strong", `Not running now: ${plural(count ?? 0, "deployed model")}.`);
-  return count > 0 && h("div.notice.calm", h("p", what, prose(" `reconciler sync` starts what is stopped.")));
+function stillSignedIn() {
+  if (!signOutFailure) return null;
+  const advice = ` ${signOutFailure.message} Try again, or clear this site's cookies.`;
+  return h("div.notice.bad", { role: "alert" }, h("p", h("strong", "You are still signed in."), advice));
 }
 
 async function signOut() {
-  forgetConversation();
   try {
-    await post("/dashboard/sign-out");
-  } finally {
-    location.assign("/dashboard");
+    await post("/dashboard/sign-out", {}, AbortSignal.timeout(SIGN_OUT_PATIENCE_MS));
+  } catch (failure) {
+    signOutFailure = failure.code === "invalid_api_key" ? null : failure;
+    if (signOutFailure) return redraw();
   }
+  page.left?.();
+  forgetConversation();
+  location.assign("/dashboard");
+}
+
+/** A page from the back/forward cache would go on showing the fleet to whoever comes after a sign-out. */
+async function leaveIfSignedOut() {
+  const response = await fetch(condition.url).catch(() => null);
+  if (response?.status === 401) location.reload();
 }
 
 document.body.replaceChildren();
+page.shown?.();
 redraw();
-for (const source of [condition, ...Object.values(page.sources)]) source.follow(redraw);
+for (const source of sources) source.follow(redraw);
 setInterval(() => document.hidden || redraw(), CLOCK_MS);
+addEventListener("pagehide", () => page.left?.());
+addEventListener("pageshow", ({ persisted }) => {
+  if (!persisted) return;
+  signOutFailure = null;
+  page.shown?.();
+  redraw();
+  leaveIfSignedOut();
+});

@@ -10,6 +10,7 @@ form.addEventListener("submit", async (event) => {
   try {
     const response = await fetch("/dashboard/sign-in", { method: "POST", headers: { Authorization: `Bearer ${key}` } });
     if (response.status === 401) say("That is not one of this gateway's keys.");
+    else if (response.status === 403) say((await response.json()).error.message);
     else if (!response.ok) say(`The gateway answered ${response.status}. Try again.`);
     else if (await isSignedIn()) enter();
     else say("The key is right, but this browser did not keep the cookie. Allow cookies for this site.");

@@ -36,9 +36,9 @@ export class Source {
   }
 }
 
-export async function post(url, fields = {}) {
+export async function post(url, fields = {}, signal = null) {
   const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(fields) };
-  return (await ask(url, options)).body;
+  return (await ask(url, { ...options, signal })).body;
 }
 
 /** `code` is the gateway's own, or "unreachable", or "slow". */
