@@ -6,7 +6,7 @@ import { compact, plural, rating, rough } from "./format.js";
 import { card, choices, prose } from "./parts.js";
 
 const HEIGHT = 260;
-const CROWD = 60;
+const CROWD = 20;
 const fromZero = (values) => linear([0, ...values], Math.min(5, Math.max(1, ...values)));
 const BASES = [
   { field: "cost_per_day", name: "cost", title: "cost a day, before autoscaling", format: rough, scale: fromZero },
@@ -35,9 +35,12 @@ export function costCard(rated, chosen, choose) {
   }
   const basis = bases.find((each) => each.field === chosen) ?? bases[0];
   const shown = having(basis);
+  const best = unbeaten(shown, basis.field);
   const notes = [
     bases[0] !== BASES[0] && `No GPU here has a \`price_per_hour\`, so the number of ${basis.name} stands in for cost.`,
-    "The dashed line joins those that nothing cheaper beats.",
+    best.length > 1
+      ? "The dashed line joins those that nothing cheaper beats."
+      : `${best[0].submission_id} is rated highest, and nothing is cheaper.`,
     rows !== rated && rows.length < rated.length && "Only ranked models are drawn.",
     shown.length < rows.length &&
       `Not shown: ${plural(rows.length - shown.length, "model")} with no known ${basis.name}.`,
@@ -51,18 +54,17 @@ export function costCard(rated, chosen, choose) {
         basis.field,
         choose,
       ),
-    scatter(shown, basis),
+    scatter(shown, best, basis),
     h("small", prose(notes.filter(Boolean).join(" "))),
   );
 }
 
-function scatter(rows, basis) {
+function scatter(rows, best, basis) {
   const point = (row) => [row[basis.field], row.celo_rating];
   const hasWhisker = (row) => row.celo_low != null && rows.length <= CROWD;
   const ends = (row) => (hasWhisker(row) ? [row.celo_low, row.celo_high] : [row.celo_rating]);
   const x = { ...basis.scale(rows.map((row) => row[basis.field])), title: basis.title, format: basis.format };
   const y = { ...linear(rows.flatMap(ends)), title: "rating", format: rating };
-  const best = unbeaten(rows, basis.field);
   const words = (row) => `${row.submission_id}: ${rating(row.celo_rating)} at ${basis.format(row[basis.field])}`;
   const summary = `Rating against ${basis.title}. Nothing cheaper beats ${best.map(words).join("; ")}`;
   const named = spaced([...best.toReversed(), ...(rows.length <= CROWD ? rows : [])], (row) => {
@@ -83,7 +85,7 @@ function scatter(rows, basis) {
             "whisker",
             ends(row).map((end) => [row[basis.field], end]),
           ),
-        draw.dot(point(row), words(row), rows.length > CROWD && !best.includes(row) ? 3 : 5),
+        draw.dot(point(row), words(row), rows.length > CROWD && !best.includes(row) ? 4 : 5),
       ),
     ),
     named.map((row) => draw.label(point(row), row.submission_id)),

@@ -4,11 +4,13 @@ import { linear } from "./charts.js";
 import { costCard } from "./cost.js";
 import { h } from "./dom.js";
 import { NONE, money, percent, plural, rating, whole } from "./format.js";
-import { Fold, card, empty, link, loading, prose, table, whyUnranked } from "./parts.js";
+import { Fold, byName, card, empty, link, loading, prose, table, whyUnranked } from "./parts.js";
 import { recall, remember } from "./place.js";
 import { Source } from "./sources.js";
 
 const MAIN = "main";
+const isMain = (row) => row.ranking_group === MAIN;
+const byId = (a, b) => byName(a.submission_id, b.submission_id);
 
 export function leaderboardPage({ condition, redraw }) {
   const [fleet, standings] = [new Source("fleet"), new Source("standings")];
@@ -45,6 +47,7 @@ export function leaderboardPage({ condition, redraw }) {
     const [ranked, unranked] = [rows.filter((row) => row.rank != null), rows.filter((row) => row.rank == null)];
     const least = condition.data?.min_battles;
     const rule = least != null && `A rating is provisional below ${plural(least, "battle")}, and has no rank.`;
+    const apart = h("h3", "Without a rank", h("span.wide.muted", ", on an axis of their own"));
     return h(
       "div.board",
       { key: name },
@@ -53,7 +56,7 @@ export function leaderboardPage({ condition, redraw }) {
         h("small", `${whole(ranked.length)} of ${plural(rows.length, "model")} ranked, with 95% intervals`),
         name !== MAIN && h("p.muted", "These never met the main group, so their ratings compare only with each other."),
         foldedBoard(`${name} ranked`, 25, ranked),
-        unranked.length > 0 && h("div.unranked", ranked.length > 0 && h("h3", "Without a rank"), h("small", rule)),
+        unranked.length > 0 && h("div.unranked", ranked.length > 0 && apart, h("small", rule)),
         foldedBoard(`${name} unranked`, ranked.length ? 10 : 25, unranked),
       ),
     );
@@ -65,8 +68,9 @@ export function leaderboardPage({ condition, redraw }) {
     }
     if (!standings.data) return !standings.failure && loading();
     const known = new Map(fleet.data?.rows.map((row) => [row.id, row]));
-    const all = standings.data.map((each) => ({ ...known.get(each.submission_id), ...each })).filter(matches);
-    const unrated = all.filter((row) => row.celo_rating == null);
+    const unfiltered = standings.data.map((each) => ({ ...known.get(each.submission_id), ...each }));
+    const all = unfiltered.filter(matches);
+    const unrated = all.filter((row) => row.celo_rating == null).sort(byId);
     const groups = Map.groupBy(
       all.filter((row) => row.celo_rating != null),
       (row) => row.ranking_group,
@@ -74,7 +78,7 @@ export function leaderboardPage({ condition, redraw }) {
     const [main, apart] = [groups.get(MAIN), [...groups].filter(([name]) => name !== MAIN)];
     return [
       hasVotes() ? all.length === 0 && h("p.muted", "No model matches this filter.") : noVotes(),
-      main && [group([MAIN, main]), fleet.data && costCard(main, recall("basis"), chooseBasis)],
+      main && [group([MAIN, main]), fleet.data && costCard(unfiltered.filter(isMain), recall("basis"), chooseBasis)],
       groupFold.shown(apart).map(group),
       groupFold.button(apart),
       unrated.length > 0 &&
@@ -124,12 +128,7 @@ function noVotes() {
 function board(rows) {
   const scale = linear(rows.flatMap((row) => [row.celo_low ?? row.celo_rating, row.celo_high ?? row.celo_rating]));
   const at = (value) => `${scale.at(value)}%`;
-  const tick = (value, index, { length }) =>
-    h(
-      "text",
-      { x: at(value), y: 11, "text-anchor": "middle", class: index % (length - 1) > 0 && "wide" },
-      rating(value),
-    );
+  const tick = (value) => h("text", { x: at(value), y: 11, "text-anchor": "middle" }, rating(value));
   const axis = [
     h("span.unseen", "95% interval"),
     h("svg", { width: "100%", height: 14, "aria-hidden": true }, scale.ticks.map(tick)),
@@ -158,7 +157,7 @@ function board(rows) {
       class: "number",
       cell: (row) => [h("strong", rating(row.celo_rating)), h("small", bounds(row))],
     },
-    { title: axis, class: "interval", cell: interval },
+    { title: axis, class: "interval wide", cell: interval },
     { title: "Battles", class: "number wide", cell: (row) => whole(row.num_battles) },
     { title: "Wins", class: "number wide", cell: (row) => percent(row.win_ratio) },
     rows.some((row) => row.cost_per_day != null) && {

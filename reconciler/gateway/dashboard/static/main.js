@@ -6,7 +6,7 @@ import { h, render } from "./dom.js";
 import { fleetPage } from "./fleet.js";
 import { leaderboardPage } from "./leaderboard.js";
 import { outage, suspension, troubles } from "./notices.js";
-import { empty } from "./parts.js";
+import { Fold, empty } from "./parts.js";
 import { returnToPlace } from "./place.js";
 import { Source, post } from "./sources.js";
 import { submissionPage } from "./submission.js";
@@ -33,6 +33,7 @@ const condition = new Source("condition");
 // is `shown` and `left`, which happen more than once in a browser's back/forward cache.
 const page = pageAtPath({ condition, redraw, id: path.match(pattern)[1] });
 const sources = [condition, ...Object.values(page.sources)];
+const outageFold = new Fold(3, redraw, "outage");
 let signOutFailure = null;
 
 /** An address that someone typed may have a `%` that escapes nothing. */
@@ -51,7 +52,7 @@ function noSuchPage() {
 
 function redraw() {
   const wrong = troubles(condition, page.sources);
-  const notices = [stillSignedIn(), wrong, suspension(condition), outage(condition)];
+  const notices = [stillSignedIn(), wrong, suspension(condition), outage(condition, outageFold)];
   document.title = `${page.title} · ${condition.data?.name ?? "reconciler"}`;
   render(document.body, [
     h("a.skip", { href: "#content" }, "Skip to content"),
@@ -109,6 +110,7 @@ page.shown?.();
 redraw();
 for (const source of sources) source.follow(redraw);
 setInterval(() => document.hidden || redraw(), CLOCK_MS);
+addEventListener("resize", redraw); // a chart chooses its labels by its width
 addEventListener("pagehide", () => page.left?.());
 addEventListener("pageshow", ({ persisted }) => {
   if (!persisted) return;

@@ -35,7 +35,7 @@ def condition(table: RouteTable) -> View:
         "git_read_at": timestamp(table.git_read_at) if "git" in failing else None,
         "contenders": sum(not is_down(table, id) for id in generators),
         "down": down,
-        "stopped": len(down),
+        "stopped": sum(not each.url and each.workload not in table.sleeps for each in table.targets.values()),
         "store_conversations": settings.arena.store_conversations,
         "min_battles": settings.arena.eligibility.min_battles,
     }
