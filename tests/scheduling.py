@@ -6,6 +6,7 @@ import pytest
 
 # What takes a minute and starts last would leave the other processes idle at the end.
 LONG = (
+    "tests/docs/test_guides.py",
     "tests/stored/test_takeover.py",
     "tests/cli/test_running.py",
     "tests/packing/test_compressor.py",
