@@ -41,7 +41,8 @@ def test_status_describes_what_takes_traffic_and_lists_the_routes(user, options)
     submissions, routes, note = user("status", *options).stdout.split("\n\n")
     assert submissions.splitlines()[1].split()[:5] == ["a", "pending", "Starting", "acme/tiny", "none"]
     assert routes.splitlines()[1].split()[:4] == ["chat", "deployed", "-", "a"]
-    assert "Its file asks for acme/other" in note
+    assert [line.split()[1] for line in note.splitlines()[1:]] == ["acme/tiny", "acme/other"]
+    assert "Pending:" in note.splitlines()[2]
 
 
 def test_json_lists_routes_only_when_asked(user):
