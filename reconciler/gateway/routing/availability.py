@@ -44,5 +44,5 @@ def availability(table: RouteTable, id: str) -> Availability | None:
 def is_down(table: RouteTable, id: str) -> bool:
     """Whether the submission's server, or that of its reward model, is known not to answer."""
     target = table.targets.get(id)
-    needed = filter(None, (id, target and target.submission.reward_model))
+    needed = filter(None, (id, target.submission.reward_model if target else None))
     return any((found := availability(table, each)) is None or found.state == "down" for each in needed)

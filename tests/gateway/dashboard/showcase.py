@@ -114,7 +114,7 @@ def _updated(random):
 
 
 def _not_deployed():
-    log = "Its server ran out of GPU memory. Raise gpu_count.\nThe log ends:\n  torch.OutOfMemoryError: CUDA out of memory"
+    log = "It ran out of GPU memory. Raise gpu_count.\nThe log ends:\n  torch.OutOfMemoryError: CUDA out of memory"
     waiting = {"stage": "deploy", "reason": "WaitingForGpus", "message": "Waiting its turn for 1 more GPU.", "gpus": L4}
     timings = {"resolve": 1.4, "pack": 900}
     return [
