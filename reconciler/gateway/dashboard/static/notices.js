@@ -47,6 +47,6 @@ export function outage({ data }, fold) {
   if (!data?.down.length) return null;
   const title = h("strong", `Not answering now: ${plural(data.down.length, "deployed model")}.`);
   const advice = data.stopped > 0 && prose(" `reconciler sync` starts what is stopped.");
-  const model = ({ id, why }) => h("p", { key: id }, link(id), " ", h("span.muted", why));
+  const model = ({ id, why }) => h("p", { key: id }, link(id), h("span.muted", `: ${why}`));
   return h("div.notice.bad", h("p", title, advice), fold.shown(data.down).map(model), fold.button(data.down));
 }
