@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 from reconciler.arena.access import DATABASE_URL
 from tests.cluster.processes import Processes
 from tests.gateway.dashboard.duel import duel, say, sign_in, vote, votes_counted, winners
+from tests.gateway.dashboard.stage import Stage
 from tests.postgres import running_postgres
 from tests.tools import nginx
 
@@ -122,3 +123,11 @@ def test_a_sign_out_that_fails_says_so_and_one_that_is_not_needed_succeeds(visit
         page.context.clear_cookies()
         page.get_by_role("button", name="Sign out").click()
         expect(page.get_by_label("API key")).to_be_visible()
+
+
+def test_a_key_that_may_not_open_the_dashboard_is_told_what_it_lacks(visit, tmp_path):
+    (keys_file := tmp_path / "keys.yaml").write_text(f"keys: [{{name: app, key: {KEY}}}]\n")
+    with Stage(tmp_path).gateway(keys_file=keys_file) as front:
+        page = visit(front)
+        sign_in(page, KEY)
+        expect(page.get_by_role("alert")).to_contain_text('"app" does not have dashboard: true')
