@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from reconciler.core.names import is_shared
 from reconciler.core.sharing.ownership import Ownership, ownership_of, replacements_of
 from reconciler.core.sharing.pools import Pools
-from reconciler.core.sleep.idleness import MIN_IDLE_SECONDS, idle_seconds, may_sleep, sleeps_of
+from reconciler.core.sleep.idleness import MIN_IDLE_SECONDS, has_open_incident, idle_seconds, may_sleep, sleeps_of
 from reconciler.core.types.artifact import Model
 from reconciler.core.types.claims import Claim, Denial
 from reconciler.core.types.conditions import Revision
@@ -88,7 +88,7 @@ class Snapshot:
     @cached_property
     def sleeps(self) -> Mapping[str, Sleep]:
         """The promoted workloads that are asleep or waking."""
-        return sleeps_of(self.world, self.promoted_on, self.settings.loop, self.now, self.has_open_incident)
+        return sleeps_of(self.world, self.promoted_on, self.entries, self.settings.loop, self.now)
 
     @cached_property
     def idle(self) -> Mapping[str, float]:
@@ -108,9 +108,7 @@ class Snapshot:
         return bool((file and file.suspend) or (entry and entry.has_unreadable_state))
 
     def has_open_incident(self, workload: str) -> bool:
-        entries = (self.entries.get(each.submission.id) for each in self.promoted_on[workload])
-        incidents = (entry.state.incident for entry in entries if entry)
-        return any(each and each.open and each.workload == workload for each in incidents)
+        return has_open_incident(workload, self.promoted_on[workload], self.entries)
 
     @cached_property
     def reward_model_users(self) -> Mapping[str, list[str]]:

@@ -71,14 +71,19 @@ def settle(sim, allow_prune=False):
 
 
 def _about_to_sleep(sim):
-    """The workloads that answer, though all their owners let them sleep and nobody calls."""
+    """The workloads that answer, though all their owners let them sleep and nobody calls.
+
+    A suspended owner holds its workload as it is, also one whose lost address is not written again until it resumes.
+    """
     entries, owners = sim.remote.status.entries, defaultdict(list)
+    suspended = (entry.state.promotion for entry in entries.values() if entry.record.reason == "Suspended")
+    held = {promotion.plan.name for promotion in suspended if promotion}
     for id, address in sim.backend.addresses.items():
         owners[address.promotion.plan.name].append((id, address.promotion.submission))
     return [
         name
         for name, service in sim.backend.workloads.items()
-        if service.run.phase == "done" and owners[name]
+        if service.run.phase == "done" and owners[name] and name not in held
         if all(each.serving.may_sleep and id not in sim.traffic.called for id, each in owners[name])
         if not any(id in entries and entries[id].record.reason == "Suspended" for id, _ in owners[name])
     ]

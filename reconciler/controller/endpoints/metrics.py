@@ -113,7 +113,7 @@ class Metrics(Collector):
         entries = repository.status.entries.values()
         promoted = costs.promoted_workloads(entry.state.promotion for entry in entries)
         owners = {name: each.promotions for name, each in promoted.items()}
-        sleeps = sleeps_of(world, owners, settings.loop, self._controller.clock())
+        sleeps = sleeps_of(world, owners, repository.status.entries, settings.loop, self._controller.clock())
         by_state = GaugeMetricFamily(
             "reconciler_workloads", "1 for each that takes traffic.", labels=["workload", "state"]
         )

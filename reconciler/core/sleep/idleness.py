@@ -1,11 +1,12 @@
 """Which workloads sleep, and how long the others have been idle."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from reconciler.core.retries import next_try
 from reconciler.core.types.routes import Traffic
 from reconciler.core.types.sleep import Sleep
+from reconciler.core.types.state import StoredStatus
 from reconciler.core.types.world import Promotion, Run, World
 from reconciler.faults import Failure
 from reconciler.spec.settings import LoopSettings
@@ -17,6 +18,12 @@ MIN_IDLE_SECONDS = 2
 def may_sleep(promotions: Iterable[Promotion]) -> bool:
     """Whether a workload may sleep, given all the promotions that it takes traffic for."""
     return all(each.submission.serving.may_sleep for each in promotions)
+
+
+def has_open_incident(workload: str, promotions: Iterable[Promotion], entries: Mapping[str, StoredStatus]) -> bool:
+    """Whether the monitor has found a workload unhealthy for one of its owners, and not yet well again."""
+    incidents = (entry.state.incident for each in promotions if (entry := entries.get(each.submission.id)))
+    return any(each and each.open and each.workload == workload for each in incidents)
 
 
 def sleepers_of(world: World) -> dict[str, float]:
@@ -46,21 +53,22 @@ def without_routine_traffic(world: World, sleepers: Mapping[str, float]) -> Worl
 def sleeps_of(
     world: World,
     promoted_on: Mapping[str, Sequence[Promotion]],
+    entries: Mapping[str, StoredStatus],
     loop: LoopSettings,
     now: float,
-    is_ailing: Callable[[str], bool],
 ) -> dict[str, Sleep]:
     """The promoted workloads that are asleep or waking.
 
-    One that may sleep and is gone is asleep also without a note, or a lost note would start it. If it
-    `is_ailing`, though, it is being restarted and keeps its GPUs. One that was waking is no longer so once
-    it is ready or has failed for good, and its owners then see it as they see any workload.
+    One that may sleep and is gone is asleep also without a note, or a lost note would start it. With an open
+    incident, though, it is being restarted and keeps its GPUs. One that was waking is no longer so once it is ready or
+    has failed for good, and its owners then see it as they see any workload.
     """
     found = {}
     for name, promotions in promoted_on.items():
         note, workload = world.sleeps.get(name), world.workloads.get(name)
         if note is None:
-            if (workload is None or workload.run.phase == "stopping") and may_sleep(promotions) and not is_ailing(name):
+            is_gone = workload is None or workload.run.phase == "stopping"
+            if is_gone and may_sleep(promotions) and not has_open_incident(name, promotions, entries):
                 found[name] = Sleep(name, "asleep", now)
         elif not (
             workload and note.state == "waking" and _has_ended(workload.run, world, workload.artifact, loop, now)
