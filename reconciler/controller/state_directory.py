@@ -77,7 +77,7 @@ class StateDirectory:
     def check_lock(self) -> None:
         if not (self.path / "loop.lock").exists():
             raise CannotRun(
-                f"the state folder {self.path} was deleted, which also ends its jobs and services. "
+                f"the state folder {self.path} was deleted, which also ends its jobs and servers. "
                 "Run the command again to bring the fleet back."
             )
 

@@ -1,4 +1,4 @@
-"""What the loop would do: `decide`, pass after pass, in a world where every job, service and gate succeeds."""
+"""What the loop would do: `decide`, pass after pass, in a world where every job, workload and gate succeeds."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -216,7 +216,7 @@ def _possible_neighbours(base: Fleet, affected: Iterable[Submission], models: Mo
 
 
 def _assumed(fleet: Fleet, state: State) -> int:
-    """How many services have GPUs that were chosen with no look at their model."""
+    """How many workloads have GPUs that were chosen with no look at their model."""
     assert fleet.settings is not None
     promotions = (workload.promotions[0] for workload in state.promoted.values())
     return sum(

@@ -216,7 +216,7 @@ def _causes(outlook: Outlook, forecast: Forecast, id: str) -> Iterator[str]:
     if promotion and new.state == "active" and _renders_otherwise(outlook, promotion):
         causes += _fleet_changes(outlook, "kubernetes.") or ["the settings or the templates changed"]
     if not causes and _moves_within_its_pool(promotion, forecast.after.promotion(id)):
-        causes.append("another submission needs a larger shared service")
+        causes.append("another submission needs a larger shared workload")
     if (arena := forecast.after.entries[id].state.arena) and arena.retired:
         causes.append(f"it is retired, and stays so until redeploy is {arena.retired.redeploy + 1}")
     if not causes and entry and entry.record.status != "deployed":

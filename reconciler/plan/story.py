@@ -84,11 +84,11 @@ class Story:
             last = max(left, key=lambda id: (self._has(id, "restart"), id)) if left and not staying else None
             for id in left:
                 if id != last:
-                    step = Step("leave", "leave the shared service" + ", which goes on for the others" * bool(staying))
+                    step = Step("leave", "leave the shared workload" + ", which goes on for the others" * bool(staying))
                 elif workload.plan.sharing:
-                    step = Step("stop", "stop the shared service, as the last to leave it")
+                    step = Step("stop", "stop the shared workload, as the last to leave it")
                 else:
-                    step = Step("stop", "give up the service that is asleep")
+                    step = Step("stop", "give up the workload that is asleep")
                 steps = self.steps.setdefault(id, [])
                 steps.insert(next((at for at, each in enumerate(steps) if each.kind == "free"), len(steps)), step)
 
@@ -96,7 +96,7 @@ class Story:
         world = ideal.world
         match action:
             case StartWorkload(plan) if plan.role == "profiling":
-                self._add(plan.owner, "profile", "profile a temporary copy of the service")
+                self._add(plan.owner, "profile", "profile a temporary copy of the workload")
             case StartWorkload(plan) if plan.name in self._asleep or plan.name in world.sleeps:
                 self._woken.add(plan.name)
             case StartWorkload(plan) if plan.sharing:
@@ -104,21 +104,21 @@ class Story:
                     starter := _first_at(plan.name, ideal, "Starting", "Restarting")
                 ):
                     self._starters[plan.name] = starter
-                    self._service(starter, plan)
+                    self._workload(starter, plan)
             case StartWorkload(plan):
-                self._service(plan.owner, plan)
+                self._workload(plan.owner, plan)
             case UpdateWorkload(plan) if plan.sharing:
                 cause = _first_at(plan.name, ideal, "Updating", only=True) or self._movers.get(plan.name)
                 if cause := cause or _first_at(plan.name, ideal):
-                    self._add(cause, "update", "update the shared service in place")
+                    self._add(cause, "update", "update the shared workload in place")
             case UpdateWorkload(plan):
-                self._add(plan.owner, "update", "update the service in place")
+                self._add(plan.owner, "update", "update the workload in place")
             case StartOperation(CheckPlan(candidate=candidate), id):
                 if name := next((name for name, each in world.workloads.items() if each.url == candidate.url), None):
                     self._arrival(id, name, world.workloads[name].owner)
                 self._under_way(id, world)
                 if self._start.promotion(id) and not self._has(id, "start", "restart", "join"):
-                    self._add(id, "regate", "gate again on the running service")
+                    self._add(id, "regate", "gate again on the running workload")
                 else:
                     self._add(id, "gate", "run the gates")
             case Promote(promotion):
@@ -138,7 +138,7 @@ class Story:
                 pass  # it goes to sleep
             case Delete(WorkloadRef(name)) if world.workloads[name].role == "serving":
                 id = world.workloads[name].owner
-                self._add(id, "stop", "stop the old service" if id in world.addresses else "stop the service")
+                self._add(id, "stop", "stop the old workload" if id in world.addresses else "stop the workload")
             case Delete(ArtifactRef(key)):
                 for id in self._holders.get(key) or ("",):
                     self._add(id, "free", f"delete the weights {key}")
@@ -146,14 +146,14 @@ class Story:
     def _arrival(self, id: str, name: str, owner: str) -> None:
         """A submission is gated or promoted on a workload, which it may be waking or joining."""
         if name in self._woken and name in self._asleep:
-            self._add(id, "wake", "wake the service")
+            self._add(id, "wake", "wake the workload")
         if not is_shared(owner):
             return
         self._movers[name], old = id, self._start.promotion(id)
         known = (old.plan.name, old.standby and old.standby.promotion.plan.name) if old else ()
         if name not in known and not self._has(id, "start", "restart", "join"):
             which = f"that {self._starters[name]} starts" if name in self._starters else name
-            self._add(id, "join", f"join the shared service {which}, and start none")
+            self._add(id, "join", f"join the shared workload {which}, and start none")
 
     def _departure(self, id: str) -> None:
         if old := self._start.promotion(id):
@@ -173,7 +173,7 @@ class Story:
             and not (old and old.standby == new.standby)
         ):
             seconds = new.submission.serving.standby_seconds
-            self._add(id, "standby", f"keep the old service on standby for {seconds:g} s, with its GPUs")
+            self._add(id, "standby", f"keep the old workload on standby for {seconds:g} s, with its GPUs")
 
     def _split(self, new: Split, old: Split | None) -> None:
         id, route = route_id(new.name), self._desired.routes.get(new.name)
@@ -184,15 +184,15 @@ class Story:
             self._add(id, "move", f"send all traffic to {in_words(new.weights)}")
 
     def _under_way(self, id: str, world: World) -> None:
-        """A new service that was started before the forecast began is still a part of the change."""
+        """A new workload that was started before the forecast began is still a part of the change."""
         if not self._has(id, "start", "restart", "join"):
             old = self._start.promotion(id)
-            names = (name for name, service in world.workloads.items() if service.owner == id)
+            names = (name for name, workload in world.workloads.items() if workload.owner == id)
             if old is None or any(name != old.plan.name for name in names):
-                self._add(id, "restart" if old else "start", "go on with the new service that has been started")
+                self._add(id, "restart" if old else "start", "go on with the new workload that has been started")
 
-    def _service(self, id: str, plan: WorkloadPlan) -> None:
-        key, service = plan.artifact, "shared service" if plan.sharing else "service"
+    def _workload(self, id: str, plan: WorkloadPlan) -> None:
+        key, workload = plan.artifact, "shared workload" if plan.sharing else "workload"
         current, previous = self._weights(id)
         if self._packers.get(key) != id:
             others = [self._packers[key]] if key in self._packers else sorted(self._holders[key])
@@ -202,13 +202,13 @@ class Story:
         old, submission = self._start.promotion(id), self._desired.submissions.get(id)
         was = old.plan.name if old else ""
         if was == plan.name or not (was in self._start.world.workloads or was in self._asleep):
-            self._add(id, "start", f"start a {service}")
+            self._add(id, "start", f"start a {workload}")
         elif was in self._asleep:
-            self._add(id, "restart", f"start a new {service} while the old is asleep")
+            self._add(id, "restart", f"start a new {workload} while the old is asleep")
         elif submission and submission.serving.rollout == "replace" and self._start.promoted[was].owners == 1:
-            self._add(id, "restart", f"start a new {service} in place of the old, with downtime")
+            self._add(id, "restart", f"start a new {workload} in place of the old, with downtime")
         else:
-            self._add(id, "restart", f"start a new {service} beside the old")
+            self._add(id, "restart", f"start a new {workload} beside the old")
 
     def _weights(self, id: str) -> tuple[str | None, str | None]:
         """The current and the previous artifact at the start."""

@@ -175,6 +175,13 @@ def test_init_says_what_will_not_work_yet(tmp_path):
     done = reconciler(tmp_path, "init")
     assert "a path on this machine" in done.stderr
     assert "guards nothing" in done.stdout
+    assert "warning" not in done.stderr
+
+
+def test_init_warns_of_a_workflow_that_cannot_install_once_the_fleet_has_a_remote(tmp_path):
+    git(tmp_path, "init")
+    git(tmp_path, "remote", "add", "origin", "https://git.test/lab/fleet")
+    assert "warning: the workflow will fail on GitHub" in reconciler(tmp_path, "init").stderr
 
 
 @pytest.mark.parametrize("option", ["--owner=ops", "--owner=@a\n* @b", "--install-source=${{ github.token }}"])

@@ -28,7 +28,7 @@ def test_against_a_base_it_needs_no_cluster_no_hub_and_no_state_folder(user):
     user.commit()
     user.append("submissions/b.yaml", PINNED + "serving: {max_replicas: 3}\n")
     page = user("plan", "--base", "main", "--format", "markdown").stdout
-    assert "| b | start | reuse the weights of a<br>start a service<br>" in page
+    assert "| b | start | reuse the weights of a<br>start a workload<br>" in page
     assert "GPU choice is unknown" in page
     assert "| NVIDIA L40S | +1 | +3 | +48.00 (+144.00 at max_replicas) |" in page
     assert "+kind: InferenceService" in page

@@ -175,7 +175,7 @@ def test_run_ends_when_its_state_folder_is_gone(user):
         loop.wait_for("a: torndown")
         (user.scratch / "state").rename(user.scratch / "trash")
         assert loop.end() == 2
-    assert "was deleted, which also ends its jobs and services" in loop.log.read_text()
+    assert "was deleted, which also ends its jobs and servers" in loop.log.read_text()
 
 
 def test_a_wrong_call_is_exit_2(user):

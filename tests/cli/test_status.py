@@ -2,15 +2,18 @@
 
 import fcntl
 import json
+import os
+import pty
 import re
 import signal
-from contextlib import ExitStack
+import subprocess
+from contextlib import ExitStack, suppress
 
 import pytest
 import yaml
 
 from reconciler.faults import Failure
-from tests.cli.user import User
+from tests.cli.user import COMMAND, User
 from tests.controller.conftest import make_rig, rig
 
 __all__ = ["make_rig", "rig"]
@@ -119,3 +122,18 @@ def test_an_interrupted_watch_is_no_success(rig, user):
     with user.background("status", "-w", "a") as watch:
         watch.wait_for("not yet seen")
         assert watch.end(signal.SIGINT) == 130
+
+
+def test_a_terminal_gets_a_record_without_its_empty_fields_and_a_pipe_gets_them_all(user, running):
+    screen, terminal = pty.openpty()
+    with subprocess.Popen([*COMMAND, "status", "a"], cwd=user.folder, env=user.env, stdout=terminal):
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError), os.fdopen(screen, "rb", buffering=0) as reader:  # on Linux, EIO ends the output
+            while chunk := reader.read(4096):
+                shown += chunk
+    whole, short = yaml.safe_load(user("status", "a").stdout), yaml.safe_load(shown)
+    assert None in whole.values()
+    assert b"null" not in shown
+    assert (short["status"], short["serving"]["url"]) == ("deployed", whole["serving"]["url"])
+    assert not any(whole[name] for name in whole.keys() - short.keys())

@@ -96,7 +96,7 @@ def test_an_adapter_joins_its_base_unless_its_rank_outgrows_the_server(user, pub
     submit(user, c=publish_adapter("third", "acme/one", 64))
     result = plan(user)
     assert told(result) == {"b": ("join", "join gate promote stop"), "c": ("start", "pack reuse start gate promote")}
-    assert (result.changes[0].why, result.gpus) == (["another submission needs a larger shared service"], [])
+    assert (result.changes[0].why, result.gpus) == (["another submission needs a larger shared workload"], [])
 
 
 def test_a_joiner_starts_nothing_and_only_the_last_to_leave_stops_the_workload(user):
@@ -125,7 +125,7 @@ def test_it_points_out_what_sharing_would_save_and_sharing_saves_that(user):
     assert json.loads(as_json(result))["savings"] == [
         {"ids": list("abc"), "model_repo": "acme/chat", "workloads": 3, "gpus": {"NVIDIA L40S": 2}, "cost_per_day": 96}
     ]
-    assert "serving.share: true in a, b, c would run acme/chat on 1 service, not 3, and save 2 x" in as_text(result)
+    assert "serving.share: true in a, b, c would run acme/chat on 1 workload, not 3, and save 2 x" in as_text(result)
     user.commit()
     submit(user, **{id: SHARES + text for id, text in variants.items()})
     result = plan(user)

@@ -121,9 +121,9 @@ def _share(share: Share) -> Iterator[str]:
         yield f"It is an adapter of {share.base}."
     part = _priced(share.gpus, share.cost_per_day)
     if share.owners > 1:
-        yield f"{share.owners} submissions share the service." + f" The part of each is {part}." * bool(part)
+        yield f"{share.owners} submissions share the workload." + f" The part of each is {part}." * bool(part)
     if share.may_sleep:
-        yield "The service sleeps when idle." + f" Awake, it takes {part}." * bool(part and share.owners == 1)
+        yield "The workload sleeps when idle." + f" Awake, it takes {part}." * bool(part and share.owners == 1)
 
 
 def _priced(gpus: Mapping[str, float], cost_per_day: float | None) -> str:
@@ -135,13 +135,13 @@ def _savings(report: Report) -> Iterator[str]:
     largest = sorted(report.savings, key=lambda each: -each.workloads)
     yield from map(_saving, largest[:MAX_SAVINGS])
     if more := largest[MAX_SAVINGS:]:
-        yield f"{len(more)} more group(s) could share a service. --format json lists them."
+        yield f"{len(more)} more group(s) could share a workload. --format json lists them."
 
 
 def _saving(saving: Saving) -> str:
     ids = ", ".join(saving.ids[:MAX_NAMED]) + f" and {len(saving.ids) - MAX_NAMED} more" * (len(saving.ids) > MAX_NAMED)
     saved = f", and save {_priced(saving.gpus, saving.cost_per_day)}" * bool(saving.gpus)
-    return f"serving.share: true in {ids} would run {saving.model_repo} on 1 service, not {saving.workloads}{saved}."
+    return f"serving.share: true in {ids} would run {saving.model_repo} on 1 workload, not {saving.workloads}{saved}."
 
 
 def _asleep(report: Report) -> Iterator[str]:

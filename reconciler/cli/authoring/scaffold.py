@@ -170,7 +170,7 @@ def _write_schemas(root: Path, refresh: bool) -> bool:
 
 def _write_workflow(root: Path, source: str, asked: bool) -> None:
     from reconciler.cli.authoring.install_source import obstacle
-    from reconciler.git.clone.worktree import current_branch
+    from reconciler.git.clone.worktree import Checkout, current_branch
     from reconciler.spec.loading.folder import read_file
     from reconciler.spec.loading.loader import load_settings
     from reconciler.spec.scaffolding.github import WORKFLOW_PATH, workflow_text
@@ -183,9 +183,13 @@ def _write_workflow(root: Path, source: str, asked: bool) -> None:
     branch = (settings.git.branch if settings else None) or current_branch(root)
     _create(root / WORKFLOW_PATH, workflow_text(source, branch if branch and is_branch(branch) else None))
     print(f"Wrote {WORKFLOW_PATH}" + (f", which installs from {source}" if source else ""))
-    if why := obstacle(source):
-        way_out = "set SOURCE in it to an address for pip, such as git+https://HOST/OWNER/REPO@COMMIT"
+    if not (why := obstacle(source)):
+        return
+    way_out = "set SOURCE in the workflow to an address for pip, such as git+https://HOST/OWNER/REPO@COMMIT"
+    if asked or Checkout.find(root).origin:
         print(f"warning: the workflow will fail on GitHub, since {why}. Before you push, {way_out}", file=sys.stderr)
+    else:
+        print(f"note: only GitHub needs more, since {why}. Before you push there, {way_out}", file=sys.stderr)
 
 
 def _write_codeowners(root: Path, owners: list[str]) -> None:

@@ -129,12 +129,15 @@ def _print_documents(overview: "Overview", *, with_routes: bool) -> None:
 
 
 def _print_record(overview: "Overview") -> None:
-    """Prints the one record as YAML. A comment first tells what serves from the update that the fields describe."""
+    """Prints the one record as YAML. A comment first tells what serves from the update that the fields describe.
+
+    A terminal is spared the empty fields. A program that reads the output gets them all.
+    """
     import msgspec
 
     from reconciler.cli.inspecting.tables import plain
     from reconciler.cli.inspecting.views import revisions_text
-    from reconciler.stored.v1.record import encode_record
+    from reconciler.stored.v1.record import store_record
     from reconciler.stored.v1.routes import encode_route_record
     from reconciler.stored.v1.yaml_text import dump_yaml
 
@@ -145,6 +148,13 @@ def _print_record(overview: "Overview") -> None:
     id = entry.record.submission_id
     for line in (revisions_text(entry, overview.availability.get(id)) or "").splitlines():
         print(f"# {plain(line)}")
-    print(encode_record(entry.record).decode(), end="")
+    fields = msgspec.to_builtins(store_record(entry.record))
     if workload := overview.workloads.get(id):
-        print(dump_yaml({"workload": msgspec.to_builtins(workload)}).decode(), end="")
+        fields["workload"] = msgspec.to_builtins(workload)
+    print(dump_yaml(_filled(fields) if sys.stdout.isatty() else fields).decode(), end="")
+
+
+def _filled(fields: dict[str, object]) -> dict[str, object]:
+    """The fields that have a value, at any depth. Zero and false are values."""
+    inner = {name: _filled(value) if isinstance(value, dict) else value for name, value in fields.items()}
+    return {name: value for name, value in inner.items() if value not in (None, "", {}, [], ())}

@@ -81,7 +81,7 @@ def _check(entry: "StoredStatus", url: str, what: str) -> "Verdict":
     if record.status != "deployed":
         print(f"Since {id} is {record.status}, that may wait until its file is changed so that it deploys.")
     if promotion and promotion.plan.sharing:
-        print(f"The shared service {promotion.plan.name} keeps the weights that it has loaded until it restarts.")
+        print(f"The shared workload {promotion.plan.name} keeps the weights that it has loaded until it restarts.")
     elif record.serving:
         print("Servers keep the weights that they have loaded. To replace them, raise `redeploy` in the submission.")
     return verdict

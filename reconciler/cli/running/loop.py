@@ -9,7 +9,7 @@ from reconciler.cli.context import Branch, Context, Repo
 from reconciler.faults import CannotRun
 
 app = typer.Typer()
-_LEFT_RUNNING = "Jobs and services go on running, and the next sync or run picks them up."
+_LEFT_RUNNING = "Jobs and servers go on running, and the next sync or run picks them up."
 LogFormat = Annotated[Literal["text", "json"], typer.Option(help="json writes one object a line to stderr.")]
 
 

@@ -82,7 +82,7 @@ def violations(submission: Submission) -> Iterator[Violation]:
             (("generation_params", "chat_template_kwargs", name),), f"{name} is the server's to set; remove it"
         )
     if serving.standby_seconds and serving.rollout == "replace":
-        message = "rollout: replace stops the old service first, so standby_seconds keeps no old weights warm"
+        message = "rollout: replace stops the old workload first, so standby_seconds keeps no old weights warm"
         yield Violation((("serving", "standby_seconds"), ("serving", "rollout")), message, "warning")
     # Reported only where the field is written. The defaults, which have no id, may set it for the files that sleep.
     if submission.id and not serving.may_sleep:

@@ -105,7 +105,8 @@ def note_on_endings(replies: Sequence[Reply], submission: Submission) -> str | N
         return None
     return (
         f"None of {len(candidates)} replies ended by itself within {submission.generation_params.max_output_tokens} "
-        "tokens. If the model talks on as the user, `validate --online` names the token that should stop it."
+        "tokens. That is normal if max_output_tokens is low. If the model talks on as the user, `validate --online` "
+        "names the token that should stop it."
     )
 
 
