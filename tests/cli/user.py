@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -104,6 +105,8 @@ class User:
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
+                # A test run in the background of a shell ignores SIGINT, and its children would inherit that.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         try:
             yield Background(process, log)
@@ -120,9 +123,9 @@ class Background:
         until(lambda: self.log.read_text().count(text) >= times or self.process.poll() is not None)
         assert self.log.read_text().count(text) >= times, self.log.read_text()
 
-    def end(self, signal=None):
-        if signal:
-            os.killpg(self.process.pid, signal)
+    def end(self, number=None):
+        if number:
+            os.killpg(self.process.pid, number)
         status = self.process.wait(30)
         assert "Traceback" not in self.log.read_text()
         return status

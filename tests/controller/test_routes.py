@@ -141,7 +141,7 @@ def test_going_back_after_a_promotion_is_one_switch_and_going_forward_a_canary_a
 def test_many_errors_in_too_few_sessions_for_a_verdict_promote_nothing(routed):
     begin(routed)
     counts = StepCounts(10, Counts(1278, 656, 0, 1), Counts(11_000, 149, 0, 15))
-    routed.traffic.follow = lambda steps, _: Traffic(routed.clock(), dict.fromkeys(steps, counts))
+    routed.traffic.follow = lambda steps, *_: Traffic(routed.clock(), dict.fromkeys(steps, counts))
     routed.spend(60)
     assert (routed.standing(ROUTE), weights(routed)) == (("pending", "Inconclusive"), {"a": 90, "b": 10})
 

@@ -47,23 +47,25 @@ def test_a_jobs_key_names_its_kind(kind):
 
 
 def test_a_new_required_field_of_a_submission_loses_no_promotion_and_changes_no_version(monkeypatch):
-    @dataclass(frozen=True)
+    @dataclass(frozen=True, kw_only=True)
     class Later(Submission):
-        base_repo: str | None
+        vocabulary: str | None
         evaluation: dict
 
-    added = {"base_repo": None, "evaluation": {"cases": None, "limit": 5}}
+    added = {"vocabulary": None, "evaluation": {"cases": None, "limit": 5}}
     monkeypatch.setattr(stored_submission, "Submission", Later)
     monkeypatch.setattr(stored_submission, "submission_defaults", lambda: overlay(submission_defaults(), added))
     monkeypatch.setattr(stored_submission, "_later_defaults", stored_submission._later_defaults.__wrapped__)
 
     written = json.loads(ADDRESS.read_bytes())["submission"]
     read = decode_promotion(ADDRESS.read_bytes()).submission
-    assert (read.base_repo, read.evaluation) == tuple(added.values())
+    assert (read.vocabulary, read.evaluation) == tuple(added.values())
     assert stored_submission.store_submission(read) == written
 
     chosen = Later(
-        **vars(build_submission("a", {"model_repo": "a/b"})), base_repo="a/c", evaluation={"cases": "x", "limit": 5}
+        **vars(build_submission("a", {"model_repo": "a/b"})),
+        vocabulary="a/c",
+        evaluation={"cases": "x", "limit": 5},
     )
     assert stored_submission.store_submission(chosen)["evaluation"] == {"cases": "x"}
     assert stored_submission.load_submission(stored_submission.store_submission(chosen)) == chosen

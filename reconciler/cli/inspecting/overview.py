@@ -25,7 +25,7 @@ class Overview:
     """Submissions and routes, each in the order of their names.
 
     `availability` is by submission, for those that have a promoted revision. `unseen` are the ids whose latest commit
-    the loop has not seen. `notes` say what the records alone would hide.
+    the loop has not seen. `notes` say what the records alone would hide, and `legend` why a table says `unknown`.
     """
 
     entries: list[StoredStatus]
@@ -34,6 +34,7 @@ class Overview:
     availability: Mapping[str, Availability] = field(default_factory=dict)
     unseen: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    legend: tuple[str, ...] = ()
 
 
 def overview_of(
@@ -57,7 +58,8 @@ def overview_of(
     }
     unseen = _unseen(status, fleet, id) if fleet else ()
     down = [key for key, each in stopped.items() if availability[key] == each]
-    return Overview(entries, routes, workloads, availability, unseen, tuple(_notes(workloads, unseen, down, state_dir)))
+    notes, legend = _notes(workloads, unseen, down, state_dir), _legend(down, state_dir)
+    return Overview(entries, routes, workloads, availability, unseen, tuple(notes), tuple(legend))
 
 
 def _availability(
@@ -97,7 +99,10 @@ def _notes(
         yield f"note: the loop has not yet seen the latest commit of {some(unseen)}"
     if down and state_dir and state_dir.live.exists():
         yield f"note: not running now: {some(down)}. `reconciler sync` starts it again."
-    elif down and state_dir and state_dir.remote.path:
+
+
+def _legend(down: list[str], state_dir: StateDirectory | None) -> Iterator[str]:
+    if down and state_dir and state_dir.remote.path and not state_dir.live.exists():
         yield (
             f"note: nothing runs from the state folder {state_dir.path}. "
             "Unless the fleet uses another --state-dir, `reconciler sync` starts it again."

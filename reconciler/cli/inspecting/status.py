@@ -62,7 +62,7 @@ def status(
         none = "No routes" if routes else "No records"
         advice = "Commit routes/NAME.yaml" if routes else "Commit a submission"
         print(f"{none} at {when}." if at else f"{none} yet. {advice}, and run `reconciler sync`.")
-    for note in overview.notes:
+    for note in overview.notes + (overview.legend if format == "text" else ()):
         print(note, file=sys.stderr)
 
 

@@ -53,7 +53,8 @@ def display(format: str) -> Iterator[Callable[[Overview], None]]:
     with Live(console=console, auto_refresh=False, redirect_stdout=False) as live:
 
         def redraw(overview: Overview) -> None:
-            text = "\n\n".join(filter(None, (status_text(overview), "\n".join(overview.notes)))) or "No records yet."
+            notes = "\n".join(overview.notes + overview.legend)
+            text = "\n\n".join(filter(None, (status_text(overview), notes))) or "No records yet."
             live.update(Text.from_ansi(text), refresh=True)
 
         yield redraw
