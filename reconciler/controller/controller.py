@@ -58,8 +58,8 @@ class Controller:
         self._has_led = False
         self._unrecorded_restarts = Counter[Ref]()
 
-    def fetch(self) -> None:
-        self.repository.fetch()
+    def fetch(self, meanwhile: Callable[[], None] | None = None) -> None:
+        self.repository.fetch(meanwhile)
         self.status_writer.fetched()
 
     def run_pass(self, *, allow_prune: bool = False) -> Decision:

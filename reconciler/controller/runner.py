@@ -154,17 +154,22 @@ class Runner:
                 self._failed(error if isinstance(error, Fault | OSError) else _internal(error), failures)
 
     def _fetch_or_repair(self) -> None:
+        """A remote that hangs is down too: requests are held for sleepers, and cannot wait for git's time-out."""
         try:
-            self._fetch()
+            self._fetch(meanwhile=self._repair)
         except Fault:
-            with suppress(Fault):  # the fault to report is git's
-                self.controller.repair()
+            self._repair()
             raise
 
-    def _fetch(self) -> bool:
+    def _repair(self) -> None:
+        with suppress(Fault):  # the fault to report is git's
+            self.check_lock()
+            self.controller.repair()
+
+    def _fetch(self, meanwhile: Callable[[], None] | None = None) -> bool:
         self.check_lock()
         if due := self.signals.take_hint() or time.monotonic() >= self._fetch_at:
-            self.controller.fetch()
+            self.controller.fetch(meanwhile)
             self._poll_seconds = self.controller.repository.settings.loop.poll_seconds
             self._fetch_at = time.monotonic() + self._poll_seconds
         return due

@@ -42,8 +42,9 @@ class Repository:
     def close(self) -> None:
         self._mirror.close()
 
-    def fetch(self) -> None:
-        self.tip, self.status = self._mending(self._fetch)
+    def fetch(self, meanwhile: Callable[[], None] | None = None) -> None:
+        """`meanwhile` is called while the remote is slow to answer at all. It still sees the last fetch."""
+        self.tip, self.status = self._mending(lambda: self._fetch(meanwhile))
 
     @property
     def fleet(self) -> Fleet:
@@ -100,8 +101,8 @@ class Repository:
         self._digests = digests
         return {id: version for id, (_, version) in digests.items()}
 
-    def _fetch(self) -> tuple[str, Status]:
-        refs = self._mirror.refs()
+    def _fetch(self, meanwhile: Callable[[], None] | None) -> tuple[str, Status]:
+        refs = self._mirror.refs(meanwhile)
         tip = self._source.tip(refs)
         return tip, self._branch.fetch(refs, self._source.settings(tip).git.status_branch)
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from reconciler.controller.endpoints.metrics import Metrics
 from reconciler.controller.notifier import Notifier
 from reconciler.controller.runner import Runner, Signals
 from reconciler.faults import Failure, Outage
+from reconciler.git.plumbing.remote import Remote
 from reconciler.notify.outbox import Outbox, Pace
 
 SECRET = "hf_" + "a1B2" * 9
@@ -81,6 +83,24 @@ def test_while_git_is_down_what_serves_is_repaired_and_nothing_else_is_done(rig,
     rig.faults, rig.probes.answers = {}, lambda _: True
     loop.run(20)
     assert [rig.record(id).status for id in ("a", "gone", "new")] == ["deployed", "torndown", "deployed"]
+
+
+def test_while_the_remote_hangs_what_serves_is_repaired_before_git_gives_up(rig, loop, monkeypatch):
+    def start_workload(*arguments, real=rig.backend.start_workload):
+        real(*arguments)
+        silent.close()  # only now does git get its error
+
+    rig.submit("a")
+    loop.run()
+    rig.backend.workloads.clear()
+    monkeypatch.setattr(rig.backend, "start_workload", start_workload)
+    monkeypatch.setattr("reconciler.git.plumbing.process.MEANWHILE_SECONDS", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        remote = Remote(f"http://127.0.0.1:{silent.getsockname()[1]}/fleet.git")
+        monkeypatch.setattr(rig.repository._mirror, "remote", remote)
+        monkeypatch.setattr("reconciler.git.plumbing.mirror.NETWORK_TIMEOUT_SECONDS", 10**6)
+        loop.run(1)
+    assert (len(rig.live.workloads), loop.samples()["reconciler_faults_total", "GitUnreachable"]) == (1, 1)
 
 
 def test_a_loop_that_lost_its_lead_does_not_repair_from_its_old_fetch(rig, loop, monkeypatch):

@@ -112,7 +112,7 @@ class MemoryRepository:
     def __init__(self, remote):
         self._remote = remote
 
-    def fetch(self):
+    def fetch(self, meanwhile=None):
         self._commit, self.status = self._remote.refs()
         self.tip, self.fleet = self._commit.name, self._commit.fleet
 

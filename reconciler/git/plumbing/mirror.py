@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,8 +85,10 @@ class Mirror:
                 self.fetch(ref, commit)
         return True
 
-    def refs(self) -> Refs:
-        listing = self._over_network("ls-remote", "--symref", "--", self.remote.url, "HEAD", "refs/heads/*")
+    def refs(self, meanwhile: Callable[[], None] | None = None) -> Refs:
+        """Asks the remote. `meanwhile` is called while it is slow to answer, and may use the mirror."""
+        arguments = ("ls-remote", "--symref", "--", self.remote.url, "HEAD", "refs/heads/*")
+        listing = self._over_network(*arguments, meanwhile=meanwhile)
         branches, head, head_commit = {}, None, None
         for value, name in (line.split("\t") for line in listing.split("\n") if line):
             if value.startswith("ref: "):
@@ -185,8 +187,8 @@ class Mirror:
                 ) from None
             raise PushRejected("PushRejected", fault.message) from None
 
-    def _over_network(self, *arguments: str) -> str:
-        result = run_git(*self.options, *arguments, timeout=NETWORK_TIMEOUT_SECONDS)
+    def _over_network(self, *arguments: str, meanwhile: Callable[[], None] | None = None) -> str:
+        result = run_git(*self.options, *arguments, timeout=NETWORK_TIMEOUT_SECONDS, meanwhile=meanwhile)
         if result.status:
             self._suspect |= arguments[0] != "ls-remote"
             verb = "push to" if arguments[0] == "push" else "read"

@@ -3,7 +3,8 @@
 import os
 import signal
 import subprocess
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any, NamedTuple
 
@@ -33,6 +34,8 @@ _INHERITED = (
     "SSH_ASKPASS",  # a dialog, which git also opens for HTTP
 )
 _NEVER_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "GCM_INTERACTIVE": "never", "SSH_ASKPASS_REQUIRE": "never"}
+# How often a caller gets to do other work while git has not answered.
+MEANWHILE_SECONDS = 2.0
 
 
 class Result(NamedTuple):
@@ -61,11 +64,32 @@ def start_git(*arguments: str, stdin: IO[bytes] | int | None = None) -> Iterator
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def run_git(*arguments: str, stdin: IO[bytes] | None = None, timeout: float | None = None) -> Result:
-    """Runs git to completion. A failure or a timeout gives a non-zero status, not an exception."""
+def run_git(
+    *arguments: str,
+    stdin: IO[bytes] | None = None,
+    timeout: float | None = None,
+    meanwhile: Callable[[], None] | None = None,
+) -> Result:
+    """Runs git to completion. A failure or a timeout gives a non-zero status, not an exception.
+
+    Until the `timeout`, `meanwhile` is called again and again while git has not ended.
+    """
     with start_git(*arguments, stdin=stdin) as process:
         try:
-            output, errors = process.communicate(timeout=timeout)
+            output, errors = _communicate(process, timeout, meanwhile)
         except subprocess.TimeoutExpired:
             return Result(1, "", f"no answer in {timeout:g} s")
     return Result(process.returncode, os.fsdecode(output).removesuffix("\n"), errors.decode(errors="replace").strip())
+
+
+def _communicate(
+    process: "subprocess.Popen[bytes]", timeout: float | None, meanwhile: Callable[[], None] | None
+) -> tuple[bytes, bytes]:
+    if timeout is None or meanwhile is None:
+        return process.communicate(timeout=timeout)
+    end = time.monotonic() + timeout
+    while time.monotonic() + MEANWHILE_SECONDS < end:
+        with suppress(subprocess.TimeoutExpired):
+            return process.communicate(timeout=MEANWHILE_SECONDS)
+        meanwhile()
+    return process.communicate(timeout=MEANWHILE_SECONDS)
