@@ -106,3 +106,16 @@ def test_a_service_that_dies_for_good_while_its_bounds_change_is_not_updated_to_
     sim.backend.kill(sim.record().serving.name)
     settle(sim)
     assert (sim.standing(), sim.counts["update_workload"]) == (("failed", "ServerDied"), 1)
+
+
+def test_an_inactive_submission_that_a_route_holds_up_keeps_the_weights_of_its_file():
+    sim = deployed("a", gpu_budget=None)
+    sim.route("r", {"to": "a"})
+    settle(sim)
+    sim.edit("a", model_repo="acme/crashing")
+    sim.step(3)
+    sim.edit("a", state="inactive")
+    sim.step()
+    packed = {key for key, manifest in sim.store.artifacts.items() if manifest}
+    settle(sim)
+    assert (sim.standing(), len(packed), sim.store.artifacts.keys()) == (("deployed", "InUse"), 2, packed)

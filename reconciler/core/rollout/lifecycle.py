@@ -41,6 +41,8 @@ def step_submission(snapshot: Snapshot, held: set[str], subject: Subject) -> Ste
         step = roll_out(snapshot, subject, submission)
     else:
         step = found(_why_it_stays(snapshot, subject, held))
+        if submission and submission.state == "inactive":  # its file's weights are kept, also while it is still in use
+            step += known_pin(snapshot, subject, submission)
     step += keep_weights(snapshot, subject, step)
     step += keep_serving(snapshot, subject, step)
     step += check_health(snapshot, subject, step)
